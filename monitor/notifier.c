@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "notifier.h"
+
+#include <sys/prctl.h>
+
+#include "life.h"
+
+/*
+ * A stale watch waits out one whole round. A buffer that is registered again within that time is
+ * turned away by memmon_valid() and needs no callback, which would evict its successor too.
+ */
+#define ROUND (2 * MM_MILLISECOND)
+#define POLL (MM_MILLISECOND / 10)
+#define PAUSE_PATIENCE (1000 * MM_MILLISECOND)
+
+enum { ASLEEP, TICKING, RUNG };
+enum { ABSENT, WANTED, DISMISSED };
+
+static _Atomic uint32_t bell, duty, pauses;
+static _Atomic pthread_t self;
+
+/* The client being called; `anyone` while the next is being looked up. */
+static struct memmon anyone, *_Atomic calling;
+
+static void deliver(void)
+{
+	uint32_t life = mm_life_number();
+	struct mm_notice notice;
+
+	/* Sequentially consistent: either a pause sees `calling`, or this sees the pause. */
+	for (calling = &anyone; !pauses && mm_table_take_stale(&notice); calling = &anyone) {
+		calling = notice.client;
+		notice.stale(notice.context, notice.addr, notice.len);
+		if (mm_life_number() != life)
+			pthread_exit(NULL); /* the callback forked, and this is the child */
+	}
+	calling = NULL;
+}
+
+static bool leave(void)
+{
+	uint32_t expected = DISMISSED;
+
+	return atomic_compare_exchange_strong(&duty, &expected, ABSENT);
+}
+
+static void *run(void *unused)
+{
+	self = pthread_self();
+	mm_syscall(SYS_prctl, PR_SET_NAME, "memmon-notify");
+	for (;;) {
+		uint32_t expected = ASLEEP;
+
+		/* From here on, whatever goes stale rings the bell, and so ends the long wait. */
+		bell = ASLEEP;
+		deliver();
+		if (leave())
+			return unused;
+		if (!mm_table_next_round() && !pauses)
+			mm_wait(&bell, ASLEEP, MM_FOREVER);
+		else if (atomic_compare_exchange_strong(&bell, &expected, TICKING) ||
+			 expected == TICKING)
+			mm_wait(&bell, TICKING, ROUND);
+	}
+}
+
+int mm_notifier_start(void)
+{
+	pthread_t thread;
+	int ret;
+
+	if (mm_peek(&duty) == WANTED || atomic_exchange(&duty, WANTED) != ABSENT)
+		return 0;
+	ret = mm_thread_start(&thread, run);
+	if (ret)
+		duty = ABSENT;
+	else
+		pthread_detach(thread);
+	return ret;
+}
+
+void mm_notifier_dismiss(void)
+{
+	uint32_t expected = WANTED;
+
+	if (atomic_compare_exchange_strong(&duty, &expected, DISMISSED))
+		mm_notifier_hurry();
+}
+
+void mm_notifier_reset(void)
+{
+	duty = ABSENT;
+	pauses = 0;
+	self = 0;
+	calling = NULL;
+}
+
+void mm_notifier_wake(void)
+{
+	uint32_t expected = ASLEEP;
+
+	if (bell == ASLEEP && atomic_compare_exchange_strong(&bell, &expected, TICKING))
+		mm_wake(&bell);
+}
+
+void mm_notifier_hurry(void)
+{
+	if (atomic_exchange(&bell, RUNG) != RUNG)
+		mm_wake(&bell);
+}
+
+static bool in_callback(void)
+{
+	return pthread_equal(self, pthread_self());
+}
+
+void mm_notifier_wait(struct memmon *client)
+{
+	for (struct memmon *now; !in_callback() && ((now = calling) == client || now == &anyone);)
+		mm_sleep(POLL);
+}
+
+void mm_notifier_pause(void)
+{
+	pauses++;
+	/* Not for ever: the callback may want a lock that the forking thread holds. */
+	for (long waited = 0; calling && !in_callback() && waited < PAUSE_PATIENCE; waited += POLL)
+		mm_sleep(POLL);
+}
+
+void mm_notifier_resume(void)
+{
+	pauses--;
+}

@@ -1,0 +1,177 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include <dlfcn.h>
+#include <link.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "cpu.h"
+#include "origin.h"
+#include "stats.h"
+#include "stubs.h"
+#include "sys.h"
+#include "tools.h"
+
+#define CODE (PROT_READ | PROT_EXEC)
+#define FORBIDDEN "the system's policy forbids writable code"
+
+const char *mm_patch_find(struct mm_patch *patch, const void *address, size_t size)
+{
+	const ElfW(Sym) *symbol = NULL;
+	uint8_t *original;
+	Dl_info info;
+
+	if (!size && dladdr1(address, &info, (void **)&symbol, RTLD_DL_SYMENT) && symbol &&
+	    info.dli_saddr == address)
+		size = symbol->st_size;
+	if (!size)
+		return "its size is unknown";
+	original = malloc(size);
+	if (!original)
+		return "out of memory";
+	if (mm_origin_read((uintptr_t)address, size, original)) {
+		free(original);
+		return "its library's file is gone or unreadable";
+	}
+	*patch = (struct mm_patch){ .function = { (uintptr_t)address, size, original } };
+	return NULL;
+}
+
+/* Not memcmp(): a sanitizer would take another thread's patching for a race in the program. */
+static __attribute__((no_sanitize_thread)) bool reads_as(const struct mm_function *function,
+							 const uint8_t *bytes)
+{
+	const volatile uint8_t *code = (const uint8_t *)function->address;
+
+	for (size_t i = 0; i < function->size; i++)
+		if (code[i] != bytes[i])
+			return false;
+	return true;
+}
+
+enum mm_owner mm_patch_owner(const struct mm_patch *patch)
+{
+	if (patch->patched && reads_as(&patch->function, patch->patched))
+		return MM_MEMMON;
+	return reads_as(&patch->function, patch->function.original) ? MM_NOBODY : MM_STRANGER;
+}
+
+const char *mm_patch_stranger(const struct mm_patch *patch)
+{
+	const struct mm_function *function = &patch->function;
+	const uint8_t *code = (const uint8_t *)function->address;
+	uintptr_t target = mm_cpu_follow(code, function->size, function->address);
+	Dl_info info;
+
+	return target && dladdr((void *)target, &info) ? info.dli_fname : NULL;
+}
+
+void mm_patch_publish(const struct mm_patch *patch, const char *name, bool seen)
+{
+	enum mm_owner owner = patch->function.original ? mm_patch_owner(patch) : MM_STRANGER;
+	const char *path = owner == MM_NOBODY ? "nobody" : "memmon";
+
+	if (owner == MM_STRANGER)
+		path = (patch->function.original ? mm_patch_stranger(patch) : NULL) ?: "unknown";
+	mm_stats_symbol(name, strrchr(path, '/') ? strrchr(path, '/') + 1 : path, seen);
+}
+
+static const char *build_stub(const struct mm_patch *patch, const struct mm_site *site,
+			      enum mm_point point, mm_handler *handler, uint8_t *patched)
+{
+	uintptr_t from = patch->function.address + site->start;
+	uintptr_t at = mm_stubs_reserve(from);
+	uint8_t stub[MM_MAX_STUB], jump[MM_MAX_JUMP];
+	size_t stub_size, jump_size;
+
+	if (!at)
+		return "no memory is free within reach of a jump";
+	stub_size = mm_cpu_stub(stub, at, &patch->function, site, point, handler);
+	jump_size = mm_cpu_jump(jump, from, at);
+	if (!stub_size || !jump_size)
+		return "an operand is out of the stub's reach";
+	if (mm_stubs_commit(at, stub, stub_size))
+		return FORBIDDEN;
+	memcpy(patched + site->start, jump, jump_size);
+	return NULL;
+}
+
+static const char *build_stubs(struct mm_patch *patch, enum mm_point point, mm_handler *handler)
+{
+	const char *why = mm_cpu_plan(&patch->function, point, &patch->plan);
+	uint8_t *patched = why ? NULL : malloc(patch->function.size);
+
+	if (!patched)
+		return why ? why : "out of memory";
+	memcpy(patched, patch->function.original, patch->function.size);
+	for (size_t i = 0; !why && i < patch->plan.count; i++)
+		why = build_stub(patch, &patch->plan.sites[i], point, handler, patched);
+	if (why)
+		free(patched);
+	else
+		patch->patched = patched;
+	return why;
+}
+
+/* The pages being written, which other threads go on running. */
+static struct mm_range open_pages;
+static int code_protection;
+
+static long protect(int extra)
+{
+	return mm_syscall(SYS_mprotect, open_pages.start, mm_range_len(open_pages),
+			  code_protection | extra);
+}
+
+/* Taking a right away from a dirty page interrupts each CPU that runs us, which serialises it. */
+static void sync_threads(void)
+{
+	protect(0);
+	/* This worked a moment ago on the same mappings; it can fail only while memory is short. */
+	while (protect(PROT_WRITE))
+		mm_sleep(MM_MILLISECOND);
+}
+
+static const char *write_jumps(struct mm_patch *patch)
+{
+	const struct mm_function *function = &patch->function;
+	uint8_t *code = (uint8_t *)function->address;
+	const char *why = NULL;
+
+	open_pages = mm_pages(function->address, function->size);
+	code_protection = CODE | mm_cpu_protection(function->address);
+	if (protect(PROT_WRITE))
+		why = FORBIDDEN;
+	else if (mm_patch_owner(patch) != MM_NOBODY)
+		why = "someone else has patched it";
+	for (size_t i = 0; !why && i < patch->plan.count; i++) {
+		size_t start = patch->plan.sites[i].start;
+
+		mm_cpu_store(code + start, patch->patched + start, sync_threads);
+	}
+	protect(0);
+	mm_tools_code_changed(code, function->size);
+	return why;
+}
+
+const char *mm_patch_apply(struct mm_patch *patch, enum mm_point point, mm_handler *handler)
+{
+	enum mm_owner owner = mm_patch_owner(patch);
+	sigset_t all, before;
+	const char *why;
+
+	if (owner != MM_NOBODY)
+		return owner == MM_MEMMON ? NULL : "someone else has patched it";
+	if (!MM_TOOLS_CAN_PATCH)
+		return "this build cannot patch under Valgrind";
+	why = patch->patched ? NULL : build_stubs(patch, point, handler);
+	if (why)
+		return why;
+	/* A handler that called the function now would wait for this very thread. */
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	why = write_jumps(patch);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return why;
+}

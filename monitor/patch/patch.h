@@ -1,0 +1,67 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Patches a function in a running program. One instruction is replaced with a jump to a nearby
+ * stub, which calls a handler and runs what was displaced. A patch is never taken out again.
+ */
+#pragma once
+
+#include "range.h"
+
+#define MM_MAX_SITES 4
+
+enum mm_point {
+	MM_AT_ENTRY, /* while the first three arguments are still in place */
+	MM_AT_SYSCALLS, /* at each system call instruction */
+};
+
+/* The registers of a call. The CPU's gate lays this out. */
+struct mm_call {
+	long number; /* of a system call; a handler that makes the call leaves its result here */
+	long args[6];
+};
+
+/* Returns true if it has made the system call itself. An entry's handler returns false. */
+typedef bool mm_handler(struct mm_call *call);
+
+struct mm_function {
+	uintptr_t address;
+	size_t size;
+	const uint8_t *original; /* its bytes before anybody wrote to them */
+};
+
+/* Offsets in a function. The stub runs the instructions from `start` up to `resume`. */
+struct mm_site {
+	size_t start, resume;
+};
+
+struct mm_plan {
+	size_t count;
+	struct mm_site sites[MM_MAX_SITES];
+};
+
+struct mm_patch {
+	struct mm_function function;
+	struct mm_plan plan;
+	uint8_t *patched; /* the function's bytes with our jumps, once the stubs exist */
+};
+
+enum mm_owner { MM_NOBODY, MM_MEMMON, MM_STRANGER };
+
+/*
+ * These run under the control lock, and return NULL or the reason for failing. A function that
+ * cannot be patched at every site stays untouched.
+ */
+
+/* Finds the function at this address, and its original bytes. `size` 0 asks the symbol table. */
+const char *mm_patch_find(struct mm_patch *patch, const void *address, size_t size);
+
+/* Writes only if nobody owns the function. */
+const char *mm_patch_apply(struct mm_patch *patch, enum mm_point point, mm_handler *handler);
+
+enum mm_owner mm_patch_owner(const struct mm_patch *patch);
+
+/* The path of the library that a stranger's patch leads to, or NULL. */
+const char *mm_patch_stranger(const struct mm_patch *patch);
+
+/* Names the owner in the statistics. */
+void mm_patch_publish(const struct mm_patch *patch, const char *name, bool seen);

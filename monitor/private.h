@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * What libmemmon exports to the rest of the project. It may change in any release, so its symbol
+ * version carries the release's number.
+ */
+#pragma once
+
+#include "settings.h"
+
+#pragma GCC visibility push(default)
+
+#include <memmon.h>
+
+/* Fixes the settings, unless a client has done so from the environment, and returns them. */
+const struct mm_settings *memmon_private_configure(const struct mm_words *words);
+
+/* True for the first caller only: a second copy of the provider must not import again. */
+bool memmon_private_claim(void);
+
+struct mm_stats *memmon_private_stats(void);
+
+/* One line on standard error, from the first rank of a node. */
+void memmon_private_warn(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Says whether any runtime reports its releases. Every watch goes stale. */
+void memmon_private_importers(bool any);
+
+/* memmon_watch() for pages that are already pinned. */
+int memmon_private_watch(struct memmon *client, const void *addr, size_t len,
+			 struct memmon_watch **watch);
+
+/* memmon_valid() that counts no hit. */
+bool memmon_private_valid(struct memmon_watch *watch);
+
+enum mm_state {
+	MM_FREE,
+	MM_LIVE,
+	MM_STALE,
+	MM_TOLD, /* stale, and its callback has returned */
+};
+
+/* The state as recorded, without looking for releases in flight. */
+enum mm_state memmon_private_state(struct memmon_watch *watch);
+
+/* Makes a watch stale, if it is not yet, and has its callback run without the usual delay. */
+void memmon_private_expire(struct memmon_watch *watch, enum mm_cause cause);
+
+/* memmon_close() that does not wait for a callback that is running. */
+void memmon_private_abandon(struct memmon *client);
+
+#pragma GCC visibility pop

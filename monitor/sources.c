@@ -1,0 +1,231 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "sources.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "hooks/hooks.h"
+#include "life.h"
+#include "maps/maps.h"
+#include "notifier.h"
+#include "tools.h"
+#include "uffd.h"
+
+#define FORK_PATIENCE_SECONDS 2
+
+static struct mm_settings settings;
+static _Atomic bool configured, importers;
+static int life_error;
+
+/* Under the control lock. */
+static unsigned int clients;
+static bool started, valgrind;
+
+static bool allowed(enum mm_cause source)
+{
+	return settings.sources & MM_SOURCE(source);
+}
+
+const struct mm_settings *memmon_private_configure(const struct mm_words *words)
+{
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+	if (configured)
+		return &settings;
+	pthread_mutex_lock(&lock);
+	if (!configured) {
+		mm_settings_parse(&settings, words);
+		if (settings.error[0])
+			memmon_private_warn("%s; nothing is cached", settings.error);
+		configured = true;
+	}
+	pthread_mutex_unlock(&lock);
+	return &settings;
+}
+
+const struct mm_settings *mm_settings(void)
+{
+	if (configured)
+		return &settings;
+	return memmon_private_configure(&(struct mm_words){ .sources = getenv("FI_MEMMON_SOURCES"),
+							    .files = getenv("FI_MEMMON_FILES"),
+							    .cuda = getenv("FI_MEMMON_CUDA") });
+}
+
+/* The thread that is forking, if it got the control lock. */
+static _Atomic pthread_t forker;
+
+/* Without watches, no mapping is split in the child, and no copied page is cached in the parent. */
+static void before_fork(void)
+{
+	struct timespec deadline;
+
+	mm_notifier_pause();
+	clock_gettime(CLOCK_REALTIME, &deadline);
+	deadline.tv_sec += FORK_PATIENCE_SECONDS;
+	if (!pthread_mutex_timedlock(&mm_life->control, &deadline))
+		forker = pthread_self();
+	mm_table_release_all(MM_BY_FORK);
+}
+
+static void after_fork_in_parent(void)
+{
+	if (pthread_equal(forker, pthread_self())) {
+		forker = 0;
+		pthread_mutex_unlock(&mm_life->control);
+	}
+	mm_notifier_resume();
+}
+
+static void after_fork_in_child(void)
+{
+	mm_life_end();
+	forker = 0;
+	mm_uffd_reset();
+	mm_maps_close();
+}
+
+static void init(void)
+{
+	mm_page_size = (size_t)sysconf(_SC_PAGESIZE);
+	valgrind = mm_tools_valgrind();
+	life_error = mm_life_init();
+	if (life_error != -ENOMEM &&
+	    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child))
+		life_error = -ENOMEM;
+}
+
+int mm_sources_lock(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, init);
+	if (life_error == -ENOMEM)
+		return -ENOMEM;
+	pthread_mutex_lock(&mm_life->control);
+	if (!mm_life_number()) {
+		started = false;
+		mm_uffd_reset();
+		mm_maps_close();
+		mm_notifier_reset();
+		mm_table_reset();
+		mm_stats_reset();
+		mm_life_begin();
+	}
+	return 0;
+}
+
+void mm_sources_unlock(void)
+{
+	pthread_mutex_unlock(&mm_life->control);
+}
+
+static void describe_importers(void)
+{
+	const char *why = !allowed(MM_BY_IMPORT) ? "not chosen"
+			  : !importers		 ? "no runtime has imported a monitor"
+						 : NULL;
+
+	mm_stats_source(MM_BY_IMPORT, !why, "%s", why ? why : "");
+}
+
+void memmon_private_importers(bool any)
+{
+	importers = any;
+	describe_importers();
+	mm_table_release_all(MM_BY_DOUBT);
+}
+
+static void start_uffd(void)
+{
+	if (!allowed(MM_BY_USERFAULTFD))
+		mm_stats_source(MM_BY_USERFAULTFD, false, "not chosen");
+	else if (life_error)
+		mm_stats_source(MM_BY_USERFAULTFD, false, "the kernel lacks MADV_WIPEONFORK");
+	else if (!mm_uffd_running())
+		mm_uffd_start(settings.files);
+}
+
+static const char *const source_names[] = { "memhooks", "userfaultfd", "import" };
+
+static void warn_once(const char *what, unsigned int sources)
+{
+	static bool warned;
+	char why[450] = "";
+	size_t used = 0;
+
+	for (size_t i = 0; i < MM_COUNT(source_names) && used < sizeof(why); i++)
+		if (sources & MM_SOURCE(i))
+			used += (size_t)snprintf(why + used, sizeof(why) - used, "%s%s: %s",
+						 used ? "; " : "", source_names[i],
+						 mm_stats->sources[i].note);
+	if (!warned)
+		memmon_private_warn("%s (%s)", what, why);
+	warned = true;
+}
+
+void mm_sources_explain(void)
+{
+	if (settings.sources)
+		warn_once("no source works, so registrations are not cached", MM_ALL_SOURCES);
+}
+
+static void start(void)
+{
+	unsigned int failed = 0;
+
+	started = true;
+	if (allowed(MM_BY_MEMHOOKS))
+		mm_hooks_survey();
+	else
+		mm_stats_source(MM_BY_MEMHOOKS, false, "not chosen");
+	start_uffd();
+	describe_importers();
+
+	if (!mm_hooks_complete())
+		failed |= MM_SOURCE(MM_BY_MEMHOOKS);
+	if (!mm_uffd_running())
+		failed |= MM_SOURCE(MM_BY_USERFAULTFD);
+	/* If both failed, the first range that is declined says so: an importer may yet come. */
+	if ((failed & settings.named) &&
+	    (importers || failed != (MM_SOURCE(MM_BY_MEMHOOKS) | MM_SOURCE(MM_BY_USERFAULTFD))))
+		warn_once("a source that was asked for does not work", failed & settings.named);
+}
+
+struct mm_coverage mm_sources_coverage(void)
+{
+	if (!started)
+		start();
+	if (mm_hooks_changed()) {
+		mm_table_release_all(MM_BY_DOUBT);
+		mm_hooks_survey();
+	}
+	if (mm_uffd_broken()) {
+		mm_uffd_stop();
+		start_uffd();
+	}
+	return (struct mm_coverage){ .hooks = mm_hooks_complete(),
+				     .kernel = mm_uffd_running(),
+				     .importers = importers && allowed(MM_BY_IMPORT),
+				     .valgrind = valgrind };
+}
+
+void mm_sources_hold(bool cuda)
+{
+	mm_settings();
+	clients++;
+	mm_sources_coverage();
+}
+
+void mm_sources_drop(void)
+{
+	if (--clients)
+		return;
+	started = false;
+	mm_uffd_stop();
+	mm_notifier_dismiss();
+	mm_maps_close();
+}

@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "sys.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/futex.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <time.h>
+
+/* Too small for a transparent huge page, which would make an idle thread cost megabytes. */
+#define STACK_SIZE (1024 * 1024UL)
+
+size_t mm_page_size = 4096;
+
+void *mm_map(size_t len)
+{
+	long ret = mm_syscall(SYS_mmap, 0, len, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
+			      -1);
+
+	return mm_failed(ret) ? NULL : (void *)ret;
+}
+
+bool mm_wait(_Atomic uint32_t *word, uint32_t value, long timeout)
+{
+	struct timespec limit = { timeout / 1000000000, timeout % 1000000000 };
+	long ret = mm_syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value,
+			      timeout == MM_FOREVER ? NULL : &limit);
+
+	return ret != -ETIMEDOUT;
+}
+
+void mm_wake(_Atomic uint32_t *word)
+{
+	mm_syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX);
+}
+
+void mm_sleep(long nanoseconds)
+{
+	_Atomic uint32_t never = 0;
+
+	mm_wait(&never, 0, nanoseconds);
+}
+
+size_t mm_read_number(const char *path, size_t fallback)
+{
+	char text[32] = "";
+	long fd = mm_syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+	size_t number = 0;
+
+	if (fd < 0)
+		return fallback;
+	mm_syscall(SYS_read, fd, text, sizeof(text) - 1);
+	mm_syscall(SYS_close, fd);
+	for (const char *c = text; *c >= '0' && *c <= '9'; c++)
+		number = number * 10 + (size_t)(*c - '0');
+	return number ? number : fallback;
+}
+
+int mm_thread_start(pthread_t *thread, void *(*run)(void *))
+{
+	pthread_attr_t attr;
+	sigset_t all, before;
+	int ret;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	pthread_attr_init(&attr);
+	pthread_attr_setstacksize(&attr, STACK_SIZE);
+	ret = pthread_create(thread, &attr, run, NULL);
+	/* The program's thread-local data comes out of the stack, and may not fit. */
+	if (ret == EINVAL)
+		ret = pthread_create(thread, NULL, run, NULL);
+	pthread_attr_destroy(&attr);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return -ret;
+}
+
+int mm_fd_adopt(struct mm_fd *kept, long fd)
+{
+	struct stat st = { 0 };
+	long ret;
+
+	if (fd >= 0 && fd <= 2) {
+		long low = fd;
+
+		fd = mm_syscall(SYS_fcntl, low, F_DUPFD_CLOEXEC, 3);
+		mm_syscall(SYS_close, low);
+	}
+	if (fd < 0)
+		return (int)fd;
+	ret = mm_syscall(SYS_fstat, fd, &st);
+	if (ret) {
+		mm_syscall(SYS_close, fd);
+		return (int)ret;
+	}
+	kept->dev = st.st_dev;
+	kept->ino = st.st_ino;
+	kept->fd = (int)fd;
+	return 0;
+}
+
+bool mm_fd_ours(struct mm_fd *kept)
+{
+	struct stat st = { 0 };
+	int fd = kept->fd;
+
+	return fd && !mm_syscall(SYS_fstat, fd, &st) && st.st_dev == kept->dev &&
+	       st.st_ino == kept->ino;
+}
+
+void mm_fd_close(struct mm_fd *kept)
+{
+	int fd = mm_fd_ours(kept) ? kept->fd : 0;
+
+	kept->fd = 0;
+	if (fd)
+		mm_syscall(SYS_close, fd);
+}

@@ -1,0 +1,353 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "table.h"
+
+#include <errno.h>
+
+#include "guard.h"
+#include "life.h"
+#include "lock.h"
+#include "notifier.h"
+#include "pool.h"
+#include "uffd.h"
+
+TAILQ_HEAD(watch_list, memmon_watch);
+
+/* What every release and every hit reads, apart from what only the lock's holder touches. */
+static alignas(64) struct {
+	struct mm_tree live;
+	_Atomic size_t unguarded; /* live watches that no guard stands for */
+	_Atomic size_t shared;
+	/* Releases that could not get the lock. Nothing is valid until they are settled. */
+	_Atomic unsigned long doubts, settled;
+	_Atomic unsigned long epoch;
+} seen;
+
+static alignas(64) struct {
+	struct mm_lock lock;
+	struct watch_list shared, queue;
+	struct memmon_watch *telling;
+	unsigned int round;
+	bool busy_round;
+} table;
+
+static struct mm_pool pool = { .record_size = sizeof(struct memmon_watch) };
+
+static struct memmon_watch *first_live(struct mm_range pages)
+{
+	return (struct memmon_watch *)mm_tree_first(&seen.live, pages);
+}
+
+/* Takes a watch out of the tree and out of its list. */
+static void detach(struct memmon_watch *watch, enum mm_state next)
+{
+	const struct mm_subject *subject = &watch->subject;
+	bool live = mm_peek(&watch->state) == MM_LIVE;
+
+	/* Before the tree: a release that finds nothing there must leave nothing valid. */
+	watch->state = next;
+	if (watch->linked)
+		TAILQ_REMOVE(live ? &table.shared : &table.queue, watch, link);
+	watch->linked = false;
+	if (!live)
+		return;
+	mm_tree_remove(&seen.live, &watch->node);
+	if (subject->shared)
+		seen.shared--;
+	if (mm_range_empty(subject->guard))
+		seen.unguarded--;
+	else
+		mm_guard_prune(subject->guard, &seen.live);
+}
+
+static void expire(struct memmon_watch *watch, enum mm_cause cause)
+{
+	detach(watch, MM_STALE);
+	mm_count(&mm_stats->invalidated[cause]);
+	if (!watch->subject.client->stale)
+		return;
+	watch->round = table.round;
+	watch->linked = true;
+	TAILQ_INSERT_TAIL(&table.queue, watch, link);
+	table.busy_round = true;
+	mm_notifier_wake();
+}
+
+static void expire_range(struct mm_range pages, enum mm_cause cause)
+{
+	for (struct memmon_watch *watch; (watch = first_live(pages));)
+		expire(watch, cause);
+}
+
+static void expire_all(enum mm_cause cause)
+{
+	seen.epoch++;
+	expire_range(MM_EVERYTHING, cause);
+	mm_guard_prune(MM_EVERYTHING, &seen.live);
+}
+
+static void settle_doubts(void)
+{
+	unsigned long doubts = seen.doubts;
+
+	if (doubts == mm_peek(&seen.settled))
+		return;
+	expire_all(MM_BY_DOUBT);
+	seen.settled = doubts;
+}
+
+static void lock(void)
+{
+	mm_lock(&table.lock);
+	settle_doubts();
+}
+
+static void unlock(void)
+{
+	settle_doubts();
+	mm_unlock(&table.lock);
+}
+
+/* A release that cannot mark its own range casts doubt on all of them. */
+static bool lock_or_doubt(void)
+{
+	if (mm_lock_patiently(&table.lock))
+		return true;
+	seen.doubts++;
+	mm_notifier_wake();
+	return false;
+}
+
+static __attribute__((noinline)) void mark(struct mm_range pages, enum mm_cause cause,
+					   enum mm_timing timing)
+{
+	if (!lock_or_doubt()) {
+		if (timing == MM_WILL_MOVE)
+			mm_uffd_unsplit(pages);
+		return;
+	}
+	if (timing == MM_UNMAPPED_ALREADY)
+		mm_guard_forget(pages, &seen.live);
+	else if (timing == MM_WILL_UNMAP)
+		mm_guard_refund(pages);
+	expire_range(pages, cause);
+	if (timing != MM_REPORTED && timing != MM_UNMAPPED_ALREADY)
+		mm_guard_lift(pages, timing != MM_WILL_DISCARD, &seen.live);
+	unlock();
+}
+
+void mm_table_release(struct mm_range pages, enum mm_cause cause, enum mm_timing timing)
+{
+	if (!mm_life_number() || mm_range_empty(pages))
+		return;
+	/* Guards cover every watch but the unguarded, so one tree usually answers for both. */
+	if (mm_tree_may_overlap(&mm_guards, pages) ||
+	    (seen.unguarded && mm_tree_may_overlap(&seen.live, pages)))
+		mark(pages, cause, timing);
+	if (timing == MM_WILL_MOVE && mm_uffd_has_strays())
+		mm_uffd_unsplit(pages);
+}
+
+void mm_table_release_all(enum mm_cause cause)
+{
+	if (!mm_life_number() || !lock_or_doubt())
+		return;
+	expire_all(cause);
+	unlock();
+}
+
+static void release_shared(bool segments_only, uintptr_t segment)
+{
+	struct memmon_watch *watch, *next;
+
+	if (!mm_life_number() || !seen.shared || !lock_or_doubt())
+		return;
+	for (watch = TAILQ_FIRST(&table.shared); watch; watch = next) {
+		next = TAILQ_NEXT(watch, link);
+		if (!segments_only ||
+		    (watch->subject.system_v && watch->subject.attached_at <= segment &&
+		     segment < mm_node_range(&watch->node).end))
+			expire(watch, MM_BY_MEMHOOKS);
+	}
+	unlock();
+}
+
+void mm_table_release_shared(void)
+{
+	release_shared(false, 0);
+}
+
+void mm_table_detach(uintptr_t segment)
+{
+	release_shared(true, segment);
+}
+
+unsigned long mm_table_epoch(void)
+{
+	return seen.epoch;
+}
+
+static int add(struct memmon_watch *watch, struct mm_range pages)
+{
+	struct mm_subject *subject = &watch->subject;
+
+	if (mm_range_empty(subject->guard)) {
+		seen.unguarded++;
+	} else {
+		int ret = mm_guard_add(pages, &subject->guard);
+
+		if (ret) {
+			mm_guard_prune(subject->guard, &seen.live);
+			return ret;
+		}
+	}
+	watch->linked = subject->shared;
+	if (subject->shared) {
+		TAILQ_INSERT_TAIL(&table.shared, watch, link);
+		seen.shared++;
+	}
+	watch->life = mm_life_number();
+	watch->state = MM_LIVE;
+	mm_tree_insert(&seen.live, &watch->node, pages);
+	return 0;
+}
+
+int mm_table_add(const struct mm_subject *subject, struct mm_range pages, unsigned long epoch,
+		 struct memmon_watch **watch)
+{
+	struct memmon_watch *fresh;
+	int ret = -EAGAIN;
+
+	lock();
+	if (epoch == seen.epoch) {
+		fresh = mm_pool_get(&pool);
+		ret = -ENOMEM;
+		if (fresh) {
+			fresh->subject = *subject;
+			ret = add(fresh, pages);
+			if (ret)
+				mm_pool_put(&pool, &fresh->node);
+			else
+				*watch = fresh;
+		}
+	}
+	unlock();
+	return ret;
+}
+
+/* A forked child's inherited watches are in none of its lists, and none of them is live. */
+static void adopt(struct memmon_watch *watch)
+{
+	if (watch->life == mm_life_number())
+		return;
+	watch->state = MM_STALE;
+	watch->linked = false;
+	watch->life = mm_life_number();
+}
+
+static void discard(struct memmon_watch *watch)
+{
+	adopt(watch);
+	detach(watch, MM_FREE);
+	if (table.telling == watch)
+		table.telling = NULL;
+	mm_pool_put(&pool, &watch->node);
+}
+
+int mm_table_remove(struct memmon_watch *watch)
+{
+	int ret = -EINVAL;
+
+	lock();
+	if (watch->state != MM_FREE) {
+		discard(watch);
+		ret = 0;
+	}
+	unlock();
+	return ret;
+}
+
+static void discard_if_of(void *record, void *client)
+{
+	struct memmon_watch *watch = record;
+
+	if (watch->state != MM_FREE && watch->subject.client == client)
+		discard(watch);
+}
+
+void mm_table_remove_client(struct memmon *client)
+{
+	lock();
+	mm_pool_each(&pool, discard_if_of, client);
+	unlock();
+}
+
+void mm_table_expire(struct memmon_watch *watch, enum mm_cause cause, bool urgent)
+{
+	if (!lock_or_doubt())
+		return;
+	if (watch->state != MM_FREE)
+		adopt(watch);
+	if (watch->state == MM_LIVE)
+		expire(watch, cause);
+	if (urgent && watch->state == MM_STALE && table.telling != watch) {
+		detach(watch, MM_STALE);
+		watch->round = table.round - 1;
+		watch->linked = true;
+		TAILQ_INSERT_HEAD(&table.queue, watch, link);
+	}
+	unlock();
+	if (urgent)
+		mm_notifier_hurry();
+}
+
+bool mm_table_live(struct memmon_watch *watch)
+{
+	/* In this order: doubts count as settled only after the watches have been marked. */
+	unsigned long doubts = seen.doubts;
+
+	return doubts == seen.settled && watch->state == MM_LIVE;
+}
+
+bool mm_table_take_stale(struct mm_notice *notice)
+{
+	struct memmon_watch *watch;
+
+	lock();
+	if (table.telling)
+		table.telling->state = MM_TOLD;
+	watch = TAILQ_FIRST(&table.queue);
+	if (watch && watch->round == table.round)
+		watch = NULL;
+	if (watch) {
+		struct memmon *client = watch->subject.client;
+
+		detach(watch, MM_STALE);
+		*notice = (struct mm_notice){ client, client->stale, client->context,
+					      watch->subject.addr, watch->subject.len };
+	}
+	table.telling = watch;
+	unlock();
+	return watch;
+}
+
+bool mm_table_next_round(void)
+{
+	bool busy;
+
+	lock();
+	busy = table.busy_round || !TAILQ_EMPTY(&table.queue);
+	table.busy_round = false;
+	table.round++;
+	unlock();
+	return busy;
+}
+
+void mm_table_reset(void)
+{
+	seen = (typeof(seen)){ 0 };
+	table = (typeof(table)){ 0 };
+	TAILQ_INIT(&table.shared);
+	TAILQ_INIT(&table.queue);
+	pool.free = NULL;
+	mm_guard_reset();
+}

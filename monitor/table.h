@@ -1,0 +1,84 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The watch table. A source marks it, memmon_valid() reads it, and the notifier empties its queue
+ * of stale watches. Marking allocates nothing from libc and waits for nothing but this table.
+ */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "private.h"
+#include "tree.h"
+
+struct memmon {
+	_Atomic bool open;
+	void (*stale)(void *context, const void *addr, size_t len);
+	void *context;
+	struct memmon *next;
+};
+
+/* What a watch covers. */
+struct mm_subject {
+	struct memmon *client;
+	const void *addr;
+	size_t len;
+	struct mm_range guard; /* to keep registered with userfaultfd for it; may be empty */
+	uintptr_t attached_at; /* no System V segment of it was attached below this */
+	bool system_v;
+	bool shared; /* another mapping can discard its pages */
+	bool by_kernel; /* userfaultfd reports its releases */
+};
+
+struct memmon_watch {
+	struct mm_node node; /* in the tree while live */
+	_Atomic enum mm_state state;
+	uint32_t life;
+	struct mm_subject subject;
+	TAILQ_ENTRY(memmon_watch) link; /* among the shared while live, in the queue while stale */
+	unsigned int round; /* of the notifier, when it went stale */
+	bool linked;
+};
+
+/* A callback that is due. It is a copy, so the watch and its client may go meanwhile. */
+struct mm_notice {
+	struct memmon *client;
+	void (*stale)(void *context, const void *addr, size_t len);
+	void *context;
+	const void *addr;
+	size_t len;
+};
+
+/* How much a source knows about a release. */
+enum mm_timing {
+	MM_REPORTED, /* only that it happens */
+	MM_WILL_DISCARD, /* the call comes next, and keeps the mapping */
+	MM_WILL_UNMAP,
+	MM_WILL_MOVE, /* mremap(), which fails on a mapping that a guard has split */
+	MM_UNMAPPED_ALREADY,
+};
+
+/* For sources. Safe in a signal handler, a dying thread and a forked child. */
+void mm_table_release(struct mm_range pages, enum mm_cause cause, enum mm_timing timing);
+void mm_table_release_all(enum mm_cause cause);
+void mm_table_release_shared(void);
+void mm_table_detach(uintptr_t segment);
+
+/* Changes whenever everything is released; mm_table_add() fails with -EAGAIN on an old one. */
+unsigned long mm_table_epoch(void);
+int mm_table_add(const struct mm_subject *subject, struct mm_range pages, unsigned long epoch,
+		 struct memmon_watch **watch);
+int mm_table_remove(struct memmon_watch *watch);
+void mm_table_remove_client(struct memmon *client);
+void mm_table_expire(struct memmon_watch *watch, enum mm_cause cause, bool urgent);
+
+/* Whether the watch is live, given every release that a source has finished reporting. */
+bool mm_table_live(struct memmon_watch *watch);
+
+/* For the notifier. The watch taken last counts as told when the next is asked for. */
+bool mm_table_take_stale(struct mm_notice *notice);
+
+/* Ages the queue. Returns false if nothing went stale in the last round and nothing is left. */
+bool mm_table_next_round(void);
+
+/* Forgets the parent's watches in a forked child. */
+void mm_table_reset(void);

@@ -1,0 +1,118 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "uffd_open.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <stdalign.h>
+#include <stdlib.h>
+
+#include "uffd_abi.h"
+
+#ifndef SYS_close_range
+#define SYS_close_range 436
+#endif
+#define CLOSE_UNSHARE 2
+
+#define NEEDED \
+	(UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE | UFFD_FEATURE_EVENT_REMAP | \
+	 UFFD_FEATURE_PAGEFAULT_FLAG_WP)
+
+static long create(void)
+{
+	const int flags = O_CLOEXEC | O_NONBLOCK;
+	long fd = mm_syscall(SYS_userfaultfd, flags | MM_UFFD_USER_MODE_ONLY), device, other;
+
+	if (fd == -EINVAL)
+		fd = mm_syscall(SYS_userfaultfd, flags);
+	if (fd >= 0)
+		return fd;
+	device = mm_syscall(SYS_openat, AT_FDCWD, "/dev/userfaultfd", O_RDWR | O_CLOEXEC);
+	if (device < 0)
+		return fd;
+	other = mm_syscall(SYS_ioctl, device, MM_USERFAULTFD_IOC_NEW, flags);
+	mm_syscall(SYS_close, device);
+	return other < 0 ? fd : other;
+}
+
+static const char *explain(int error)
+{
+	switch (error) {
+	case -ENOSYS:
+		return "the kernel or a sandbox does not offer it";
+	case -EPERM:
+	case -EACCES:
+		return "forbidden by a sandbox or by vm.unprivileged_userfaultfd=0";
+	case -EMFILE:
+	case -ENFILE:
+		return "no descriptor is free";
+	case -ENOMEM:
+		return "out of memory";
+	default:
+		return "the kernel refused to set it up";
+	}
+}
+
+/* A descriptor can be told its features only once, so asking for them costs one. */
+static int open_with(struct mm_fd *fd, uint64_t *features)
+{
+	struct uffdio_api api = { .api = UFFD_API, .features = *features };
+	int ret = mm_fd_adopt(fd, create());
+
+	if (ret)
+		return ret;
+	ret = (int)mm_syscall(SYS_ioctl, fd->fd, UFFDIO_API, &api);
+	if (ret || !*features)
+		mm_fd_close(fd);
+	*features = api.features;
+	return ret;
+}
+
+const char *mm_uffd_open(struct mm_fd *fd, bool any_mapping, uint64_t *features)
+{
+	uint64_t optional = MM_UFFD_WP_HUGETLBFS_SHMEM | (any_mapping ? MM_UFFD_WP_ASYNC : 0);
+	uint64_t wanted;
+	int ret;
+
+	*features = 0;
+	ret = open_with(fd, features);
+	if (ret)
+		return explain(ret);
+	/* The other mode makes page faults wait for us, and hangs system calls that take one. */
+	if (!(*features & UFFD_FEATURE_PAGEFAULT_FLAG_WP))
+		return "the kernel has no write-protect mode (Linux 5.7; 6.10 on Arm)";
+	if ((*features & NEEDED) != NEEDED)
+		return "the kernel does not report unmap, remove and remap events";
+	wanted = NEEDED | (*features & optional);
+	ret = open_with(fd, &wanted);
+	return ret ? explain(ret) : NULL;
+}
+
+static int close_others(int kept)
+{
+	alignas(struct dirent64) char buffer[4096] = "";
+	long dir = mm_syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/fd", O_RDONLY | O_CLOEXEC);
+	long len = dir;
+
+	while (dir >= 0 && (len = mm_syscall(SYS_getdents64, dir, buffer, sizeof(buffer))) > 0) {
+		for (long at = 0; at < len;) {
+			const struct dirent64 *entry = (void *)(buffer + at);
+			long fd = strtol(entry->d_name, NULL, 10);
+
+			if (entry->d_name[0] != '.' && fd != kept && fd != dir)
+				mm_syscall(SYS_close, fd);
+			at += entry->d_reclen;
+		}
+	}
+	if (dir >= 0)
+		mm_syscall(SYS_close, dir);
+	return (int)len;
+}
+
+int mm_uffd_isolate(int fd)
+{
+	if (!mm_syscall(SYS_close_range, fd + 1, ~0U, CLOSE_UNSHARE))
+		return (int)mm_syscall(SYS_close_range, 0, fd - 1, 0);
+	return (int)mm_syscall(SYS_unshare, CLONE_FILES) ?: close_others(fd);
+}

@@ -1,0 +1,80 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "decode.h"
+
+#include <Zydis/Zydis.h>
+
+static enum mm_flow flow_of(const ZydisDecodedInstruction *decoded, bool direct)
+{
+	if (decoded->mnemonic == ZYDIS_MNEMONIC_SYSCALL)
+		return MM_SYSCALL;
+	if (decoded->mnemonic == ZYDIS_MNEMONIC_UD2 || decoded->mnemonic == ZYDIS_MNEMONIC_HLT)
+		return MM_STOPS;
+	switch (decoded->meta.category) {
+	case ZYDIS_CATEGORY_UNCOND_BR:
+		return direct ? MM_JUMPS : MM_JUMPS_ANYWHERE;
+	case ZYDIS_CATEGORY_COND_BR:
+		return MM_MAY_JUMP;
+	case ZYDIS_CATEGORY_CALL:
+		return MM_CALLS;
+	case ZYDIS_CATEGORY_RET:
+	case ZYDIS_CATEGORY_INTERRUPT:
+	case ZYDIS_CATEGORY_SYSRET:
+	case ZYDIS_CATEGORY_SYSCALL:
+		return MM_STOPS;
+	default:
+		return MM_GOES_ON;
+	}
+}
+
+static bool writes_argument(const ZydisDecodedOperand *operand)
+{
+	ZydisRegister whole;
+
+	if (operand->type != ZYDIS_OPERAND_TYPE_REGISTER ||
+	    !(operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
+		return false;
+	whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, operand->reg.value);
+	return whole == ZYDIS_REGISTER_RDI || whole == ZYDIS_REGISTER_RSI ||
+	       whole == ZYDIS_REGISTER_RDX;
+}
+
+bool mm_decode(const uint8_t *code, size_t available, uintptr_t address,
+	       struct mm_instruction *instruction)
+{
+	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+	ZydisDecodedInstruction decoded;
+	ZydisDecoder decoder;
+	uintptr_t next;
+	bool direct;
+
+	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+	if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, code, available, &decoded, operands)))
+		return false;
+	next = address + decoded.length;
+	direct = decoded.raw.imm[0].is_relative;
+	*instruction = (struct mm_instruction){
+		.size = decoded.length,
+		.flow = flow_of(&decoded, direct),
+		.is_relative = decoded.attributes & ZYDIS_ATTRIB_IS_RELATIVE,
+	};
+	for (size_t i = 0; i < decoded.operand_count; i++)
+		instruction->changes_arguments |= writes_argument(&operands[i]);
+	if (direct) {
+		instruction->target = next + (uintptr_t)decoded.raw.imm[0].value.s;
+		if (decoded.raw.imm[0].size == 32)
+			instruction->offset_at = decoded.raw.imm[0].offset;
+	} else if (instruction->is_relative) {
+		instruction->target = next + (uintptr_t)decoded.raw.disp.value;
+		/* With an address-size prefix the sum is cut to 32 bits. */
+		if (decoded.address_width == 64)
+			instruction->offset_at = decoded.raw.disp.offset;
+	}
+	instruction->movable = !instruction->is_relative || instruction->offset_at;
+	/* A call of the next instruction asks for its own address; CPUs differ on 16-bit branches.
+	 */
+	if (direct && ((instruction->flow == MM_CALLS && instruction->target == next) ||
+		       (decoded.attributes & ZYDIS_ATTRIB_HAS_OPERANDSIZE) ||
+		       decoded.mnemonic == ZYDIS_MNEMONIC_XBEGIN))
+		instruction->movable = false;
+	return true;
+}
