@@ -1,0 +1,146 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Loading: read the settings and take libfabric's one import slot. Nothing else starts here. */
+#include "provider.h"
+
+#include <string.h>
+
+#include "cache.h"
+#include "importers.h"
+#include "node.h"
+
+#define API_VERSION FI_VERSION(1, 14)
+#define DEFAULT_CACHE_COUNT 1024
+
+static struct fid_mem_monitor self = {
+	.fid.fclass = FI_CLASS_MEM_MONITOR,
+	.export_ops = &mm_cache_ops,
+};
+
+/* The table that every "mr_cache" fid shares, while its `bind` is ours. */
+static struct fi_ops *shared_ops;
+static int (*stock_bind)(struct fid *fid, struct fid *bound, uint64_t flags);
+
+static const char *parameter(struct fi_provider *provider, const char *name)
+{
+	char *value = NULL;
+
+	return fi_param_get_str(provider, name, &value) ? NULL : value;
+}
+
+static void define_parameters(void)
+{
+	fi_param_define(&mm_provider, "sources", FI_PARAM_STRING,
+			"How releases of memory are seen: auto, off, or a comma list of memhooks, "
+			"userfaultfd and import. off leaves libfabric as it is without memmon. "
+			"(default: auto, every source that works here)");
+	fi_param_define(
+		&mm_provider, "files", FI_PARAM_STRING,
+		"on caches mappings of files too. That is safe only if no process truncates "
+		"them or punches holes in them, which no source can see. (default: off)");
+}
+
+static int take_slot(bool others_may_follow)
+{
+	struct fid *cache;
+	int ret = fi_open(API_VERSION, "mr_cache", NULL, 0, 0, &cache, NULL);
+
+	if (ret)
+		return ret;
+	ret = fi_import_fid(cache, &self.fid, 0);
+	if (!ret && others_may_follow) {
+		shared_ops = cache->ops;
+		stock_bind = shared_ops->bind;
+		shared_ops->bind = mm_importers_bind;
+	}
+	fi_close(cache);
+	return ret;
+}
+
+static void stand_aside(bool surprising, const char *why)
+{
+	MM_WARN("not in charge: %s\n", why);
+	if (surprising)
+		memmon_private_warn("not in charge: %s", why);
+}
+
+static void take_charge(const struct mm_settings *settings)
+{
+	size_t count = DEFAULT_CACHE_COUNT;
+	int ret;
+
+	fi_param_get_size_t(NULL, "mr_cache_max_count", &count);
+	mm_cache_init(&self, count, settings->stance == MM_IN_CHARGE);
+	ret = take_slot(settings->error[0] || (settings->sources & MM_SOURCE(MM_BY_IMPORT)));
+	if (ret == -FI_EBUSY)
+		stand_aside(true, "another monitor was imported before libfabric started");
+	else if (ret)
+		stand_aside(true, "this libfabric does not accept a monitor");
+	else if (mm_node_separate_verbs(parameter(NULL, "provider_path")))
+		stand_aside(true, "verbs is a library of its own here, with its own monitors");
+}
+
+static void begin(void)
+{
+	const struct mm_words words = { .sources = parameter(&mm_provider, "sources"),
+					.files = parameter(&mm_provider, "files"),
+					.monitor = parameter(NULL, "mr_cache_monitor") };
+	const struct mm_settings *settings = memmon_private_configure(&words);
+	struct mm_settings asked;
+	bool free_choice;
+
+	/* A client of the C API may have fixed the sources, but not what libfabric was told. */
+	mm_settings_parse(&asked, &words);
+	free_choice = !asked.insisted && !asked.error[0] && asked.stance == MM_IN_CHARGE;
+	asked.sources = settings->sources;
+
+	if (asked.stance == MM_OFF)
+		stand_aside(false, "FI_MEMMON_SOURCES is off");
+	/* libfabric knows one spelling only, and for any other memmon declines in its stead. */
+	else if (asked.stance == MM_CACHE_DISABLED && !strcmp(words.monitor, "disabled"))
+		stand_aside(false, "FI_MR_CACHE_MONITOR is disabled");
+	else if (asked.stance == MM_LEAVE_TO_KDREG2)
+		stand_aside(false, "FI_MR_CACHE_MONITOR is kdreg2");
+	else if (free_choice && mm_node_has_hfi1())
+		stand_aside(true, "this node has an hfi1 device, and opx does not ask whether an "
+				  "entry is valid; set FI_MEMMON_SOURCES to override");
+	else if (free_choice && mm_node_has_kdreg2())
+		stand_aside(false, "this node has kdreg2; set FI_MEMMON_SOURCES to override");
+	else
+		take_charge(&asked);
+}
+
+/* libfabric takes its monitors apart after this, but the program's threads may run on. */
+static void cleanup(void)
+{
+	if (shared_ops)
+		shared_ops->bind = stock_bind;
+	shared_ops = NULL;
+	if (self.import_ops && mm_cache_finish())
+		fi_close(&self.fid);
+}
+
+/* libfabric unloads a provider that has no such function. */
+static int no_fabric(struct fi_fabric_attr *attr, struct fid_fabric **fabric, void *context)
+{
+	return -FI_ENODATA;
+}
+
+struct fi_provider mm_provider = {
+	.version = FI_VERSION(MM_VERSION_MAJOR, MM_VERSION_MINOR),
+	.fi_version = API_VERSION,
+	.name = "memmon",
+	.fabric = no_fabric,
+	.cleanup = cleanup,
+};
+
+__attribute__((visibility("default"))) struct fi_provider *fi_prov_ini(void);
+
+struct fi_provider *fi_prov_ini(void)
+{
+	/* Given the same provider twice, libfabric would clean up one and go on with the other. */
+	if (!memmon_private_claim())
+		return NULL;
+	define_parameters();
+	begin();
+	return &mm_provider;
+}

@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* A hash table of the ranges that libfabric has subscribed to, by address and length. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct mm_held {
+	const void *addr;
+	size_t len; /* 0 in a free slot */
+	struct memmon_watch *watch;
+	uint32_t era; /* see importers.h */
+	uint32_t holders : 31; /* never fewer than the cache entries with this range */
+	uint32_t used : 1; /* since the sweep last came by */
+};
+
+struct mm_ranges {
+	struct mm_held *slots;
+	size_t capacity; /* 0 or a power of two, and at least twice the count */
+	size_t count;
+};
+
+static inline size_t mm_ranges_home(const struct mm_ranges *ranges, const void *addr, size_t len)
+{
+	uint64_t mixed = ((uintptr_t)addr + ((uint64_t)len << 23)) * UINT64_C(0x9e3779b97f4a7c15);
+
+	return (size_t)(mixed >> 32) & (ranges->capacity - 1);
+}
+
+static inline struct mm_held *mm_ranges_find(struct mm_ranges *ranges, const void *addr, size_t len)
+{
+	size_t i = mm_ranges_home(ranges, addr, len);
+
+	for (; ranges->count && ranges->slots[i].len; i = (i + 1) & (ranges->capacity - 1))
+		if (ranges->slots[i].addr == addr && ranges->slots[i].len == len)
+			return &ranges->slots[i];
+	return NULL;
+}
+
+/* Adding and removing move the other entries. Adding returns NULL without memory. */
+struct mm_held *mm_ranges_add(struct mm_ranges *ranges, const struct mm_held *held);
+void mm_ranges_remove(struct mm_ranges *ranges, struct mm_held *held);
+void mm_ranges_clear(struct mm_ranges *ranges);
