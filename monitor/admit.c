@@ -5,6 +5,7 @@
 #include <linux/futex.h>
 
 #include "budget.h"
+#include "guard.h"
 #include "maps/maps.h"
 #include "notifier.h"
 #include "sources.h"
@@ -87,6 +88,9 @@ static int add_guarded(struct request *r, enum mm_allowance allowance)
 		fault_in(region->pages.start);
 		fault_in(region->pages.end - mm_page_size);
 	}
+	/* An event still in flight would be about the range's last tenant. */
+	if (mm_tree_may_overlap(&mm_guards, r->subject.guard))
+		mm_uffd_settle();
 	outcome = add(r);
 	if (!region->guessed || (outcome == ACCEPTED && mm_uffd_confirms_private(region->pages)))
 		return outcome;
@@ -104,6 +108,7 @@ static int add_whole(struct request *r)
 		return outcome_of(ret);
 	mm_uffd_note_strays();
 	mm_budget_spend();
+	mm_uffd_settle();
 	return add(r);
 }
 
@@ -177,9 +182,6 @@ static int decide(struct request *r)
 
 	if (mm_settings()->error[0])
 		return MM_BAD_SETTING;
-	/* An event still in flight would be about the range's last tenant. */
-	if (mm_uffd_running())
-		mm_uffd_settle();
 	do {
 		r->epoch = mm_table_epoch();
 		r->have = mm_sources_coverage();
@@ -197,7 +199,7 @@ static int decide(struct request *r)
 int mm_admit(struct memmon *client, const void *addr, size_t len, bool pinned,
 	     struct memmon_watch **watch)
 {
-	static const int errors[MM_REASONS] = {
+	static const int errors[WRONG_GUESS + 1] = {
 		[MM_NO_SOURCE] = ENODEV, [MM_BAD_SETTING] = ENODEV,
 		[MM_UNMAPPED] = EFAULT,	 [MM_OTHER_USERFAULTFD] = EBUSY,
 		[MM_MAP_COUNT] = ENOMEM, [MM_NO_RESOURCES] = ENOMEM,

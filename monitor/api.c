@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "admit.h"
+#include "cuda/cuda.h"
 #include "hooks/hooks.h"
 #include "life.h"
 #include "notifier.h"
@@ -158,7 +159,7 @@ bool memmon_private_valid(struct memmon_watch *watch)
 {
 	if (watch->state != MM_LIVE || watch->life != mm_life_number())
 		return false;
-	if (mm_hooks_changed())
+	if (mm_hooks_changed() || mm_cuda_changed())
 		mm_table_release_all(MM_BY_DOUBT);
 	else if ((!watch->subject.by_kernel || mm_uffd_settle()) && mm_table_live(watch))
 		return true;

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <stdalign.h>
+#include <string.h>
 
 #include "budget.h"
 #include "pool.h"
@@ -125,6 +126,6 @@ void mm_guard_refund(struct mm_range range)
 
 void mm_guard_reset(void)
 {
-	mm_guards = (struct mm_tree){ 0 };
+	memset(&mm_guards, 0, sizeof(mm_guards));
 	pool.free = NULL;
 }

@@ -7,9 +7,11 @@ monitor_args = []
 
 monitor_sources = files(
   'admit.c', 'api.c', 'budget.c', 'guard.c', 'life.c', 'lock.c', 'notifier.c', 'pool.c',
-  'sources.c', 'stats.c', 'sys.c', 'table.c', 'tree.c', 'uffd.c', 'uffd_open.c', 'warn.c',
+  'sources.c', 'sys.c', 'table.c', 'tree.c', 'uffd.c', 'uffd_open.c', 'warn.c',
   'maps/describe.c', 'maps/parse.c', 'maps/scan.c', 'maps/sketch.c',
 )
+subdir('stats')
+monitor_sources += files('cuda/none.c')
 settings_source = files('settings.c')
 
 hooks_option = get_option('hooks')

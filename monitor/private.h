@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "range.h"
 #include "settings.h"
 
 #pragma GCC visibility push(default)
@@ -31,6 +32,13 @@ int memmon_private_watch(struct memmon *client, const void *addr, size_t len,
 
 /* memmon_valid() that counts no hit. */
 bool memmon_private_valid(struct memmon_watch *watch);
+
+/*
+ * Has `observer` told of each release that a source sees, watched or not, until the process ends.
+ * It runs where hooks do, and under their rules. Several sources may tell of one release.
+ */
+typedef void mm_observer(enum mm_cause cause, struct mm_range pages);
+void memmon_private_observe(mm_observer *observer);
 
 enum mm_state {
 	MM_FREE,

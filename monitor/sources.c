@@ -7,6 +7,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "cuda/cuda.h"
 #include "hooks/hooks.h"
 #include "life.h"
 #include "maps/maps.h"
@@ -22,7 +23,7 @@ static int life_error;
 
 /* Under the control lock. */
 static unsigned int clients;
-static bool started, valgrind;
+static bool started, valgrind, cuda_asked;
 
 static bool allowed(enum mm_cause source)
 {
@@ -173,6 +174,14 @@ void mm_sources_explain(void)
 		warn_once("no source works, so registrations are not cached", MM_ALL_SOURCES);
 }
 
+/* A client may ask for CUDA's frees; the setting may ask too, or forbid the weaker way. */
+static enum mm_cuda_mode cuda_mode(void)
+{
+	if (!settings.sources)
+		return MM_CUDA_OFF;
+	return settings.cuda == MM_CUDA_OFF && cuda_asked ? MM_CUDA_ON : settings.cuda;
+}
+
 static void start(void)
 {
 	unsigned int failed = 0;
@@ -184,6 +193,8 @@ static void start(void)
 		mm_stats_source(MM_BY_MEMHOOKS, false, "not chosen");
 	start_uffd();
 	describe_importers();
+	if (cuda_mode() == MM_CUDA_OFF)
+		mm_stats_source(MM_BY_CUDA, false, "not chosen");
 
 	if (!mm_hooks_complete())
 		failed |= MM_SOURCE(MM_BY_MEMHOOKS);
@@ -204,12 +215,14 @@ struct mm_coverage mm_sources_coverage(void)
 		mm_hooks_survey();
 	}
 	if (mm_uffd_broken()) {
+		mm_maps_close();
 		mm_uffd_stop();
 		start_uffd();
 	}
 	return (struct mm_coverage){ .hooks = mm_hooks_complete(),
 				     .kernel = mm_uffd_running(),
 				     .importers = importers && allowed(MM_BY_IMPORT),
+				     .cuda = mm_cuda_survey(cuda_mode()),
 				     .valgrind = valgrind };
 }
 
@@ -217,6 +230,7 @@ void mm_sources_hold(bool cuda)
 {
 	mm_settings();
 	clients++;
+	cuda_asked |= cuda;
 	mm_sources_coverage();
 }
 

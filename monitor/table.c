@@ -2,6 +2,7 @@
 #include "table.h"
 
 #include <errno.h>
+#include <string.h>
 
 #include "guard.h"
 #include "life.h"
@@ -31,6 +32,21 @@ static alignas(64) struct {
 } table;
 
 static struct mm_pool pool = { .record_size = sizeof(struct memmon_watch) };
+
+static mm_observer *_Atomic observer;
+
+void memmon_private_observe(mm_observer *function)
+{
+	observer = function;
+}
+
+static void observe(enum mm_cause cause, struct mm_range pages)
+{
+	mm_observer *function = observer;
+
+	if (function)
+		function(cause, pages);
+}
 
 static struct memmon_watch *first_live(struct mm_range pages)
 {
@@ -139,6 +155,7 @@ void mm_table_release(struct mm_range pages, enum mm_cause cause, enum mm_timing
 {
 	if (!mm_life_number() || mm_range_empty(pages))
 		return;
+	observe(cause, pages);
 	/* Guards cover every watch but the unguarded, so one tree usually answers for both. */
 	if (mm_tree_may_overlap(&mm_guards, pages) ||
 	    (seen.unguarded && mm_tree_may_overlap(&seen.live, pages)))
@@ -163,10 +180,13 @@ static void release_shared(bool segments_only, uintptr_t segment)
 		return;
 	for (watch = TAILQ_FIRST(&table.shared); watch; watch = next) {
 		next = TAILQ_NEXT(watch, link);
-		if (!segments_only ||
-		    (watch->subject.system_v && watch->subject.attached_at <= segment &&
-		     segment < mm_node_range(&watch->node).end))
-			expire(watch, MM_BY_MEMHOOKS);
+		if (segments_only &&
+		    (!watch->subject.system_v || segment < watch->subject.attached_at ||
+		     segment >= mm_node_range(&watch->node).end))
+			continue;
+		if (segments_only)
+			observe(MM_BY_MEMHOOKS, mm_node_range(&watch->node));
+		expire(watch, MM_BY_MEMHOOKS);
 	}
 	unlock();
 }
@@ -344,8 +364,8 @@ bool mm_table_next_round(void)
 
 void mm_table_reset(void)
 {
-	seen = (typeof(seen)){ 0 };
-	table = (typeof(table)){ 0 };
+	memset(&seen, 0, sizeof(seen));
+	memset(&table, 0, sizeof(table));
 	TAILQ_INIT(&table.shared);
 	TAILQ_INIT(&table.queue);
 	pool.free = NULL;

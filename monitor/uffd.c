@@ -61,14 +61,13 @@ static void mark(const struct uffd_msg *event)
 static void read_events(void)
 {
 	struct pollfd waiting = { .fd = uffd.number, .events = POLLIN };
-	struct uffd_msg events[16];
+	struct uffd_msg events[16] = { 0 };
 	long len;
 
 	if (mm_syscall(SYS_ppoll, &waiting, 1) < 0)
 		mm_sleep(MM_MILLISECOND);
 	reading++;
 	len = mm_syscall(SYS_read, waiting.fd, events, sizeof(events));
-	mm_tools_defined(events, sizeof(events));
 	for (long i = 0; i < len / (long)sizeof(*events); i++)
 		mark(&events[i]);
 	reading++;

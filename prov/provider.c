@@ -37,6 +37,10 @@ static void define_parameters(void)
 		&mm_provider, "files", FI_PARAM_STRING,
 		"on caches mappings of files too. That is safe only if no process truncates "
 		"them or punches holes in them, which no source can see. (default: off)");
+	fi_param_define(
+		&mm_provider, "cuda", FI_PARAM_STRING,
+		"on also sees CUDA's frees, once the program has loaded the driver. patch does "
+		"the same, but never falls back to rebinding GOT entries. (default: off)");
 }
 
 static int take_slot(bool others_may_follow)
@@ -83,6 +87,7 @@ static void begin(void)
 {
 	const struct mm_words words = { .sources = parameter(&mm_provider, "sources"),
 					.files = parameter(&mm_provider, "files"),
+					.cuda = parameter(&mm_provider, "cuda"),
 					.monitor = parameter(NULL, "mr_cache_monitor") };
 	const struct mm_settings *settings = memmon_private_configure(&words);
 	struct mm_settings asked;
@@ -96,7 +101,7 @@ static void begin(void)
 	if (asked.stance == MM_OFF)
 		stand_aside(false, "FI_MEMMON_SOURCES is off");
 	/* libfabric knows one spelling only, and for any other memmon declines in its stead. */
-	else if (asked.stance == MM_CACHE_DISABLED && !strcmp(words.monitor, "disabled"))
+	else if (asked.stance == MM_CACHE_DISABLED && !strcmp(words.monitor ?: "", "disabled"))
 		stand_aside(false, "FI_MR_CACHE_MONITOR is disabled");
 	else if (asked.stance == MM_LEAVE_TO_KDREG2)
 		stand_aside(false, "FI_MR_CACHE_MONITOR is kdreg2");

@@ -37,8 +37,14 @@ static int query(uintptr_t addr, struct mm_mapping *mapping)
 		name[0] = '\0';
 		ret = mm_syscall(SYS_ioctl, maps.fd, QUERY, &q);
 	}
-	if (ret)
-		return ret == -ENOENT ? -EFAULT : -ENOTTY;
+	if (ret == -ENOENT)
+		return -EFAULT;
+	if (ret) {
+		/* The program may have closed the descriptor; the next caller opens another. */
+		mm_fd_close(&maps);
+		return -ENOTTY;
+	}
+	mm_tools_defined(name, q.name_size);
 	*mapping = (struct mm_mapping){ .range = { q.start, q.end },
 					.offset = q.offset,
 					.inode = q.inode,
@@ -53,15 +59,12 @@ bool mm_maps_quick(void)
 {
 	struct mm_mapping own;
 
-	if (no_query || mm_fd_ours(&maps))
+	if (no_query || maps.fd)
 		return !no_query;
-	maps.fd = 0;
 	if (mm_fd_adopt(&maps,
 			mm_syscall(SYS_openat, AT_FDCWD, "/proc/self/maps", O_RDONLY | O_CLOEXEC)))
 		return false;
-	no_query = mm_tools_valgrind() || query((uintptr_t)&own, &own);
-	if (no_query)
-		mm_fd_close(&maps);
+	no_query = query((uintptr_t)&own, &own);
 	return !no_query;
 }
 
