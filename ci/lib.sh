@@ -1,0 +1,75 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# shellcheck shell=bash
+# What the scripts in this folder share.
+
+root=$(dirname "$(dirname "$(realpath "${BASH_SOURCE[0]}")")")
+PATH=$PATH:/usr/sbin:/sbin
+
+# The variables below are for the scripts that read this file.
+# shellcheck disable=SC2034
+build_packages=(gcc libc6-dev meson ninja-build pkg-config libfabric-dev libzydis-dev
+	libibverbs-dev librdmacm-dev libnl-3-dev libjansson-dev)
+# shellcheck disable=SC2034
+guest_packages=(qemu-system-x86 busybox-static kmod cpio xz-utils iproute2 ibverbs-providers)
+# shellcheck disable=SC2034
+mpi_packages=(libopenmpi-dev openmpi-bin)
+
+say() {
+	echo "== $*" >&2
+}
+
+die() {
+	echo "${0##*/}: $*" >&2
+	exit 2
+}
+
+# Prints the comment at the top of the running script.
+usage() {
+	sed -n '3,/^[^#]/s/^# \?//p' "$0"
+}
+
+as_root() {
+	if ((EUID == 0)); then
+		"$@"
+	elif command -v sudo >/dev/null; then
+		sudo "$@"
+	else
+		die "this step needs root or sudo: $*"
+	fi
+}
+
+# Runs a command, and shows its output only if it fails.
+quietly() {
+	local output status=0
+	output=$("$@" 2>&1) || status=$?
+	((status == 0)) || echo "$output" >&2
+	return $status
+}
+
+# Installs those of the named Debian packages that are missing.
+need_packages() {
+	local package missing=()
+	if ! command -v dpkg-query >/dev/null; then
+		say "not a Debian system; assuming the equivalents of: $*"
+		return
+	fi
+	for package; do
+		[[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
+			missing+=("$package")
+	done
+	((${#missing[@]})) || return 0
+	say "installing ${missing[*]}"
+	quietly as_root apt-get update
+	quietly as_root env DEBIAN_FRONTEND=noninteractive \
+		apt-get install -y --no-install-recommends "${missing[@]}"
+}
+
+# build FOLDER [MESON OPTION...]
+build() {
+	local folder=$1 again=()
+	shift
+	say "building in ${folder#"$root"/}"
+	[[ ! -e $folder/build.ninja ]] || again=(--reconfigure)
+	quietly meson setup "${again[@]}" "$@" "$folder" "$root"
+	quietly ninja -C "$folder"
+}
