@@ -32,3 +32,6 @@ public_headers = include_directories('include')
 install_headers('include/memmon.h')
 subdir('monitor')
 subdir('prov')
+if not get_option('tests').disabled()
+  subdir('test')
+endif

@@ -10,3 +10,8 @@ plugin = shared_library('memmon-fi',
   install_dir: get_option('libdir') / 'libfabric',
   install_rpath: '$ORIGIN:$ORIGIN/..',
 )
+
+# Shared by "fi_memmon check" and the tests.
+ways_source = files('trial/ways.c')
+wire_source = files('trial/wire.c')
+trial_headers = include_directories('trial')

@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Memory for tests to watch and release. A failure fails the case. */
+#pragma once
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "cases.h"
+#include "sys.h"
+#include "ways.h"
+
+#define PAGE ((size_t)getpagesize())
+#define LEN (16 * PAGE)
+#define RW (PROT_READ | PROT_WRITE)
+#define PRIVATE (MAP_PRIVATE | MAP_ANONYMOUS)
+
+/* A mapping of its own, with pages. */
+static inline char *fresh(size_t len)
+{
+	char *p = mm_ways_fenced(len);
+
+	CHECK(p);
+	for (size_t at = 0; at < len; at += PAGE)
+		p[at] = 1;
+	return p;
+}
+
+static inline void replace(void *p, size_t len)
+{
+	CHECK(!munmap(p, len) && !mm_ways_refill(p, len));
+}
+
+/* Past every hook. */
+static inline void discard_inline(void *p, size_t len)
+{
+	CHECK(!mm_syscall(SYS_madvise, p, len, MADV_DONTNEED));
+}

@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * A verbs domain for tests. Linked with rig_verbs.c it needs a device and judges by RDMA read.
+ * Linked with rig_standin.c it runs anywhere, on a stand-in for libibverbs, and judges by key.
+ */
+#pragma once
+
+#include "memory.h"
+#include "wire.h"
+
+extern const bool rig_is_real;
+
+/* A domain that can register, and one that can also judge. */
+void rig_open_domain(struct mm_wire *wire);
+void rig_open(struct mm_wire *wire);
+
+/* Registers and uses a buffer. Returns whether it stays in the cache. */
+bool rig_prime(struct mm_wire *wire, void *addr, size_t len, int patience_ms);
+
+/* After a primed buffer's pages were replaced: whether the device gets the new ones. */
+bool rig_current(struct mm_wire *wire, void *addr, size_t len);
+
+#define RIG_PATIENCE_MS 2000
+
+/* Makes libfabric load its providers, as a runtime's fi_getinfo() does. */
+static inline void rig_load(void)
+{
+	struct fi_param *parameters;
+	int count;
+
+	CHECK(!fi_getparams(&parameters, &count));
+	fi_freeparams(parameters);
+}
+
+static inline uint64_t rig_key(struct mm_wire *wire, const void *addr, size_t len)
+{
+	uint64_t key = 0;
+
+	CHECK(!mm_wire_key(wire, addr, len, &key));
+	return key;
+}
+
+static inline char *rig_cached_buffer(struct mm_wire *wire)
+{
+	char *p = fresh(LEN);
+
+	CHECK(rig_prime(wire, p, LEN, RIG_PATIENCE_MS));
+	return p;
+}
+
+/* The whole promise, once: a buffer is cached, and is not served after munmap(). */
+static inline void rig_check_monitor(struct mm_wire *wire)
+{
+	char *p = rig_cached_buffer(wire);
+
+	replace(p, LEN);
+	CHECK(rig_current(wire, p, LEN));
+}

@@ -1,0 +1,145 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "standin.h"
+
+#include <errno.h>
+#include <infiniband/verbs.h>
+#include <rdma/rdma_cma.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#undef ibv_get_device_list
+#undef ibv_query_port
+#undef ibv_reg_mr
+
+#define MAX_INLINE 256
+
+static struct ibv_device device = { .name = "standin0" };
+static struct ibv_context context = { .device = &device };
+static _Atomic uint32_t registrations, deregistrations;
+
+/* Before anything can make libfabric read them. */
+__attribute__((constructor)) static void configure(void)
+{
+	setenv("FI_PROVIDER", "verbs,memmon", 1);
+	setenv("FI_VERBS_IFACE", "none", 1);
+	setenv("FI_VERBS_DGRAM_USE_NAME_SERVER", "0", 1);
+}
+
+int standin_open(struct mm_wire *wire)
+{
+	return mm_wire_open_domain(wire, mm_wire_hints(FI_EP_DGRAM));
+}
+
+uint32_t standin_registrations(void)
+{
+	return registrations;
+}
+
+uint32_t standin_deregistrations(void)
+{
+	return deregistrations;
+}
+
+struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
+				unsigned int access)
+{
+	struct ibv_mr *mr = calloc(1, sizeof(*mr));
+
+	if (mr)
+		mr->lkey = mr->rkey = ++registrations;
+	return mr;
+}
+
+struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int access)
+{
+	return ibv_reg_mr_iova2(pd, addr, length, (uintptr_t)addr, (unsigned int)access);
+}
+
+int ibv_dereg_mr(struct ibv_mr *mr)
+{
+	deregistrations++;
+	free(mr);
+	return 0;
+}
+
+struct ibv_device **ibv_get_device_list(int *num_devices)
+{
+	static struct ibv_device *list[] = { &device, NULL };
+
+	if (num_devices)
+		*num_devices = 1;
+	return list;
+}
+
+struct ibv_context **rdma_get_devices(int *num_devices)
+{
+	static struct ibv_context *list[] = { &context, NULL };
+
+	if (num_devices)
+		*num_devices = 1;
+	return list;
+}
+
+int ibv_query_device(struct ibv_context *opened, struct ibv_device_attr *attr)
+{
+	*attr = (struct ibv_device_attr){ .phys_port_cnt = 1, .max_mr = 1 << 24, .max_sge = 4 };
+	attr->max_qp = attr->max_cq = attr->max_qp_wr = 1024;
+	return 0;
+}
+
+int ibv_query_port(struct ibv_context *opened, uint8_t port, struct _compat_ibv_port_attr *old)
+{
+	struct ibv_port_attr *attr = (struct ibv_port_attr *)old;
+
+	attr->link_layer = IBV_LINK_LAYER_UNSPECIFIED;
+	attr->gid_tbl_len = attr->pkey_tbl_len = 0;
+	attr->max_msg_sz = 1 << 30;
+	attr->active_mtu = IBV_MTU_4096;
+	attr->state = IBV_PORT_ACTIVE;
+	return 0;
+}
+
+int ibv_query_gid(struct ibv_context *opened, uint8_t port, int index, union ibv_gid *gid)
+{
+	*gid = (union ibv_gid){ 0 };
+	return 0;
+}
+
+int ibv_query_pkey(struct ibv_context *opened, uint8_t port, int index, __be16 *pkey)
+{
+	*pkey = 1;
+	return 0;
+}
+
+/* The provider finds the largest inline size by asking until it is refused. */
+struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
+{
+	static struct ibv_qp qp;
+
+	return attr->cap.max_inline_data <= MAX_INLINE ? &qp : NULL;
+}
+
+/* The rest has nothing to do but succeed. */
+#define ANSWER(type, name, value, ...) \
+	type name(__VA_ARGS__) \
+	{ \
+		return value; \
+	}
+
+static struct ibv_pd domain = { .context = &context };
+static struct ibv_cq queue;
+
+int efadv_query_device(struct ibv_context *opened, void *attr, uint32_t size);
+
+ANSWER(int, efadv_query_device, EOPNOTSUPP, struct ibv_context *opened, void *attr, uint32_t size)
+ANSWER(const char *, ibv_get_device_name, device.name, struct ibv_device *which)
+ANSWER(struct ibv_context *, ibv_open_device, &context, struct ibv_device *which)
+ANSWER(struct ibv_pd *, ibv_alloc_pd, &domain, struct ibv_context *opened)
+ANSWER(struct ibv_cq *, ibv_create_cq, &queue, struct ibv_context *opened, int entries, void *arg,
+       struct ibv_comp_channel *channel, int vector)
+ANSWER(int, ibv_close_device, 0, struct ibv_context *opened)
+ANSWER(int, ibv_dealloc_pd, 0, struct ibv_pd *pd)
+ANSWER(int, ibv_destroy_cq, 0, struct ibv_cq *cq)
+ANSWER(int, ibv_destroy_qp, 0, struct ibv_qp *qp)
+ANSWER(void, ibv_free_device_list, , struct ibv_device **list)
+ANSWER(void, rdma_free_devices, , struct ibv_context **list)
