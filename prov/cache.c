@@ -89,7 +89,10 @@ static void sweep(void)
 
 static int decline(enum mm_reason reason)
 {
-	mm_count(&memmon_private_stats()->declined[reason]);
+	struct mm_record *record = memmon_private_record();
+
+	if (record)
+		mm_count(&record->stats.declined[reason]);
 	return -FI_EAGAIN;
 }
 

@@ -2,18 +2,23 @@
 /* Loading: read the settings and take libfabric's one import slot. Nothing else starts here. */
 #include "provider.h"
 
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "cache.h"
 #include "importers.h"
 #include "node.h"
+#include "report/exit.h"
 
 #define API_VERSION FI_VERSION(1, 14)
 #define DEFAULT_CACHE_COUNT 1024
+#define SWITCHED_OFF "FI_MEMMON_SOURCES is off"
 
+static struct fi_ops_mem_monitor ops;
 static struct fid_mem_monitor self = {
 	.fid.fclass = FI_CLASS_MEM_MONITOR,
-	.export_ops = &mm_cache_ops,
+	.export_ops = &ops,
 };
 
 /* The table that every "mr_cache" fid shares, while its `bind` is ours. */
@@ -41,6 +46,31 @@ static void define_parameters(void)
 		&mm_provider, "cuda", FI_PARAM_STRING,
 		"on also sees CUDA's frees, once the program has loaded the driver. patch does "
 		"the same, but never falls back to rebinding GOT entries. (default: off)");
+	fi_param_define(
+		&mm_provider, "report", FI_PARAM_STRING,
+		"Where each process writes a report as it ends: stderr, or a file to append "
+		"to, in whose name %%j, %%r, %%h and %%p stand for the job, rank, host and "
+		"pid. See fi_memmon(1). (default: off)");
+}
+
+/* Tells reports why no cache will use memmon. */
+static void record_aside(const char *why)
+{
+	struct mm_record *record = memmon_private_record();
+
+	if (record && !record->aside[0])
+		snprintf(record->aside, sizeof(record->aside), "%s", why);
+}
+
+/* The only sign that libfabric gives of a domain with a cache. */
+static int start(struct fid_mem_monitor *monitor)
+{
+	int ret = mm_cache_ops.start(monitor);
+	struct mm_record *record = memmon_private_record();
+
+	if (record)
+		record->started = true;
+	return ret;
 }
 
 static int take_slot(bool others_may_follow)
@@ -63,6 +93,7 @@ static int take_slot(bool others_may_follow)
 static void stand_aside(bool surprising, const char *why)
 {
 	MM_WARN("not in charge: %s\n", why);
+	record_aside(why);
 	if (surprising)
 		memmon_private_warn("not in charge: %s", why);
 }
@@ -73,6 +104,12 @@ static void take_charge(const struct mm_settings *settings)
 	int ret;
 
 	fi_param_get_size_t(NULL, "mr_cache_max_count", &count);
+	if (!count)
+		record_aside("the cache is switched off by FI_MR_CACHE_MAX_COUNT=0");
+	else if (settings->stance != MM_IN_CHARGE)
+		record_aside("FI_MR_CACHE_MONITOR is disabled");
+	ops = mm_cache_ops;
+	ops.start = start;
 	mm_cache_init(&self, count, settings->stance == MM_IN_CHARGE);
 	ret = take_slot(settings->error[0] || (settings->sources & MM_SOURCE(MM_BY_IMPORT)));
 	if (ret == -FI_EBUSY)
@@ -91,6 +128,7 @@ static void begin(void)
 					.monitor = parameter(NULL, "mr_cache_monitor") };
 	const struct mm_settings *settings = memmon_private_configure(&words);
 	struct mm_settings asked;
+	struct mm_record *record;
 	bool free_choice;
 
 	/* A client of the C API may have fixed the sources, but not what libfabric was told. */
@@ -98,8 +136,18 @@ static void begin(void)
 	free_choice = !asked.insisted && !asked.error[0] && asked.stance == MM_IN_CHARGE;
 	asked.sources = settings->sources;
 
+	/* Switched off and with nobody asking, memmon does not even keep a descriptor. */
+	if (!mm_report_at_exit(parameter(&mm_provider, "report")) && asked.stance == MM_OFF &&
+	    !getenv(MM_BOARD_VARIABLE)) {
+		MM_WARN("not in charge: %s\n", SWITCHED_OFF);
+		return;
+	}
+	record = memmon_private_record();
+	if (record)
+		record->loaded = true;
+
 	if (asked.stance == MM_OFF)
-		stand_aside(false, "FI_MEMMON_SOURCES is off");
+		stand_aside(false, SWITCHED_OFF);
 	/* libfabric knows one spelling only, and for any other memmon declines in its stead. */
 	else if (asked.stance == MM_CACHE_DISABLED && !strcmp(words.monitor ?: "", "disabled"))
 		stand_aside(false, "FI_MR_CACHE_MONITOR is disabled");

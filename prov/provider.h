@@ -8,6 +8,7 @@
 #include <rdma/providers/fi_prov.h>
 
 #include "private.h"
+#include "stats/record.h"
 
 extern struct fi_provider mm_provider;
 

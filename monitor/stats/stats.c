@@ -2,23 +2,20 @@
 #include "stats.h"
 
 #include <stdarg.h>
-#include <stddef.h>
 #include <stdio.h>
 #include <string.h>
 
-static struct mm_stats own;
-struct mm_stats *mm_stats = &own;
-
-void mm_stats_reset(void)
-{
-	memset(mm_stats, 0, offsetof(struct mm_stats, sources));
-}
+#include "record.h"
 
 void mm_stats_source(enum mm_cause source, int running, const char *format, ...)
 {
-	struct mm_source_state *state = &mm_stats->sources[source];
+	struct mm_source_state *state;
 	va_list args;
 
+	/* A forked child describes its sources when it starts them. */
+	if (!memmon_private_record())
+		return;
+	state = &mm_stats->sources[source];
 	va_start(args, format);
 	vsnprintf(state->note, sizeof(state->note), format, args);
 	va_end(args);

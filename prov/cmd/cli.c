@@ -1,0 +1,159 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "cli.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "report/text.h"
+
+void *mm_need(void *allocated)
+{
+	if (allocated)
+		return allocated;
+	fputs("fi_memmon: out of memory\n", stderr);
+	exit(MM_EXIT_USAGE);
+}
+
+MM_VPRINTF(1) static char *format_list(const char *format, va_list args)
+{
+	char *text;
+
+	return mm_need(vasprintf(&text, format, args) < 0 ? NULL : text);
+}
+
+char *mm_format(const char *format, ...)
+{
+	va_list args;
+	char *text;
+
+	va_start(args, format);
+	text = format_list(format, args);
+	va_end(args);
+	return text;
+}
+
+/* Terminals also obey the controls from U+0080 to U+009F. */
+static bool is_control(const unsigned char *c)
+{
+	return c[0] < ' ' || c[0] == 0x7f || (c[0] == 0xc2 && c[1] < 0xa0);
+}
+
+MM_VPRINTF(3) static void put_line(FILE *out, const char *prefix, const char *format, va_list args)
+{
+	char *text = format_list(format, args);
+	size_t end = strlen(text);
+
+	while (end && text[end - 1] == ' ')
+		text[--end] = '\0';
+	for (size_t at = 0, len; at < end; at += len) {
+		len = mm_utf8_length(text + at, end - at);
+		if (!len || is_control((unsigned char *)text + at)) {
+			text[at] = '?';
+			len = 1;
+		}
+	}
+	fprintf(out, "%s%s\n", prefix, text);
+	free(text);
+}
+
+void mm_line(FILE *out, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	put_line(out, "", format, args);
+	va_end(args);
+}
+
+void mm_complain(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	put_line(stderr, "fi_memmon: ", format, args);
+	va_end(args);
+}
+
+void mm_refuse(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	put_line(stderr, "fi_memmon: ", format, args);
+	va_end(args);
+	exit(MM_EXIT_USAGE);
+}
+
+int mm_option(int argc, char **argv, const char *letters, const struct option *options,
+	      const char *help)
+{
+	int letter = getopt_long(argc, argv, letters, options, NULL);
+	const char *word = argv[optind - 1];
+
+	if (letter == 'h') {
+		fputs(help, stdout);
+		exit(mm_flush(stdout, "standard output") ? MM_EXIT_GOOD : MM_EXIT_USAGE);
+	}
+	if (letter == ':')
+		mm_refuse("%s needs a value", word);
+	if (letter == '?' && optopt && strncmp(word, "--", 2) != 0)
+		mm_refuse("-%c is not an option here; see --help", optopt);
+	if (letter == '?')
+		mm_refuse("%s is not an option here; see --help", word);
+	return letter;
+}
+
+long mm_positive(const char *text, long max, const char *what)
+{
+	char *end;
+	long number = strtol(text, &end, 10);
+
+	if (*end || number < 1 || number > max)
+		mm_refuse("\"%s\" is not a %s; use a whole number from 1 to %ld", text, what, max);
+	return number;
+}
+
+json_t *mm_json_text(const char *bytes, size_t max)
+{
+	size_t size = 6 * strnlen(bytes, max) + 3;
+	struct mm_text text = { mm_need(malloc(size)), size };
+	json_t *string;
+
+	mm_text_quote(&text, bytes, max);
+	string = json_loads(text.bytes, JSON_DECODE_ANY, NULL);
+	free(text.bytes);
+	return mm_need(string);
+}
+
+void mm_json_print(FILE *out, const json_t *value)
+{
+	char *text = mm_need(json_dumps(value, JSON_COMPACT));
+
+	fprintf(out, "%s\n", text);
+	free(text);
+}
+
+bool mm_flush(FILE *out, const char *name)
+{
+	if (!fflush(out) && !ferror(out))
+		return true;
+	mm_complain("cannot write %s: %s", name, strerror(errno));
+	return false;
+}
+
+json_t *mm_get_or_add(json_t *object, const char *key, json_t *(*make)(void))
+{
+	if (!json_object_get(object, key))
+		json_object_set_new(object, key, make());
+	return mm_need(json_object_get(object, key));
+}
+
+void mm_add_number(json_t *object, const char *key, json_int_t amount)
+{
+	if (__builtin_add_overflow(amount, mm_get_number(object, key), &amount))
+		amount = LLONG_MAX;
+	json_object_set_new(object, key, json_integer(amount));
+}
