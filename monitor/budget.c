@@ -24,8 +24,8 @@ static void recount(void)
 		return;
 	}
 	allowance = used < limit / 4 ? MM_ANY_RANGE : MM_WHOLE_MAPPINGS;
-	/* The program takes mappings too, so spend an eighth of the room and look again. */
-	credit = (long)mm_max((ceiling - used) / 16, LEAST_CREDIT);
+	/* The program takes mappings too, so spend a quarter of the room and look again. */
+	credit = (long)mm_max((ceiling - used) / 8, LEAST_CREDIT);
 }
 
 enum mm_allowance mm_budget_allowance(void)

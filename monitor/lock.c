@@ -1,27 +1,28 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "lock.h"
 
-#include <linux/futex.h>
-
-enum { FREE, HELD, CONTENDED };
-
 #define PATIENCE (50 * MM_MILLISECOND)
 /* Signals and rivals restart the wait, so the tries are limited too. */
 #define MAX_TRIES 1000
 
+/* One step both locks and names the owner: a signal handler can never find it held by nobody. */
+static bool try(struct mm_lock *lock)
+{
+	pthread_t nobody = 0;
+
+	return atomic_compare_exchange_strong(&lock->owner, &nobody, pthread_self());
+}
+
 static bool take(struct mm_lock *lock, long timeout)
 {
-	uint32_t expected = FREE;
-
-	if (!atomic_compare_exchange_strong(&lock->word, &expected, HELD)) {
-		for (int tries = 0; atomic_exchange(&lock->word, CONTENDED) != FREE;) {
-			if (timeout != MM_FOREVER && ++tries > MAX_TRIES)
-				return false;
-			if (!mm_wait(&lock->word, CONTENDED, timeout))
-				return false;
-		}
+	for (int tries = 0; !try(lock); tries += timeout != MM_FOREVER) {
+		/* Sequentially consistent: the owner sees this, or the next try sees it gone. */
+		lock->wanted = true;
+		if (try(lock))
+			break;
+		if (tries == MAX_TRIES || !mm_wait(&lock->wanted, true, timeout))
+			return false;
 	}
-	mm_poke(&lock->owner, pthread_self());
 	return true;
 }
 
@@ -37,7 +38,7 @@ bool mm_lock_patiently(struct mm_lock *lock)
 
 void mm_unlock(struct mm_lock *lock)
 {
-	mm_poke(&lock->owner, 0);
-	if (atomic_exchange(&lock->word, FREE) == CONTENDED)
-		mm_syscall(SYS_futex, &lock->word, FUTEX_WAKE_PRIVATE, 1);
+	lock->owner = 0;
+	if (lock->wanted && atomic_exchange(&lock->wanted, false))
+		mm_wake(&lock->wanted);
 }

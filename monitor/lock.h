@@ -5,7 +5,7 @@
 #include "sys.h"
 
 struct mm_lock {
-	_Atomic uint32_t word;
+	_Atomic uint32_t wanted; /* by a thread that sleeps on this word */
 	_Atomic pthread_t owner;
 };
 
