@@ -26,12 +26,15 @@ add_project_arguments(
 threads = dependency('threads')
 dl = cc.find_library('dl', required: false)
 # As system headers: libfabric's do not pass the warnings above.
-libfabric = dependency('libfabric', version: '>=1.14', include_type: 'system')
+libfabric = dependency('libfabric', version: '>=1.14', include_type: 'system',
+  required: not meson.is_cross_build())
 public_headers = include_directories('include')
 
 install_headers('include/memmon.h')
 subdir('monitor')
-subdir('prov')
+if libfabric.found()
+  subdir('prov')
+endif
 if not get_option('tests').disabled()
   subdir('test')
 endif

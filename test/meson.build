@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: BSD-2-Clause
 # Every test prints TAP. The suite "native" runs on this machine, and "guest" over real verbs.
-test_headers = [monitor_headers, trial_headers, include_directories('lib')]
+ways_source = files('../prov/trial/ways.c')
+test_headers = [monitor_headers, include_directories('../prov/trial'),
+  include_directories('lib')]
 test_env = environment({
   'MEMMON_BUILD': meson.project_build_root(),
   'MEMMON_SOURCE': meson.project_source_root(),
@@ -10,14 +12,28 @@ native_test = {'env': test_env, 'protocol': 'tap', 'suite': 'native', 'timeout':
 guest_test = {'env': test_env, 'protocol': 'tap', 'suite': 'guest', 'timeout': 600}
 guest = find_program('../ci/guest')
 
+sanitized = get_option('b_sanitize') != 'none'
+
 cases = declare_dependency(
-  link_whole: static_library('cases', 'lib/cases.c', ways_source,
+  link_whole: static_library('cases',
+    'lib/cases.c', 'lib/patchers.c', 'lib/process.c', ways_source,
+    c_args: '-DWITH_HOOKS=@0@'.format(with_hooks.to_int()),
     include_directories: test_headers),
   include_directories: test_headers,
   dependencies: [threads, dl],
 )
+client_source = files('lib/client.c')
+client = declare_dependency(
+  link_with: [static_library('client', client_source, include_directories: test_headers), libmemmon],
+  dependencies: cases,
+)
 
-subdir('cache')
+subdir('api')
+subdir('hooks')
 subdir('patch')
+if libfabric.found()
+  subdir('cache')
+  subdir('mpi')
+  subdir('command')
+endif
 subdir('cuda')
-subdir('command')

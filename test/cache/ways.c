@@ -3,7 +3,6 @@
  * Tries each way of replacing a cached buffer's pages under each choice of sources, and holds the
  * result against the table in fi_memmon(7). What the table calls missed must really be stale.
  */
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -34,16 +33,6 @@ static void look_up(const struct cell *cell, char word[16])
 	fclose(manual);
 }
 
-static void step(int (*run)(struct mm_buffer *), struct mm_buffer *buffer)
-{
-	int ret = run(buffer);
-
-	if (ret == -ENOTSUP)
-		cases_skip("this kernel, allocator or machine cannot do that");
-	if (ret)
-		cases_fail("a legal call failed: %s", strerror(-ret));
-}
-
 static void try_way(const void *arg)
 {
 	static struct mm_buffer buffer;
@@ -57,9 +46,9 @@ static void try_way(const void *arg)
 	setenv("FI_MEMMON_SOURCES", columns[cell->column], 1);
 	rig_open(&wire);
 	rig_check_monitor(&wire);
-	step(cell->way->make, &buffer);
+	take_step(cell->way->make, &buffer);
 	cached = rig_prime(&wire, buffer.addr, buffer.len, 200);
-	step(cell->way->replace, &buffer);
+	take_step(cell->way->replace, &buffer);
 	if (!rig_current(&wire, buffer.addr, buffer.len))
 		found = "MISSED";
 	else

@@ -2,6 +2,8 @@
 /* Memory for tests to watch and release. A failure fails the case. */
 #pragma once
 
+#include <errno.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -34,4 +36,15 @@ static inline void replace(void *p, size_t len)
 static inline void discard_inline(void *p, size_t len)
 {
 	CHECK(!mm_syscall(SYS_madvise, p, len, MADV_DONTNEED));
+}
+
+/* One step of a way in ways.h. */
+static inline void take_step(int (*run)(struct mm_buffer *), struct mm_buffer *buffer)
+{
+	int ret = run(buffer);
+
+	if (ret == -ENOTSUP)
+		cases_skip("this kernel, allocator or machine cannot do that");
+	if (ret)
+		cases_fail("a legal call failed: %s", strerror(-ret));
 }

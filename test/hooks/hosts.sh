@@ -1,0 +1,36 @@
+#!/bin/bash
+# SPDX-License-Identifier: BSD-2-Clause
+# Runs the cases of hosts.c, each in the surroundings that it needs.
+# shellcheck source=test/lib/tap.sh
+. "$MEMMON_SOURCE/test/lib/tap.sh"
+hosts=$MEMMON_BUILD/test/hooks/hosts
+
+cat >"$scratch/gdb" <<-'EOF'
+	set follow-fork-mode child
+	set breakpoint pending on
+	break main
+	run
+	break munmap if 0
+	continue
+	delete
+	signal 0
+EOF
+
+for name in breakpoint_with_userfaultfd breakpoint_with_hooks_alone; do
+	if ! gdb -nx -batch -ex run true 2>&1 | grep -q 'exited normally'; then
+		skip $name 'no working gdb here'
+	else
+		# The runner outlives the debugger, and the pipe stays open until it has spoken.
+		gdb -nx -batch -x "$scratch/gdb" --args "$hosts" $name 2>&1 |
+			grep -E '^(ok|not ok|#) ' || echo "not ok - $name"
+	fi
+done
+
+for name in upgraded_libc upgraded_libc_under_ucx; do
+	rm -f "$scratch/libc.so.6"
+	cp "$(ldd "$hosts" | awk '$1 == "libc.so.6" { print $3 }')" "$scratch/libc.so.6"
+	# The new file has the same headers and other code, and still runs the shell.
+	LC_ALL=C sed 's/\xb8\x0b\x00\x00\x00\x0f\x05/\x6a\x0b\x58\x90\x90\x0f\x05/' \
+		"$scratch/libc.so.6" >"$scratch/new"
+	LD_LIBRARY_PATH=$scratch MEMMON_UPGRADE="mv $scratch/new $scratch/libc.so.6" "$hosts" $name
+done

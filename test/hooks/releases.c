@@ -1,0 +1,137 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* With hooks alone, every release that goes through libc is seen, from wherever it is made. */
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/shm.h>
+#include <sys/time.h>
+
+#include "client.h"
+
+static void is_seen(const void *arg)
+{
+	const struct mm_way *way = arg;
+	static struct mm_buffer buffer;
+	struct memmon_watch *watch;
+
+	client_open("memhooks");
+	client_check_monitor();
+	take_step(way->make, &buffer);
+	watch = client_watch(buffer.addr, buffer.len);
+	take_step(way->replace, &buffer);
+	CHECK(!memmon_valid(watch));
+}
+
+__attribute__((constructor)) static void add_ways(void)
+{
+	for (const struct mm_way *way = mm_ways; way->name; way++)
+		if (!strstr(way->name, "inline-") && !strstr(way->name, "file-"))
+			cases_add(is_seen, way, "%s", way->name);
+}
+
+CASE(unknown_advice_counts_as_a_release)
+{
+	char *p = fresh(LEN);
+	struct memmon_watch *watch;
+
+	client_open("memhooks");
+	watch = client_watch(p, LEN);
+	madvise(p, LEN, 77);
+	CHECK(!memmon_valid(watch));
+}
+
+CASE(harmless_calls_keep_the_watch)
+{
+	static const int advice[] = { MADV_NORMAL,   MADV_WILLNEED, MADV_DONTFORK,
+				      MADV_DONTDUMP, MADV_HUGEPAGE, MADV_DOFORK };
+	char *p = fresh(3 * LEN);
+	struct memmon_watch *watch;
+
+	client_open("memhooks");
+	watch = client_watch(p + LEN, LEN);
+	for (size_t i = 0; i < MM_COUNT(advice); i++)
+		madvise(p, 3 * LEN, advice[i]);
+	CHECK(mremap(p, 3 * LEN, 2 * LEN, 0) == p && !munmap(p, LEN));
+	CHECK(mmap(p + LEN, LEN, RW, PRIVATE, -1, 0) != p + LEN);
+	CHECK(!mprotect(p + LEN, LEN, PROT_READ) &&
+	      !posix_madvise(p + LEN, LEN, POSIX_MADV_DONTNEED));
+	CHECK(memmon_valid(watch));
+}
+
+CASE(detach_spares_other_segments)
+{
+	struct memmon_watch *watches[3];
+	char *segments[3];
+
+	client_open("memhooks");
+	for (size_t i = 0; i < 3; i++) {
+		int id = shmget(IPC_PRIVATE, LEN, 0600);
+
+		if (id < 0)
+			cases_skip("no System V memory here");
+		segments[i] = shmat(id, NULL, 0);
+		shmctl(id, IPC_RMID, NULL);
+		watches[i] = client_watch(segments[i] + PAGE, PAGE);
+	}
+	CHECK(!shmdt(segments[1]) && !memmon_valid(watches[1]));
+	/* An old kernel does not say where a segment starts, so the higher one may go too. */
+	CHECK(memmon_valid(watches[segments[0] < segments[2] ? 0 : 2]));
+}
+
+static char *page;
+static _Atomic unsigned int discards;
+
+static void discard_page(int signal)
+{
+	madvise(page, PAGE, MADV_DONTNEED);
+	discards++;
+}
+
+/* The handler often interrupts the holder of the table's lock. */
+CASE(from_a_signal_handler)
+{
+	const struct itimerval often = { { 0, 200 }, { 0, 200 } };
+
+	client_open("memhooks");
+	page = fresh(PAGE);
+	CHECK(!sigaction(SIGALRM, &(struct sigaction){ .sa_handler = discard_page }, NULL));
+	CHECK(!setitimer(ITIMER_REAL, &often, NULL));
+	while (discards < 1000) {
+		struct memmon_watch *watch, *other;
+		unsigned int before;
+
+		if (memmon_watch(client, page, PAGE, &watch))
+			continue;
+		before = discards;
+		if (!memmon_watch(client, page, 1, &other))
+			memmon_unwatch(other);
+		CHECK(discards == before || !memmon_valid(watch));
+		memmon_unwatch(watch);
+	}
+	CHECK(!setitimer(ITIMER_REAL, &(struct itimerval){ 0 }, NULL));
+}
+
+static void discard_late(void *p)
+{
+	madvise(p, PAGE, MADV_DONTNEED);
+}
+
+static void *leave_key(void *p)
+{
+	pthread_key_t key;
+
+	CHECK(!pthread_key_create(&key, discard_late) && !pthread_setspecific(key, p));
+	return NULL;
+}
+
+CASE(from_a_dying_thread)
+{
+	struct memmon_watch *watch;
+	pthread_t thread;
+
+	client_open("memhooks");
+	page = fresh(PAGE);
+	watch = client_watch(page, PAGE);
+	CHECK(!pthread_create(&thread, NULL, leave_key, page) && !pthread_join(thread, NULL));
+	CHECK(!memmon_valid(watch));
+}

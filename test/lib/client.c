@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "client.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct memmon *client;
+
+void client_open(const char *sources)
+{
+	bool wanted[MM_SOURCES] = { [MM_BY_MEMHOOKS] = strstr(sources, "memhooks"),
+				    [MM_BY_USERFAULTFD] = strstr(sources, "userfaultfd") };
+
+	if (wanted[MM_BY_MEMHOOKS])
+		need_hooks();
+	if (wanted[MM_BY_USERFAULTFD])
+		need_userfaultfd();
+	setenv("FI_MEMMON_SOURCES", sources, 1);
+	CHECK(!memmon_open(NULL, &client));
+	for (size_t i = 0; i < MM_SOURCES; i++)
+		if (wanted[i] && !memmon_private_stats()->sources[i].running)
+			cases_fail("a source is off: %s", memmon_private_stats()->sources[i].note);
+}
+
+struct memmon_watch *client_watch(const void *addr, size_t len)
+{
+	struct memmon_watch *watch = NULL;
+	int ret = memmon_watch(client, addr, len, &watch);
+
+	if (ret)
+		cases_fail("memmon_watch: %s (%s)", strerror(-ret),
+			   memmon_private_stats()->sources[MM_BY_MEMHOOKS].note);
+	CHECK(memmon_valid(watch));
+	return watch;
+}
+
+int client_refusal(const void *addr, size_t len)
+{
+	struct memmon_watch *watch;
+	int ret = memmon_watch(client, addr, len, &watch);
+
+	CHECK(ret || !memmon_unwatch(watch));
+	return -ret;
+}
+
+static void check_release(void (*release)(void *, size_t))
+{
+	char *p = fresh(LEN);
+	struct memmon_watch *watch = client_watch(p, LEN);
+
+	release(p, LEN);
+	CHECK(!memmon_valid(watch));
+	CHECK(!memmon_unwatch(watch));
+}
+
+void client_check_monitor(void)
+{
+	check_release(replace);
+}
+
+void client_check_kernel(void)
+{
+	check_release(discard_inline);
+}

@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "patchers.h"
+
+#include <dlfcn.h>
+
+#include "memory.h"
+#include "process.h"
+
+#define UCM_EVENT_VM_UNMAPPED (1 << 17)
+
+static void *opal;
+static _Atomic int ucx_events, opal_events;
+static _Atomic int *owner, *previous_owner;
+
+unsigned char *libc_code(const char *name)
+{
+	return dlsym(dlopen("libc.so.6", RTLD_LAZY | RTLD_NOLOAD), name);
+}
+
+static void *load(const char *file)
+{
+	void *library;
+
+	/* They patch whichever munmap() they find first, and that would be the sanitizer's. */
+	need_no_sanitizer();
+	library = dlopen(file, RTLD_NOW | RTLD_GLOBAL);
+	if (!library)
+		cases_skip(dlerror());
+	return library;
+}
+
+static void count_ucx(int type, void *event, void *arg)
+{
+	ucx_events++;
+}
+
+/* Fills every hole down to several gigabytes below libc. */
+static void push_libraries_away(void)
+{
+	const int flags = PRIVATE | MAP_NORESERVE;
+	char *wall = mmap(NULL, 8UL << 30, PROT_NONE, flags, -1, 0);
+
+	CHECK(wall != MAP_FAILED);
+	while ((char *)mmap(NULL, LEN, PROT_NONE, flags, -1, 0) > wall)
+		;
+}
+
+void load_ucx(bool far)
+{
+	signed char (*subscribe)(int, int, void *, void *);
+
+	if (far)
+		push_libraries_away();
+	subscribe = dlsym(load("libucs.so.0"), "ucm_set_event_handler");
+	CHECK(!subscribe(UCM_EVENT_VM_UNMAPPED, 0, count_ucx, NULL));
+#ifdef __x86_64__
+	CHECK(libc_code("munmap")[0] == (far ? 0x48 : 0xe9));
+#endif
+	owner = &ucx_events;
+}
+
+static void count_opal(void *addr, size_t len, void *arg, bool from_allocator)
+{
+	opal_events++;
+}
+
+static void *opal_symbol(const char *name)
+{
+	void *symbol = dlsym(opal, name);
+
+	CHECK(symbol);
+	return symbol;
+}
+
+void load_opal(void)
+{
+	int (*init)(int *, char ***), (*open_framework)(void *, int), (*subscribe)(void *, void *);
+
+	opal = load("libopen-pal.so.40");
+	init = opal_symbol("opal_init_util");
+	open_framework = opal_symbol("mca_base_framework_open");
+	subscribe = opal_symbol("opal_mem_hooks_register_release");
+	CHECK(!init(NULL, NULL) && !((int (*)(void))opal_symbol("opal_mem_hooks_init"))());
+	CHECK(!open_framework(opal_symbol("opal_memory_base_framework"), 0));
+	CHECK(!subscribe(count_opal, NULL));
+	previous_owner = owner;
+	owner = &opal_events;
+}
+
+void unload_opal(void)
+{
+	int (*close_framework)(void *) = opal_symbol("mca_base_framework_close");
+
+	CHECK(!close_framework(opal_symbol("opal_memory_base_framework")));
+	CHECK(!close_framework(opal_symbol("opal_patcher_base_framework")));
+	owner = previous_owner;
+}
+
+void check_patchers_events(void)
+{
+	int before = owner ? *owner : 0;
+
+	CHECK(!munmap(fresh(PAGE), PAGE));
+	CHECK(!owner || *owner > before);
+}

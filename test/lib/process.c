@@ -1,0 +1,143 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "process.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+
+#include "memory.h"
+#include "uffd_abi.h"
+
+#define PROCMAP_QUERY_REQUEST 0xc0686611
+#define SET_MDWE 65
+
+size_t count_entries(const char *folder)
+{
+	DIR *dir = opendir(folder);
+	size_t count = 0;
+
+	CHECK(dir);
+	for (const struct dirent *entry; (entry = readdir(dir));)
+		count += entry->d_name[0] != '.';
+	closedir(dir);
+	return count;
+}
+
+size_t count_mappings(void)
+{
+	int fd = open("/proc/self/maps", O_RDONLY);
+	size_t count = 0;
+	char text[4096];
+
+	CHECK(fd >= 0);
+	for (ssize_t len; (len = read(fd, text, sizeof(text))) > 0;)
+		while (len--)
+			count += text[len] == '\n';
+	close(fd);
+	return count;
+}
+
+size_t proc_number(const char *path, const char *field)
+{
+	FILE *file = fopen(path, "r");
+	char line[256];
+
+	CHECK(file);
+	do
+		CHECK(fgets(line, sizeof(line), file));
+	while (strncmp(line, field, strlen(field)) != 0 || line[strlen(field)] != ':');
+	fclose(file);
+	return strtoul(line + strlen(field) + 1, NULL, 10);
+}
+
+void need_hooks(void)
+{
+	if (!WITH_HOOKS)
+		cases_skip("built without hooks");
+}
+
+void need_userfaultfd(void)
+{
+	struct uffdio_api api = { .api = UFFD_API };
+	long fd = mm_syscall(SYS_userfaultfd, MM_UFFD_USER_MODE_ONLY);
+
+	if (fd < 0 || ioctl((int)fd, UFFDIO_API, &api) ||
+	    !(api.features & MM_UFFD_WP_HUGETLBFS_SHMEM))
+		cases_skip("no userfaultfd with write-protect mode here");
+	close((int)fd);
+}
+
+void need_no_sanitizer(void)
+{
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+	cases_skip("not under a sanitizer");
+#endif
+}
+
+void need_threads_after_fork(void)
+{
+#ifdef __SANITIZE_THREAD__
+	cases_skip("ThreadSanitizer allows no thread after a fork");
+#endif
+}
+
+/* Fails one system call and one ioctl request. */
+static void forbid(unsigned int number, unsigned int request, unsigned int error)
+{
+	struct sock_filter steps[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ, number, 4, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_ioctl, 0, 2),
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[1])),
+		BPF_JUMP(BPF_JMP | BPF_JEQ, request, 1, 0),
+		BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
+		BPF_STMT(BPF_RET, SECCOMP_RET_ERRNO | error),
+	};
+	struct sock_fprog filter = { MM_COUNT(steps), steps };
+
+	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
+	    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter))
+		cases_skip("no seccomp here");
+}
+
+void forbid_userfaultfd(void)
+{
+	forbid(SYS_userfaultfd, MM_USERFAULTFD_IOC_NEW, EPERM);
+}
+
+void forbid_procmap_query(void)
+{
+	forbid(~0U, PROCMAP_QUERY_REQUEST, ENOTTY);
+}
+
+void forbid_writable_code(void)
+{
+	if (prctl(SET_MDWE, 1, 0, 0, 0))
+		cases_skip("no PR_SET_MDWE here (Linux 6.3)");
+}
+
+static int real_stderr;
+
+void capture_stderr(void)
+{
+	int fd = memfd_create("stderr", 0);
+
+	real_stderr = dup(STDERR_FILENO);
+	CHECK(dup2(fd, STDERR_FILENO) == STDERR_FILENO && !close(fd));
+}
+
+const char *captured_stderr(void)
+{
+	static char text[1 << 16];
+	ssize_t len = pread(STDERR_FILENO, text, sizeof(text) - 1, 0);
+
+	CHECK(len >= 0 && dup2(real_stderr, STDERR_FILENO) == STDERR_FILENO);
+	text[len] = '\0';
+	return text;
+}

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Looking at the test's own process, and restricting it. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+size_t count_entries(const char *folder);
+size_t count_mappings(void);
+
+/* The number after "field:" in a file like /proc/self/status. */
+size_t proc_number(const char *path, const char *field);
+
+/* Skip the case if this build or this kernel cannot have the source, without asking memmon. */
+void need_hooks(void);
+void need_userfaultfd(void);
+
+/* Skips the case in a build whose sanitizer would change what it measures or does. */
+void need_no_sanitizer(void);
+
+/* ThreadSanitizer cannot start a thread in the child of a threaded process. */
+void need_threads_after_fork(void);
+
+/* As a container's filter would. They skip the case where that cannot be done. */
+void forbid_userfaultfd(void);
+void forbid_procmap_query(void);
+void forbid_writable_code(void);
+
+/* Sends standard error to a file; the second call returns what was written since. */
+void capture_stderr(void);
+const char *captured_stderr(void);

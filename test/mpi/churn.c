@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Two ranks pass large messages through buffers that are unmapped and mapped again. Every other
+ * unmap goes through syscall(), past any patch of munmap(), as some allocators' do. Each buffer
+ * carries two messages, so a working cache hits. With the argument "rma" they go by MPI_Put().
+ */
+#include <mpi.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum { BUFFERS = 10, USES = 2, SIZE = 1 << 20 };
+
+static MPI_Win window = MPI_WIN_NULL;
+static unsigned char *exposed;
+
+/* Returns where rank 1 finds the message. */
+static const unsigned char *pass(int rank, unsigned char *buffer)
+{
+	if (window == MPI_WIN_NULL) {
+		if (rank == 0)
+			MPI_Send(buffer, SIZE, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
+		else if (rank == 1)
+			MPI_Recv(buffer, SIZE, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+		return buffer;
+	}
+	MPI_Win_fence(0, window);
+	if (rank == 0)
+		MPI_Put(buffer, SIZE, MPI_BYTE, 1, 0, SIZE, MPI_BYTE, window);
+	MPI_Win_fence(0, window);
+	return exposed;
+}
+
+static bool filled_with(const unsigned char *message, int stamp)
+{
+	return message[0] == stamp && !memcmp(message, message + 1, SIZE - 1);
+}
+
+int main(int argc, char **argv)
+{
+	unsigned char *buffer = NULL;
+	int rank, stamp = 0, wrong = 0, total;
+
+	MPI_Init(&argc, &argv);
+	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+	if (argc > 1 && !strcmp(argv[1], "rma"))
+		MPI_Win_allocate(SIZE, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &exposed, &window);
+	for (int i = 0; i < BUFFERS; i++) {
+		buffer = mmap(buffer, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1,
+			      0);
+		for (int use = 0; use < USES; use++) {
+			const unsigned char *message;
+
+			memset(buffer, rank == 0 ? stamp + 1 : 0, SIZE);
+			message = pass(rank, buffer);
+			stamp++;
+			wrong += rank == 1 && !filled_with(message, stamp);
+			MPI_Barrier(MPI_COMM_WORLD);
+		}
+		if (i % 2)
+			munmap(buffer, SIZE);
+		else
+			syscall(SYS_munmap, buffer, SIZE);
+	}
+	if (window != MPI_WIN_NULL)
+		MPI_Win_free(&window);
+	MPI_Allreduce(&wrong, &total, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+	if (rank == 0)
+		printf("%d of %d messages arrived wrong\n", total, stamp);
+	MPI_Finalize();
+	return total != 0;
+}

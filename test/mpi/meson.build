@@ -1,0 +1,5 @@
+# SPDX-License-Identifier: BSD-2-Clause
+mpi = dependency('ompi-c', required: false, include_type: 'system')
+if mpi.found()
+  executable('churn', 'churn.c', dependencies: mpi)
+endif
