@@ -20,6 +20,12 @@ trial_headers = include_directories('trial')
 jansson = dependency('jansson', version: '>=2.11', required: get_option('command'),
   include_type: 'system')
 with_command = jansson.found()
+libibverbs = dependency('libibverbs', required: with_command ? get_option('verbs') : false,
+  include_type: 'system')
+libnl = dependency('libnl-3.0', required: with_command ? get_option('netlink') : false,
+  include_type: 'system')
+with_trace = with_command and libibverbs.found()
+with_netlink = with_command and libnl.found()
 if with_command
   # The command finds its other files from where it is, so that an installation can be moved.
   private_dir = get_option('libdir') / 'memmon'
@@ -43,10 +49,12 @@ if with_command
     libfabric.get_variable(pkgconfig: 'libdir', default_value: '/usr/lib') / 'libfabric')
 
   checker = executable('fi_memmon-check', command_sources,
-    'check/fabric.c', 'check/main.c',
+    'check/fabric.c', 'check/jobs.c', 'check/main.c', 'check/print.c', 'check/survey.c',
+    'check/trials.c', with_trace ? 'check/devices.c' : 'check/devices_none.c',
+    ways_source, wire_source,
     c_args: [default_providers, '-DMM_TO_LIBDIR=".."'],
     include_directories: [monitor_headers, trial_headers],
-    dependencies: [jansson, libfabric],
+    dependencies: [jansson, libfabric, libibverbs],
     link_with: libmemmon,
     install: true,
     install_dir: private_dir,
@@ -54,11 +62,35 @@ if with_command
   )
 
   command = executable('fi_memmon', command_sources,
-    'cmd/child.c', 'cmd/main.c', 'cmd/report.c', 'cmd/run.c', 'cmd/summary.c', 'cmd/tables.c',
-    c_args: [default_providers, '-DMM_TO_LIBDIR="@0@"'.format('/'.join(['.'] + to_libdir))],
+    'cmd/child.c', 'cmd/lines.c', 'cmd/live.c', 'cmd/main.c', 'cmd/pinned.c', 'cmd/report.c',
+    'cmd/run.c', 'cmd/stat.c', 'cmd/summary.c', 'cmd/tables.c', 'cmd/tracer.c',
+    with_netlink ? 'cmd/regions.c' : 'cmd/regions_none.c', '../monitor/tree.c',
+    c_args: [
+      default_providers,
+      '-DMM_TO_LIBDIR="@0@"'.format('/'.join(['.'] + to_libdir)),
+      '-DMM_WITH_VERBS=@0@'.format(with_trace.to_int()),
+    ],
     include_directories: monitor_headers,
-    dependencies: [jansson],
+    dependencies: [jansson, libnl],
     install: true,
   )
 endif
-summary({'fi_memmon': with_command}, bool_yn: true)
+
+if with_trace
+  # It is preloaded into every process of a job, so it links libibverbs into none.
+  tracer = shared_library('memmon-trace',
+    'trace/call.c', 'trace/extended.c', 'trace/objects.c', 'trace/post.c', 'trace/regions.c',
+    'trace/watch.c', 'ranges.c', 'report/format.c', 'report/text.c',
+    include_directories: monitor_headers,
+    dependencies: [libibverbs.partial_dependency(compile_args: true, includes: true), threads, dl],
+    link_with: libmemmon,
+    gnu_symbol_visibility: 'hidden',
+    link_args: permanent,
+    install: true,
+    install_dir: private_dir,
+    install_rpath: '$ORIGIN/..',
+  )
+endif
+
+summary({'fi_memmon': with_command, 'verbs trace': with_trace, 'RDMA netlink': with_netlink},
+  bool_yn: true)

@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: BSD-2-Clause
-monitor_sources += files('identity.c', 'record.c', 'stats.c')
+monitor_sources += files('flush.c', 'identity.c', 'record.c', 'stats.c')

@@ -6,6 +6,15 @@
 
 #include "report/format.h"
 
+json_t *mm_report_of(const struct mm_record *record)
+{
+	static char bytes[MM_REPORT_MAX];
+	struct mm_text text = { bytes, sizeof(bytes) };
+
+	mm_report_format(&text, record, NULL);
+	return json_loads(bytes, 0, NULL);
+}
+
 int mm_share(const char *name, const char *variable)
 {
 	int first = mm_memfd_create(name);
@@ -32,20 +41,15 @@ int mm_board_create(void)
 
 json_t *mm_board_read(int fd, long pid, size_t *other_versions)
 {
-	static char bytes[MM_REPORT_MAX];
 	static struct mm_record record;
 	json_t *reports = mm_need(json_array());
 
 	for (off_t at = 0; pread(fd, &record, sizeof(record), at) == sizeof(record);
 	     at += (off_t)mm_record_stride()) {
-		struct mm_text text = { bytes, sizeof(bytes) };
-
-		if (strncmp(record.magic, MM_RECORD_MAGIC, sizeof(record.magic)) != 0) {
+		if (strncmp(record.magic, MM_RECORD_MAGIC, sizeof(record.magic)) != 0)
 			++*other_versions;
-		} else if (!pid || record.pid == pid) {
-			mm_report_format(&text, &record, NULL);
-			json_array_append_new(reports, json_loads(bytes, 0, NULL));
-		}
+		else if (!pid || record.pid == pid)
+			json_array_append_new(reports, mm_report_of(&record));
 	}
 	return reports;
 }

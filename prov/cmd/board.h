@@ -3,6 +3,9 @@
 #pragma once
 
 #include "cli.h"
+#include "stats/record.h"
+
+json_t *mm_report_of(const struct mm_record *record);
 
 /* Makes a memfd that our descendants find through `variable`. Exits on failure. */
 int mm_share(const char *name, const char *variable);

@@ -95,7 +95,7 @@ int mm_option(int argc, char **argv, const char *letters, const struct option *o
 
 	if (letter == 'h') {
 		fputs(help, stdout);
-		exit(mm_flush(stdout, "standard output") ? MM_EXIT_GOOD : MM_EXIT_USAGE);
+		exit(mm_exit_status(false));
 	}
 	if (letter == ':')
 		mm_refuse("%s needs a value", word);
@@ -128,6 +128,20 @@ json_t *mm_json_text(const char *bytes, size_t max)
 	return mm_need(string);
 }
 
+json_t *mm_json_format(const char *format, ...)
+{
+	json_t *string;
+	va_list args;
+	char *text;
+
+	va_start(args, format);
+	text = format_list(format, args);
+	va_end(args);
+	string = mm_json_text(text, strlen(text));
+	free(text);
+	return string;
+}
+
 void mm_json_print(FILE *out, const json_t *value)
 {
 	char *text = mm_need(json_dumps(value, JSON_COMPACT));
@@ -142,6 +156,22 @@ bool mm_flush(FILE *out, const char *name)
 		return true;
 	mm_complain("cannot write %s: %s", name, strerror(errno));
 	return false;
+}
+
+int mm_exit_status(bool finding)
+{
+	if (!mm_flush(stdout, "standard output"))
+		return MM_EXIT_USAGE;
+	return finding ? MM_EXIT_FINDING : MM_EXIT_GOOD;
+}
+
+FILE *mm_create(const char *path)
+{
+	FILE *file = fopen(path, "we");
+
+	if (!file)
+		mm_refuse("cannot write %s: %s", path, strerror(errno));
+	return file;
 }
 
 json_t *mm_get_or_add(json_t *object, const char *key, json_t *(*make)(void))

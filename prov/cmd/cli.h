@@ -37,12 +37,19 @@ void mm_line(FILE *out, const char *format, ...) MM_PRINTF(2);
 
 /* A JSON string of at most `max` bytes, whatever they are. */
 json_t *mm_json_text(const char *bytes, size_t max);
+json_t *mm_json_format(const char *format, ...) MM_PRINTF(1);
 
 /* On one line. */
 void mm_json_print(FILE *out, const json_t *value);
 
 /* Returns false, after a message, if any output was lost. */
 bool mm_flush(FILE *out, const char *name);
+
+/* For a command that has printed its result: lost output counts as bad usage. */
+int mm_exit_status(bool finding);
+
+/* Opens a file for writing, or exits. */
+FILE *mm_create(const char *path);
 
 static inline json_int_t mm_get_number(const json_t *object, const char *key)
 {

@@ -102,17 +102,3 @@ void mm_enable_plugin(char *(*ask_default)(void))
 	free(text);
 	free(ours);
 }
-
-char *mm_read_output(int fd)
-{
-	FILE *in = mm_need(fdopen(fd, "r"));
-	char *text = NULL;
-	size_t size = 0;
-
-	if (getdelim(&text, &size, '\0', in) < 0) {
-		free(text);
-		text = mm_format("%s", "");
-	}
-	fclose(in);
-	return text;
-}

@@ -16,6 +16,3 @@ char *mm_plugin_folder(void);
  * have searched. `ask_default` returns its default folder, to be freed, or NULL.
  */
 void mm_enable_plugin(char *(*ask_default)(void));
-
-/* What a child wrote to `fd` before it ended, as a string to free. Closes `fd`. */
-char *mm_read_output(int fd);

@@ -195,7 +195,5 @@ int mm_report_main(int argc, char **argv)
 		mm_summary_print(stdout, summary, MAX_ROWS);
 	sound &= !mm_summary_has_finding(summary);
 	json_decref(summary);
-	return !mm_flush(stdout, "standard output") ? MM_EXIT_USAGE
-	       : sound				    ? MM_EXIT_GOOD
-						    : MM_EXIT_FINDING;
+	return mm_exit_status(!sound);
 }

@@ -12,3 +12,4 @@ bool mm_summary_has_finding(const json_t *summary);
 
 /* The table of processes is left out if it would be longer than `max_rows`. */
 void mm_summary_print(FILE *out, const json_t *summary, size_t max_rows);
+void mm_processes_print(FILE *out, const json_t *reports, bool heading);

@@ -32,7 +32,7 @@ static const char *cell(char text[CELL], json_t *value, const char *fallback)
 	return text;
 }
 
-static void print_processes(FILE *out, const json_t *reports)
+void mm_processes_print(FILE *out, const json_t *reports, bool heading)
 {
 	static const char *const keys[] = { "pid",	   "rank",     "hits",	  "misses",
 					    "invalidated", "declined", "regions", "region_bytes" };
@@ -40,8 +40,9 @@ static void print_processes(FILE *out, const json_t *reports)
 	json_t *report;
 	size_t i;
 
-	mm_line(out, ROW, "PID", "RANK", "PROGRAM", "HITS", "MISSES", "INVALIDATED", "DECLINED",
-		kernel ? "REGIONS" : "", kernel ? "BYTES" : "");
+	if (heading)
+		mm_line(out, ROW, "PID", "RANK", "PROGRAM", "HITS", "MISSES", "INVALIDATED",
+			"DECLINED", kernel ? "REGIONS" : "", kernel ? "BYTES" : "");
 	json_array_foreach(reports, i, report) {
 		char room[8][CELL];
 		const char *c[8];
@@ -52,7 +53,6 @@ static void print_processes(FILE *out, const json_t *reports)
 		mm_line(out, ROW, c[0], c[1], mm_get_text(report, "program", "-"), c[2], c[3], c[4],
 			c[5], c[6], c[7]);
 	}
-	fputc('\n', out);
 }
 
 static void print_counters(FILE *out, const json_t *total, const char *key)
@@ -172,8 +172,10 @@ void mm_summary_print(FILE *out, const json_t *summary, size_t max_rows)
 	json_int_t hits = mm_get_number(total, "hits"), misses = mm_get_number(total, "misses");
 	size_t count = json_array_size(reports);
 
-	if (count <= max_rows)
-		print_processes(out, reports);
+	if (count <= max_rows) {
+		mm_processes_print(out, reports, true);
+		fputc('\n', out);
+	}
 	if (print_unused(out, reports) < count || misses) {
 		mm_line(out, LABEL "%zu", "processes", count);
 		mm_line(out, LABEL "%lld (%.1f%%)", "hits", hits,

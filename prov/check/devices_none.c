@@ -1,0 +1,7 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "devices.h"
+
+json_t *mm_devices(void)
+{
+	return NULL;
+}

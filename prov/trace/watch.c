@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "watch.h"
+
+#include <errno.h>
+#include <pthread.h>
+
+#include "post.h"
+#include "private.h"
+#include "ranges.h"
+#include "report/format.h"
+
+static struct memmon *client;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+/* By the address of the struct ibv_mr. */
+static struct mm_ranges watches;
+
+static void observe(enum mm_cause cause, struct mm_range pages)
+{
+	struct mm_event event = { .kind = MM_EVENT_RELEASE,
+				  .call = "release",
+				  .address = pages.start,
+				  .length = mm_range_len(pages) };
+
+	MM_POST_NAME(event.name, mm_cause_names[cause]);
+	mm_post(&event);
+}
+
+static void take(void)
+{
+	pthread_mutex_lock(&lock);
+}
+
+static void give(void)
+{
+	pthread_mutex_unlock(&lock);
+}
+
+/* Not before the first registration, since no earlier release can matter. */
+static void start(void)
+{
+	pthread_atfork(take, give, give);
+	if (!memmon_open(NULL, &client))
+		memmon_private_observe(observe);
+}
+
+/* A second watch would count each of the cache's misses twice. */
+static bool cache_will_watch(const struct mm_event *event)
+{
+	const struct mm_record *record = memmon_private_record();
+
+	return record && record->started && !record->aside[0] &&
+	       strstr(event->library, "libfabric.so");
+}
+
+void mm_watch_add(const void *mr, const struct mm_event *event)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	struct mm_held held = { .addr = mr, .len = 1 };
+	int saved_errno = errno;
+	bool kept;
+
+	pthread_once(&once, start);
+	/* Closing a device ends its registrations without a word. */
+	mm_watch_remove(mr);
+	if (client && !cache_will_watch(event))
+		memmon_private_watch(client, (void *)(uintptr_t)event->address, event->length,
+				     &held.watch);
+	take();
+	kept = mm_ranges_add(&watches, &held);
+	give();
+	if (!kept)
+		memmon_unwatch(held.watch);
+	errno = saved_errno;
+}
+
+bool mm_watch_remove(const void *mr)
+{
+	struct memmon_watch *watch = NULL;
+	int saved_errno = errno;
+	struct mm_held *held;
+
+	take();
+	held = mm_ranges_find(&watches, mr, 1);
+	if (held) {
+		watch = held->watch;
+		mm_ranges_remove(&watches, held);
+	}
+	give();
+	memmon_unwatch(watch);
+	errno = saved_errno;
+	return held;
+}
