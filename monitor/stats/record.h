@@ -31,6 +31,8 @@ struct mm_record {
 	uint32_t loaded;
 	_Atomic uint32_t started; /* a domain's cache has taken memmon as its monitor */
 	char aside[160]; /* why it is not in charge */
+
+	_Atomic uint32_t traced; /* the counts include the watches of a verbs trace */
 };
 
 static inline size_t mm_record_stride(void)

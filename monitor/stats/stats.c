@@ -19,6 +19,9 @@ void mm_stats_source(enum mm_cause source, int running, const char *format, ...)
 	va_start(args, format);
 	vsnprintf(state->note, sizeof(state->note), format, args);
 	va_end(args);
+	/* A report at exit comes after this, and must not deny that there was an import. */
+	if (source == MM_BY_IMPORT && state->running && !running)
+		snprintf(state->note, sizeof(state->note), "ran until its import or domain closed");
 	state->running = (uint32_t)running;
 }
 

@@ -176,7 +176,7 @@ void mm_summary_print(FILE *out, const json_t *summary, size_t max_rows)
 		mm_processes_print(out, reports, true);
 		fputc('\n', out);
 	}
-	if (print_unused(out, reports) < count || misses) {
+	if (print_unused(out, reports) < count || hits) {
 		mm_line(out, LABEL "%zu", "processes", count);
 		mm_line(out, LABEL "%lld (%.1f%%)", "hits", hits,
 			hits ? 100 * (double)hits / ((double)hits + (double)misses) : 0);

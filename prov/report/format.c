@@ -101,6 +101,8 @@ static const char *why_unused(const struct mm_record *record, uint64_t misses)
 		return "no domain with a registration cache was opened: either no domain at all, "
 		       "or "
 		       "one of a provider that has no cache, such as tcp";
+	if (!record->loaded && record->traced)
+		return "libfabric did not load the plugin; the counts are those of the trace";
 	if (misses)
 		return NULL;
 	return record->loaded ? "no memory was registered through the cache"

@@ -38,9 +38,15 @@ static void give(void)
 /* Not before the first registration, since no earlier release can matter. */
 static void start(void)
 {
+	struct mm_record *record;
+
 	pthread_atfork(take, give, give);
-	if (!memmon_open(NULL, &client))
-		memmon_private_observe(observe);
+	if (memmon_open(NULL, &client))
+		return;
+	memmon_private_observe(observe);
+	record = memmon_private_record();
+	if (record)
+		record->traced = true;
 }
 
 /* A second watch would count each of the cache's misses twice. */

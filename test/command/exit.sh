@@ -1,0 +1,102 @@
+#!/bin/bash
+# SPDX-License-Identifier: BSD-2-Clause
+# The report at exit, and that a process ends as it would have.
+# shellcheck source=test/command/lib.sh
+. "$MEMMON_SOURCE/test/command/lib.sh"
+
+export IMPORTER=$programs/libimporter.so
+
+# reports STATUS HOW STEP...: the program's handler runs once, and there is one whole report.
+reports() {
+	rm -f report
+	FI_MEMMON_REPORT=report ends "$1" subject handlers open use file "${@:3}"
+	[[ $(<out) == 'handler ran' ]]
+	holds report "length == 1 and (.[0] | .memmon_report == 1 and .ended == \"$2\" and $counted)"
+}
+
+plain_abort() {
+	FI_MEMMON_REPORT=stderr ends 134 subject open use file abort
+	holds <(grep '^{' err) "length == 1 and (.[0] | .ended == \"abort\" and $counted)"
+}
+
+no_handler_unless_asked() {
+	[[ $(FI_MEMMON_REPORT=off subject open use show-handler 2>&1) == default ]]
+	[[ $(FI_MEMMON_REPORT=/dev/null subject open show-handler) == caught ]]
+}
+
+file_names() {
+	env -i FI_PROVIDER_PATH="$FI_PROVIDER_PATH" SLURM_JOB_ID=../77 SLURM_PROCID=0 PMI_RANK=5 \
+		FI_MEMMON_REPORT='r-%j-%r-%h-%p-%%' "$programs/subject" open use &
+	wait $!
+	holds "r-_._77-5-$HOSTNAME-$!-%" ".[0] | .job == \"../77\" and .rank == 5 and .pid == $!"
+}
+
+child_reports_for_itself() {
+	FI_MEMMON_REPORT=both subject open use fork
+	holds both 'map(.hits) == [14, 7] and .[0].pid != .[1].pid'
+}
+
+# unwritable PATH WORDS
+unwritable() {
+	FI_MEMMON_REPORT=$1 ends 3 subject open use exit
+	grep "^memmon: FI_MEMMON_REPORT: .*$2" err
+}
+
+unread_fifo() {
+	mkfifo fifo
+	unwritable fifo 'No such device'
+}
+
+limits_do_not_kill() {
+	local said status=0
+	said=$(ulimit -f 0 && FI_MEMMON_REPORT=limited subject open use exit 2>&1) || status=$?
+	[[ $status == 3 && $said == *'File too large'* ]]
+	status=0
+	# The reader is gone before the subject is let go on.
+	{ await test -e gone && echo; } | FI_MEMMON_REPORT=stderr subject open wait exit 2>&1 |
+		{ read -r && exec <&- && touch gone; } || status=$?
+	((status == 3))
+}
+
+# clean COMMAND...: with and without a report.
+clean() {
+	ends 0 "$@"
+	[[ ! -s err ]]
+	FI_MEMMON_REPORT=stderr ends 0 "$@"
+	holds err 'length == 1 and .[0].hits >= 7'
+}
+
+late_destructor() {
+	clean subject open use late
+	[[ $(<out) == 'destructor ran' ]]
+}
+
+importer_unloaded() {
+	clean subject open import unload use
+	holds err '.[0].sources.import.running'
+}
+
+also 'return from main' reports 0 exit
+also 'exit' reports 3 exit exit
+also 'quick_exit' reports 4 quick_exit quick_exit
+also 'abort, with a handler' reports 134 abort abort
+also 'abort, without one' plain_abort
+also 'no handler unless a report is asked for' no_handler_unless_asked
+also 'files are named by job, rank, host and pid' file_names
+if [[ $sanitizers == *thread* ]]; then
+	skip 'a forked child reports for itself' 'ThreadSanitizer allows no thread after a fork'
+else
+	also 'a forked child reports for itself' child_reports_for_itself
+fi
+also 'a missing folder' unwritable /no/such/file 'cannot write /no/such/file: No such file'
+also 'a full disk' unwritable /dev/full 'No space left'
+also 'a bad pattern' unwritable 'r-%x' 'may follow a %'
+also 'a FIFO that nobody reads' unread_fifo
+also 'a file size limit or a broken pipe does not kill' limits_do_not_kill
+also 'ends cleanly with a domain open and threads freeing' clean subject open use threads
+also 'ends cleanly after its descriptors were closed' clean subject open use close-all use
+also 'ends cleanly from a late destructor' late_destructor
+also 'ends cleanly after an importer was unloaded' importer_unloaded
+also 'ends cleanly after libfabric was closed' \
+	clean unloader "$programs/libsubject.so" open use close
+finish

@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * A plain libibverbs program with two stale registrations among sound ones. It prints their keys.
+ *
+ *   plant            on any libibverbs, even the stand-in
+ *   plant device     also the calls that need a driver
+ *   plant flood N    then N more releases
+ *   plant stop N     the same, with its parent stopped
+ */
+#include <infiniband/verbs.h>
+#include <signal.h>
+#include <sys/mman.h>
+
+#include "need.h"
+#include "sys.h"
+
+#define LEN (64 * 1024UL)
+
+static char *map(void)
+{
+	char *p = mmap(NULL, LEN, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	NEED(p != MAP_FAILED);
+	return p;
+}
+
+static struct ibv_mr *register_pages(struct ibv_pd *pd, char *p)
+{
+	struct ibv_mr *mr = ibv_reg_mr(pd, p, LEN, IBV_ACCESS_LOCAL_WRITE);
+
+	NEED(mr);
+	return mr;
+}
+
+static void plant(struct ibv_pd *pd)
+{
+	char *sound = map(), *by_libc = map(), *by_kernel = map();
+	struct ibv_mr *first, *second;
+
+	NEED(!ibv_dereg_mr(register_pages(pd, sound)) && !munmap(sound, LEN));
+	first = register_pages(pd, by_libc);
+	second = ibv_reg_mr_iova2(pd, by_kernel, LEN, (uintptr_t)by_kernel, IBV_ACCESS_LOCAL_WRITE);
+	NEED(second);
+	printf("%p %u\n%p %u\n", (void *)by_libc, first->lkey, (void *)by_kernel, second->lkey);
+	NEED(!munmap(by_libc + LEN / 2, 1));
+	NEED(!mm_syscall(SYS_munmap, by_kernel, LEN));
+	NEED(!ibv_dereg_mr(second) && !ibv_dereg_mr(first));
+}
+
+static void use_driver(struct ibv_pd *pd)
+{
+	struct ibv_cq_ex *cq =
+		ibv_create_cq_ex(pd->context, &(struct ibv_cq_init_attr_ex){ .cqe = 4 });
+	struct ibv_qp_init_attr_ex attr = {
+		.cap = { 1, 1, 1, 1 },
+		.qp_type = IBV_QPT_RC,
+		.comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
+		.pd = pd,
+		.send_ops_flags = IBV_QP_EX_WITH_SEND,
+	};
+	struct ibv_mr *mr = (ibv_reg_mr_iova)(pd, map(), LEN, 0, IBV_ACCESS_LOCAL_WRITE);
+	struct ibv_qp *qp;
+
+	NEED(cq && mr);
+	attr.send_cq = attr.recv_cq = ibv_cq_ex_to_cq(cq);
+	qp = ibv_create_qp_ex(pd->context, &attr);
+	NEED(qp && !ibv_destroy_qp(qp) && !ibv_destroy_cq(attr.send_cq));
+	/* Soft-RoCE refuses these, which the trace must show. */
+	NEED(!ibv_import_mr(pd, mr->handle));
+	NEED(!ibv_reg_dmabuf_mr(pd, 0, LEN, 0, -1, 0) && !ibv_alloc_null_mr(pd));
+	NEED(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_TRANSLATION, NULL, map(), LEN, 0));
+	NEED(!ibv_dereg_mr(mr));
+}
+
+int main(int argc, char **argv)
+{
+	struct ibv_device **devices = ibv_get_device_list(NULL);
+	struct ibv_context *context = devices && *devices ? ibv_open_device(*devices) : NULL;
+	struct ibv_pd *pd = context ? ibv_alloc_pd(context) : NULL;
+	struct ibv_cq *cq = pd ? ibv_create_cq(context, 4, NULL, NULL, 0) : NULL;
+	struct ibv_qp_init_attr attr = {
+		.send_cq = cq, .recv_cq = cq, .cap = { 1, 1, 1, 1 }, .qp_type = IBV_QPT_RC
+	};
+	struct ibv_qp *qp = cq ? ibv_create_qp(pd, &attr) : NULL;
+	char *p = map();
+
+	NEED(qp);
+	plant(pd);
+	fflush(stdout);
+	if (argc == 2)
+		use_driver(pd);
+	NEED(argc < 3 || strcmp(argv[1], "stop") != 0 || !kill(getppid(), SIGSTOP));
+	for (long i = argc == 3 ? strtol(argv[2], NULL, 10) : 0; i > 0; i--)
+		NEED(!madvise(p, LEN, MADV_DONTNEED));
+	if (argc == 3)
+		puts("flooded");
+	NEED(!ibv_destroy_qp(qp) && !ibv_destroy_cq(cq));
+	NEED(!ibv_dealloc_pd(pd) && !ibv_close_device(context));
+	ibv_free_device_list(devices);
+	return 0;
+}

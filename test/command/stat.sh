@@ -1,0 +1,85 @@
+#!/bin/bash
+# SPDX-License-Identifier: BSD-2-Clause
+# "fi_memmon stat", but for the regions of a real device.
+# shellcheck source=test/command/lib.sh
+. "$MEMMON_SOURCE/test/command/lib.sh"
+
+# start COMMAND...: runs it up to its first "wait" step. "resume" lets it go on.
+start() {
+	coproc "$@"
+	pid=$COPROC_PID
+	exec {from}<&"${COPROC[0]}" {to}>&"${COPROC[1]}"
+	read -r -u "$from"
+}
+
+resume() {
+	echo >&"$to"
+}
+
+follows_a_process() {
+	start subject open use file wait use wait
+	ends 0 fi_memmon stat --json "$pid"
+	holds out ".[0].processes | length == 1 and (.[0] | .pid == $pid and $counted)"
+	resume && read -r -u "$from"
+	# Its status depends on what else runs here.
+	fi_memmon stat >out || true
+	grep -E "^ *$pid +- subject +14 +3 +2 +1 " out
+	ends 0 fi_memmon stat -j -i 0.01 -c 3 "$pid"
+	holds out 'map(.total.hits) == [14, 14, 14]'
+}
+
+interval_ends_with_the_process() {
+	start subject open use wait
+	fi_memmon stat -i 0.01 "$pid" >samples 2>err &
+	await test -s samples
+	resume
+	wait $!
+	grep "pid $pid has ended" err
+	[[ $(grep -c PID samples) == 1 ]]
+}
+
+sees_into_a_run() {
+	start fi_memmon run sh -c 'subject open use use; exec subject open use file wait'
+	refused 1 'has no statistics' stat "$pid"
+	ends 0 fi_memmon stat -j "$(pgrep -P "$pid")"
+	holds out ".[0].total | $counted"
+}
+
+crash_leaves_nothing() {
+	start subject open use wait
+	# All that it has open beyond its streams is nameless.
+	find "/proc/$pid/fd" -lname '/*' -printf '%l\n' >opened
+	grep -x '/memfd:memmon-stats (deleted)' opened
+	kill -KILL "$pid"
+	wait "$pid" || true
+	refused 2 'no such process' stat "$pid"
+}
+
+says_why_unused() {
+	FI_MR_CACHE_MAX_COUNT=0 start subject open use wait
+	ends 1 fi_memmon stat "$pid"
+	grep 'not used .*MAX_COUNT=0' out
+}
+
+foreign_process() {
+	start subject open use wait
+	# By descriptor, since the other user may not be able to enter the build folder.
+	ends 2 setpriv --reuid 65534 --regid 65534 --clear-groups /proc/self/fd/9 stat "$pid" \
+		9<"$MEMMON_BUILD/prov/fi_memmon"
+	grep 'you may not inspect it' err
+}
+
+also 'follows a live process' follows_a_process
+also 'an interval ends with the process' interval_ends_with_the_process
+also 'sees a process under fi_memmon run' sees_into_a_run
+also 'a crash leaves no file, and a clear message' crash_leaves_nothing
+also 'says why memmon is unused' says_why_unused
+also 'a process without memmon' refused 1 'has not loaded memmon' stat $$
+if ((EUID != 0)); then
+	skip "another user's process" 'only root can become another user'
+elif [[ $sanitizers != none ]]; then
+	skip "another user's process" "a sanitizer's runtime cannot read /proc after a change of user"
+else
+	also "another user's process" foreign_process
+fi
+finish
