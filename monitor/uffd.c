@@ -18,7 +18,9 @@
 #include "uffd_abi.h"
 #include "uffd_open.h"
 
+/* Events can follow each other without a gap, but one that has been read is soon marked. */
 #define SETTLE_YIELDS 200
+#define SETTLE_NAPS 1000
 #define QUIT_PATIENCE (1000 * MM_MILLISECOND)
 
 enum { STOPPED, STARTING, FAILED, RUNNING, QUITTING };
@@ -233,9 +235,15 @@ bool mm_uffd_settle(void)
 	 * its count, which a releaser lowers only after the reader has made `reading` odd.
 	 */
 	mm_load_fence();
-	for (seen = reading; (seen & 1) && reading == seen; mm_syscall(SYS_sched_yield))
-		if (++yields > SETTLE_YIELDS)
+	seen = reading;
+	for (int naps = 0; (seen & 1) && reading == seen;) {
+		if (++yields <= SETTLE_YIELDS)
+			mm_syscall(SYS_sched_yield);
+		else if (++naps <= SETTLE_NAPS)
+			mm_sleep(MM_MILLISECOND / 10);
+		else
 			return false;
+	}
 	return true;
 }
 
