@@ -28,12 +28,22 @@ client = declare_dependency(
   dependencies: cases,
 )
 
+criterion = dependency('criterion', required: get_option('tests'), include_type: 'system')
+if criterion.found() and not meson.is_cross_build()
+  subdir('unit')
+endif
+if not sanitized and not meson.is_cross_build()
+  subdir('fuzz')
+endif
 subdir('api')
 subdir('hooks')
 subdir('patch')
 if libfabric.found()
   subdir('cache')
+  subdir('faults')
+  subdir('bench')
   subdir('mpi')
+  subdir('guest')
   subdir('command')
 endif
 subdir('cuda')

@@ -127,7 +127,7 @@ __attribute__((constructor)) static void add_all(void)
 		ADD(files_are_declined);
 		ADD(many_new_files_are_declined);
 		/* With hooks alone, an inline call is a known limit. */
-		if (!s->old_kernel || strstr(s->sources, "userfaultfd"))
+		if (strstr(s->sources, "userfaultfd"))
 			ADD(file_mapped_past_the_hooks_is_declined);
 		ADD(files_can_be_opted_in);
 		ADD(library_data_never_goes_stale);

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-2-Clause
-# Each program is built twice: NAME for real verbs, and NAME-standin for the stand-in.
+# NAME-standin runs here, on the stand-in for libibverbs. NAME runs over real verbs, in the guest.
 verbs_headers = [
   dependency('libibverbs', include_type: 'system').partial_dependency(
     compile_args: true, includes: true),
@@ -16,10 +16,18 @@ foreach suffix, sources : {
   )}
 endforeach
 
-foreach name : ['ways']
-  foreach suffix, rig : rigs
-    program = executable(name + suffix, name + '.c', dependencies: rig, export_dynamic: true,
-      c_args: '-DMANUAL="@0@"'.format(meson.project_source_root() / 'man/fi_memmon.7'))
-  endforeach
-  test(name + '-standin', program, depends: plugin, kwargs: native_test)
+manual = '-DMANUAL="@0@"'.format(meson.project_source_root() / 'man/fi_memmon.7')
+on_standin = {}
+foreach name : ['allocator', 'bounds', 'company', 'import', 'loading', 'model', 'ways']
+  on_standin += {name: executable(name + '-standin', name + '.c', c_args: manual,
+    dependencies: rigs['-standin'], export_dynamic: true)}
+  test('cache-' + name, on_standin[name], depends: plugin, kwargs: native_test)
+  if name not in ['bounds', 'model']
+    executable(name, name + '.c', c_args: manual, dependencies: rigs[''])
+  endif
 endforeach
+
+if not sanitized
+  test('cache-allocators', find_program('allocators.sh'), args: on_standin['allocator'],
+    depends: plugin, kwargs: native_test)
+endif

@@ -86,6 +86,11 @@ int cases_fork(void (*run)(const void *), const void *arg)
 	return status;
 }
 
+const char *cases_failure(void)
+{
+	return outcome->message;
+}
+
 unsigned long cases_scale(const char *variable, unsigned long usual)
 {
 	const char *text = getenv(variable);

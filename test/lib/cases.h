@@ -33,5 +33,8 @@ void cases_allow(unsigned int seconds);
 /* Runs part of a case in a forked child and returns its wait status. A skip skips the case. */
 int cases_fork(void (*run)(const void *arg), const void *arg);
 
+/* Why a forked part failed. */
+const char *cases_failure(void);
+
 /* The number in an environment variable, with which a long run is asked for. */
 unsigned long cases_scale(const char *variable, unsigned long usual);

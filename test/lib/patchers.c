@@ -72,17 +72,23 @@ static void *opal_symbol(const char *name)
 	return symbol;
 }
 
+void subscribe_to_opal(void (*callback)(void *, size_t, void *, bool))
+{
+	int (*subscribe)(void *, void *) = opal_symbol("opal_mem_hooks_register_release");
+
+	CHECK(!subscribe(callback, NULL));
+}
+
 void load_opal(void)
 {
-	int (*init)(int *, char ***), (*open_framework)(void *, int), (*subscribe)(void *, void *);
+	int (*init)(int *, char ***), (*open_framework)(void *, int);
 
 	opal = load("libopen-pal.so.40");
 	init = opal_symbol("opal_init_util");
 	open_framework = opal_symbol("mca_base_framework_open");
-	subscribe = opal_symbol("opal_mem_hooks_register_release");
 	CHECK(!init(NULL, NULL) && !((int (*)(void))opal_symbol("opal_mem_hooks_init"))());
 	CHECK(!open_framework(opal_symbol("opal_memory_base_framework"), 0));
-	CHECK(!subscribe(count_opal, NULL));
+	subscribe_to_opal(count_opal);
 	previous_owner = owner;
 	owner = &opal_events;
 }

@@ -2,4 +2,5 @@
 mpi = dependency('ompi-c', required: false, include_type: 'system')
 if mpi.found()
   executable('churn', 'churn.c', dependencies: mpi)
+  executable('around', 'around.c', dependencies: [mpi, rigs['']])
 endif

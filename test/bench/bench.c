@@ -1,0 +1,233 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * What a monitor costs. The real verbs provider and its real cache run on the stand-in for
+ * libibverbs, which takes no time. ci/bench runs these cases under each monitor, in turns.
+ */
+#include <rdma/fi_ext.h>
+#include <sched.h>
+#include <stdlib.h>
+
+#include "patchers.h"
+#include "process.h"
+#include "rig.h"
+#include "standin.h"
+#include "timing.h"
+
+#define VAST (64UL << 30)
+
+static struct mm_wire wire;
+static char *cached, *unwatched, *spot, *vast;
+
+static void bare_system_call(void)
+{
+	getppid();
+}
+
+static void hit(void)
+{
+	rig_key(&wire, cached, LEN);
+}
+
+static void release(void)
+{
+	madvise(unwatched, PAGE, MADV_DONTNEED);
+}
+
+static void release_beside(void)
+{
+	madvise(cached + 2 * LEN, PAGE, MADV_DONTNEED);
+}
+
+static void use_buffer(int uses)
+{
+	char *p = mmap(spot, LEN, RW, PRIVATE, -1, 0);
+
+	while (uses--)
+		rig_key(&wire, p, LEN);
+	munmap(p, LEN);
+}
+
+static void register_unmap(void)
+{
+	use_buffer(1);
+}
+
+static void release_vast(void)
+{
+	rig_key(&wire, vast + VAST / 2, LEN);
+	madvise(vast, VAST, MADV_DONTNEED);
+}
+
+static void release_small(void)
+{
+	rig_key(&wire, vast + VAST / 2, LEN);
+	madvise(vast + VAST / 2, LEN, MADV_DONTNEED);
+}
+
+static void *idle(void *unused)
+{
+	pause();
+	return unused;
+}
+
+/* A cache that is half full, in a process with threads: libc's locks are cheaper without. */
+static void prepare(void)
+{
+	pthread_t thread;
+
+	CHECK(!pthread_create(&thread, NULL, idle, NULL));
+	rig_open(&wire);
+	for (int i = 0; i < 500; i++)
+		rig_key(&wire, fresh(PAGE), PAGE);
+	cached = fresh(4 * LEN);
+	unwatched = fresh(PAGE);
+	timing_print("cached", mm_wire_cached(&wire, cached, LEN, 50));
+}
+
+static void time_releases(void)
+{
+	timing_rate("release", release, NULL);
+	timing_rate("release-beside-watched", release_beside, NULL);
+	timing_rate("release-while-hitting", release, hit);
+}
+
+/* The buffer lies above the new mappings, so that reading the map would have to pass them all. */
+static void time_misses(char *high)
+{
+	timing_rate("register-unmap", register_unmap, NULL);
+	for (int i = 0; i < 5000; i++)
+		CHECK(mm_ways_fenced(PAGE));
+	spot = high;
+	CHECK(!munmap(spot, LEN));
+	timing_rate("register-unmap-10k-maps", register_unmap, NULL);
+}
+
+CASE(core)
+{
+	char *high = fresh(LEN);
+	uint32_t before;
+
+	prepare();
+	timing_rate("system-call", bare_system_call, NULL);
+	timing_rate("hit", hit, NULL);
+	timing_rate("hit-while-releasing", hit, release);
+	time_releases();
+	before = standin_registrations();
+	for (int i = 0; i < 1000; i++)
+		use_buffer(8);
+	timing_print("registrations-per-buffer", (standin_registrations() - before) / 1000.0);
+	time_misses(high);
+}
+
+CASE(old_kernel)
+{
+	char *high = fresh(LEN);
+
+	forbid_procmap_query();
+	prepare();
+	time_misses(high);
+}
+
+CASE(under_ucx)
+{
+	load_ucx(false);
+	prepare();
+	time_releases();
+}
+
+static struct fid_mem_monitor open_mpi;
+
+static void report(void *addr, size_t len, void *arg, bool from_allocator)
+{
+	open_mpi.import_ops->notify(&open_mpi, addr, len);
+}
+
+static int start(struct fid_mem_monitor *monitor)
+{
+	return 0;
+}
+
+static int subscribe(struct fid_mem_monitor *monitor, const void *addr, size_t len)
+{
+	return 0;
+}
+
+static bool valid(struct fid_mem_monitor *monitor, const void *addr, size_t len)
+{
+	return true;
+}
+
+/* Open MPI's real patcher, and an import like its own: one that only forwards releases. */
+CASE(inside_open_mpi)
+{
+	static struct fi_ops_mem_monitor ops = { sizeof(ops), start, NULL, subscribe, NULL, valid };
+
+	load_opal();
+	rig_load();
+	open_mpi = (struct fid_mem_monitor){ { FI_CLASS_MEM_MONITOR }, &ops };
+	CHECK(!fi_import(FI_VERSION(1, 13), "mr_cache", NULL, 0, 0, &open_mpi.fid, NULL));
+	subscribe_to_opal(report);
+	prepare();
+	time_releases();
+	_exit(0);
+}
+
+CASE(pinned)
+{
+	cpu_set_t one;
+
+	CPU_ZERO(&one);
+	CPU_SET((size_t)sched_getcpu(), &one);
+	CHECK(!sched_setaffinity(0, sizeof(one), &one));
+	prepare();
+	timing_spread("hit", hit);
+	timing_spread("release", release);
+	timing_spread("release-beside-watched", release_beside);
+	timing_spread("register-unmap", register_unmap);
+}
+
+CASE(growth)
+{
+	size_t count = 0;
+	char *area;
+
+	setenv("FI_MR_CACHE_MAX_COUNT", "200000", 1);
+	area = mm_ways_fenced(PAGE * 2 * 100000);
+	vast = mmap(NULL, VAST, PROT_READ, PRIVATE | MAP_NORESERVE, -1, 0);
+	CHECK(vast != MAP_FAILED);
+	prepare();
+	for (; count < 500; count++)
+		rig_key(&wire, area + 2 * PAGE * count, PAGE);
+	timing_rate("hit-1k", hit, NULL);
+	timing_rate("release-1k", release, NULL);
+	timing_rate("release-64KiB", release_small, NULL);
+	timing_rate("release-64GiB", release_vast, NULL);
+	for (; count < 99500; count++)
+		rig_key(&wire, area + 2 * PAGE * count, PAGE);
+	timing_print("all-cached", standin_registrations() - standin_deregistrations() >= 100000);
+	timing_rate("hit-100k", hit, NULL);
+	timing_rate("release-100k", release, NULL);
+	_exit(0);
+}
+
+static double resident_kib(void)
+{
+	return (double)proc_number("/proc/self/smaps_rollup", "Rss");
+}
+
+/* Figures of the whole process; memmon's share is the difference from a stock run. */
+CASE(footprint)
+{
+	char *area = mm_ways_fenced(PAGE * 2 * 20000);
+	double begun;
+
+	area[0] = 1;
+	rig_load();
+	begun = timing_now();
+	rig_open(&wire);
+	timing_print("first-domain", timing_now() - begun);
+	for (size_t i = 0; i < 20000; i++)
+		rig_key(&wire, area + 2 * PAGE * i, PAGE);
+	timing_print("resident-KiB", resident_kib());
+	timing_print("private-KiB", (double)proc_number("/proc/self/smaps_rollup", "Anonymous"));
+}

@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Timing for the benchmark. Each function prints figures as "= NAME VALUE", in nanoseconds. */
+#pragma once
+
+double timing_now(void);
+void timing_print(const char *name, double value);
+
+/* The best of several batches; with a rival on another thread, their mean. */
+void timing_rate(const char *name, void (*operation)(void), void (*rival)(void));
+
+/* The median and the 99th percentile of single calls, with busy polling between them. */
+void timing_spread(const char *name, void (*operation)(void));

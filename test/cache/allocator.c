@@ -1,0 +1,49 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Threads allocate, register and free. allocators.sh runs this over real allocators that are set
+ * to give pages back at once, and so do it while they, and libfabric, hold their locks.
+ */
+#include <stdlib.h>
+
+#include "rig.h"
+
+#define THREADS 3
+
+static struct mm_wire wire;
+static pthread_mutex_t reading = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic int hits;
+
+/* Over the stand-in this finds hangs and proves hits; only a device finds stale pages. */
+static void *churn(void *seed)
+{
+	unsigned int state = (unsigned int)(uintptr_t)seed;
+	unsigned long rounds = cases_scale("MEMMON_ROUNDS", rig_is_real ? 40 : 3000);
+
+	while (rounds--) {
+		size_t size = LEN << rand_r(&state) % 6;
+		char *p = malloc(size);
+
+		CHECK(p);
+		rig_key(&wire, p, LEN);
+		if (rig_is_real) {
+			pthread_mutex_lock(&reading);
+			CHECK(rig_current(&wire, p, LEN));
+			pthread_mutex_unlock(&reading);
+		}
+		hits += mm_wire_cached(&wire, p, LEN, 0) == 1;
+		free(p);
+	}
+	return NULL;
+}
+
+CASE(threads_register_and_free)
+{
+	pthread_t threads[THREADS];
+
+	rig_open(&wire);
+	for (uintptr_t i = 0; i < THREADS; i++)
+		CHECK(!pthread_create(&threads[i], NULL, churn, (void *)(i + 1)));
+	for (size_t i = 0; i < THREADS; i++)
+		CHECK(!pthread_join(threads[i], NULL));
+	CHECK(hits > 10);
+}

@@ -1,0 +1,184 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Settings, standing aside, and what merely loading the plugin may do. */
+#include <fcntl.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+
+#include "patchers.h"
+#include "process.h"
+#include "rig.h"
+
+enum outcome { BY_MEMMON, BY_STOCK, UNCACHED };
+
+static const struct setting {
+	const char *name, *sources, *monitor;
+	enum outcome outcome;
+	const char *message; /* on standard error, where there is else nothing */
+} settings[] = {
+	{ "empty", " ", "", BY_MEMMON },
+	{ "case_and_spaces", " UserFaultFD , Import,", NULL, BY_MEMMON },
+	{ "off", "OFF", NULL, BY_STOCK },
+	{ "misspelt_source", "memhook,import", NULL, UNCACHED,
+	  "FI_MEMMON_SOURCES: \"memhook\" is not a choice; use auto, off, or a list of memhooks" },
+	{ "misspelt_monitor", NULL, "ufd", UNCACHED, "FI_MR_CACHE_MONITOR: \"ufd\"" },
+	{ "monitor_uffd", NULL, "uffd", BY_MEMMON },
+	{ "sources_beat_monitor", "userfaultfd", "memhooks", BY_MEMMON },
+	{ "disabled_beats_sources", "auto", "disabled", UNCACHED },
+	{ "disabled_in_capitals", NULL, " Disabled", UNCACHED },
+	{ "import_without_importer", "import", NULL, UNCACHED, "no source works" },
+};
+
+static struct mm_wire wire;
+
+/* Only memmon sees an inline call; libfabric's default monitor does not. */
+static enum outcome find_outcome(void)
+{
+	char *p = fresh(LEN);
+
+	rig_open(&wire);
+	if (!rig_prime(&wire, p, LEN, 50))
+		return UNCACHED;
+	discard_inline(p, LEN);
+	return rig_current(&wire, p, LEN) ? BY_MEMMON : BY_STOCK;
+}
+
+static void check_message(const char *expected)
+{
+	const char *text = captured_stderr();
+
+	if (expected ? strncmp(text, "memmon: ", 8) != 0 || !strstr(text, expected) ||
+			       strchr(text, '\n') != text + strlen(text) - 1
+		     : *text)
+		cases_fail("standard error has: %s", text);
+}
+
+static void expect(enum outcome outcome, const char *message)
+{
+	need_userfaultfd();
+	/* libfabric's own patcher does not survive a sanitizer. */
+	if (outcome == BY_STOCK)
+		need_no_sanitizer();
+	capture_stderr();
+	CHECK(find_outcome() == outcome);
+	check_message(message);
+}
+
+static void try_setting(const void *arg)
+{
+	const struct setting *setting = arg;
+
+	if (setting->sources)
+		setenv("FI_MEMMON_SOURCES", setting->sources, 1);
+	if (setting->monitor)
+		setenv("FI_MR_CACHE_MONITOR", setting->monitor, 1);
+	expect(setting->outcome, setting->message);
+}
+
+__attribute__((constructor)) static void add_settings(void)
+{
+	for (size_t i = 0; i < MM_COUNT(settings); i++)
+		cases_add(try_setting, &settings[i], "setting/%s", settings[i].name);
+}
+
+CASE(only_the_first_rank_of_a_node_warns)
+{
+	setenv("OMPI_COMM_WORLD_LOCAL_RANK", "3", 1);
+	setenv("FI_MEMMON_SOURCES", "nonsense", 1);
+	expect(UNCACHED, NULL);
+}
+
+CASE(no_working_source)
+{
+	need_userfaultfd();
+	forbid_userfaultfd();
+	forbid_writable_code();
+	capture_stderr();
+	CHECK(find_outcome() == UNCACHED);
+	check_message("userfaultfd: forbidden by a sandbox");
+}
+
+CASE(one_log_line_names_the_sources)
+{
+	const char *log;
+
+	need_userfaultfd();
+	setenv("FI_LOG_LEVEL", "info", 1);
+	setenv("FI_LOG_PROV", "memmon", 1);
+	setenv("FI_MEMMON_SOURCES", "userfaultfd,import", 1);
+	capture_stderr();
+	rig_open_domain(&wire);
+	log = captured_stderr();
+	CHECK(strstr(log, "sources: memhooks off (not chosen), userfaultfd on, import off (no"));
+}
+
+CASE(loading_starts_and_patches_nothing)
+{
+	size_t threads = count_entries("/proc/self/task");
+	unsigned char before[32];
+
+	memcpy(before, libc_code("syscall"), sizeof(before));
+	rig_load();
+	CHECK(count_entries("/proc/self/task") == threads);
+	CHECK(!memcmp(before, libc_code("syscall"), sizeof(before)));
+}
+
+/* Runs a command with $SECOND, a new folder that joins the providers' path, and loads libfabric. */
+static void load_with_second_folder(const char *command)
+{
+	char folder[] = "/tmp/memmon-XXXXXX", *path;
+
+	CHECK(mkdtemp(folder) && !setenv("SECOND", folder, 1) && !system(command));
+	CHECK(asprintf(&path, "%1$s:%2$s:%1$s", getenv("FI_PROVIDER_PATH"), folder) > 0);
+	setenv("FI_PROVIDER_PATH", path, 1);
+	free(path);
+	rig_load();
+	CHECK(!system("rm -r \"$SECOND\""));
+}
+
+CASE(loaded_three_times)
+{
+	load_with_second_folder("cp \"$FI_PROVIDER_PATH/libmemmon-fi.so\" \"$SECOND\"");
+	expect(BY_MEMMON, NULL);
+}
+
+CASE(separate_verbs_provider_is_reported)
+{
+	capture_stderr();
+	load_with_second_folder("touch \"$SECOND/libverbs-1.12-fi.so\"");
+	check_message("verbs is a library of its own");
+}
+
+/* Gives the process a /dev of its own with a file in it, for as long as libfabric loads. */
+static void load_with_device(const char *path)
+{
+	if (unshare(CLONE_NEWNS) || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) ||
+	    mount("none", "/dev", "tmpfs", 0, NULL))
+		cases_skip("no mount namespace here");
+	CHECK(!close(creat(path, 0600)));
+	rig_load();
+	CHECK(!umount("/dev"));
+}
+
+CASE(stands_aside_for_hfi1)
+{
+	capture_stderr();
+	load_with_device("/dev/hfi1_0");
+	check_message("this node has an hfi1 device");
+	expect(BY_STOCK, NULL);
+}
+
+CASE(stands_aside_for_kdreg2)
+{
+	load_with_device("/dev/kdreg2");
+	expect(BY_STOCK, NULL);
+}
+
+CASE(sources_override_the_node)
+{
+	setenv("FI_MEMMON_SOURCES", "auto", 1);
+	load_with_device("/dev/hfi1_0");
+	expect(BY_MEMMON, NULL);
+}

@@ -1,0 +1,148 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Takes each kernel feature that memmon wants away, alone and as on the kernels of most clusters.
+ */
+#include <stdlib.h>
+
+#include "kernel.h"
+#include "process.h"
+#include "rig.h"
+#include "uffd_abi.h"
+
+#define NR_CLOSE_RANGE 436
+
+enum {
+	USER_MODE_ONLY = 1 << 0,
+	WRITE_PROTECT = 1 << 1,
+	SHARED_WRITE_PROTECT = 1 << 2,
+	EVENTS = 1 << 3,
+	CONTINUE = 1 << 4,
+	CLOSE_RANGE = 1 << 5,
+	UNSHARE = 1 << 6,
+	WIPEONFORK = 1 << 7,
+	QUERY = 1 << 8,
+	LINUX_5_14 = SHARED_WRITE_PROTECT | QUERY,
+	LINUX_5_10 = LINUX_5_14 | USER_MODE_ONLY | CONTINUE,
+	LINUX_4_18 = LINUX_5_10 | WRITE_PROTECT | CLOSE_RANGE,
+};
+
+static const struct kernel {
+	const char *name;
+	unsigned int lacks;
+	bool watches_private, watches_shared; /* with userfaultfd */
+} kernels[] = {
+	{ "user-mode-only", USER_MODE_ONLY, true, true },
+	{ "write-protect", WRITE_PROTECT },
+	{ "shared-write-protect", SHARED_WRITE_PROTECT, true },
+	{ "events", EVENTS },
+	{ "close_range", CLOSE_RANGE, true, true },
+	{ "close_range-and-unshare", CLOSE_RANGE | UNSHARE },
+	{ "wipeonfork", WIPEONFORK },
+	{ "query", QUERY, true, true },
+	{ "all-after-5.14", LINUX_5_14, true },
+	{ "all-after-5.10", LINUX_5_10, true },
+	{ "all-after-4.18", LINUX_4_18 },
+};
+
+static unsigned int lacks;
+static char *shared;
+
+static bool answer_api(struct request *request, long *result)
+{
+	struct uffdio_api *api = (void *)request->args[2];
+	__u64 hidden = (lacks & WRITE_PROTECT ? UFFD_FEATURE_PAGEFAULT_FLAG_WP : 0) |
+		       (lacks & SHARED_WRITE_PROTECT ? MM_UFFD_WP_HUGETLBFS_SHMEM : 0) |
+		       (lacks & EVENTS ? UFFD_FEATURE_EVENT_UNMAP : 0) |
+		       (lacks & CONTINUE ? MM_UFFD_MINOR_SHMEM : 0);
+
+	*result = api->features & hidden ? -EINVAL : real_syscall(request);
+	api->features &= ~hidden;
+	return true;
+}
+
+static bool answer_ioctl(struct request *request, long *result)
+{
+	const struct uffdio_register *wanted = (void *)request->args[2];
+
+	switch ((unsigned int)request->args[1]) {
+	case UFFDIO_API:
+		return answer_api(request, result);
+	case UFFDIO_REGISTER:
+		CHECK(wanted->mode == UFFDIO_REGISTER_MODE_WP && !(lacks & WRITE_PROTECT));
+		return (lacks & SHARED_WRITE_PROTECT) && wanted->range.start == (uintptr_t)shared;
+	case MM_UFFDIO_CONTINUE:
+		return lacks & CONTINUE;
+	default:
+		return false;
+	}
+}
+
+static bool be_old(struct request *request, long *result)
+{
+	*result = -EINVAL;
+	switch (request->nr) {
+	case SYS_userfaultfd:
+		if ((lacks & USER_MODE_ONLY) && (request->args[0] & MM_UFFD_USER_MODE_ONLY))
+			return true;
+		/* Such a kernel lets any user in without the flag. */
+		request->args[0] |= MM_UFFD_USER_MODE_ONLY;
+		return false;
+	case SYS_ioctl:
+		return answer_ioctl(request, result);
+	case SYS_madvise:
+		return (lacks & WIPEONFORK) && request->args[2] == MADV_WIPEONFORK;
+	case NR_CLOSE_RANGE:
+		*result = -ENOSYS;
+		return lacks & CLOSE_RANGE;
+	case SYS_unshare:
+		return lacks & UNSHARE;
+	default:
+		return false;
+	}
+}
+
+static void run_on(const struct kernel *kernel, bool hooks)
+{
+	static struct mm_wire wire;
+	char *p = fresh(LEN);
+
+	need_userfaultfd();
+	setenv("FI_MEMMON_SOURCES", hooks ? "auto" : "userfaultfd", 1);
+	shared = mmap(NULL, LEN, RW, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	lacks = kernel->lacks;
+	if (lacks & QUERY)
+		forbid_procmap_query();
+	intercept = be_old;
+	capture_stderr();
+	rig_open(&wire);
+
+	CHECK(rig_prime(&wire, p, LEN, 20) == (hooks || kernel->watches_private));
+	if (kernel->watches_private)
+		discard_inline(p, LEN);
+	else
+		replace(p, LEN);
+	CHECK(rig_current(&wire, p, LEN));
+
+	CHECK(rig_prime(&wire, shared, LEN, 20) == (hooks || kernel->watches_shared));
+	replace(shared, LEN);
+	CHECK(rig_current(&wire, shared, LEN));
+	CHECK(!*captured_stderr() == (hooks || kernel->watches_private));
+}
+
+static void with_hooks(const void *kernel)
+{
+	need_hooks();
+	run_on(kernel, true);
+}
+
+static void without_hooks(const void *kernel)
+{
+	run_on(kernel, false);
+}
+
+__attribute__((constructor)) static void add_kernels(void)
+{
+	for (size_t i = 0; i < MM_COUNT(kernels); i++) {
+		cases_add(with_hooks, &kernels[i], "auto/without-%s", kernels[i].name);
+		cases_add(without_hooks, &kernels[i], "userfaultfd/without-%s", kernels[i].name);
+	}
+}

@@ -1,0 +1,5 @@
+# SPDX-License-Identifier: BSD-2-Clause
+foreach part, kernel : {'sources': '6.12', 'clients': '6.12', 'old-kernel': '6.1'}
+  test('guest-' + part, guest, args: ['-k', kernel, meson.current_source_dir() / 'verbs.sh', part],
+    kwargs: guest_test)
+endforeach

@@ -1,0 +1,42 @@
+#!/bin/bash
+# SPDX-License-Identifier: BSD-2-Clause
+# Runs in the guest, and judges by RDMA read: verbs.sh PART
+# shellcheck source=test/lib/tap.sh
+. "$MEMMON_SOURCE/test/lib/tap.sh"
+# shellcheck source=test/lib/mpi.sh
+. "$MEMMON_SOURCE/test/lib/mpi.sh"
+cd "$MEMMON_BUILD/test" || exit
+
+# The guests' kernels are too old for these two ways.
+newer=('!*/madvise-guard' '!*/process_madvise')
+
+stock_is_wrong() {
+	{ FI_MEMMON_SOURCES=off mpi_job mpi/churn || true; } | grep -E '^[1-9][0-9]* of 20 messages'
+}
+
+memmon_is_right() {
+	FI_LOG_LEVEL=info FI_LOG_PROV=memmon mpi_job mpi/churn >"$scratch/job" 2>&1
+	grep '^0 of 20 messages' "$scratch/job"
+	[[ $(grep -cE 'so far: [1-9][0-9]* hits, .* [1-9][0-9]* reports' "$scratch/job") == 2 ]]
+}
+
+case $1 in
+sources)
+	suite ways cache/ways "${newer[@]}"
+	suite import cache/import
+	suite company cache/company
+	suite 'fork safety' env RDMAV_FORK_SAFE=1 cache/ways 'auto/m*' "${newer[@]}"
+	;;
+clients)
+	check 'Open MPI delivers wrong data without memmon' stock_is_wrong
+	check 'Open MPI is right with memmon, which hits and gets its reports' memmon_is_right
+	suite 'around MPI' mpi/around
+	"$MEMMON_SOURCE/test/cache/allocators.sh" cache/allocator
+	;;
+old-kernel)
+	suite ways cache/ways 'auto/*' 'userfaultfd/munmap*' "${newer[@]}"
+	suite kernel api/kernel '!*/huge_pages_stay_huge'
+	suite kinds api/kinds '!*no-query*'
+	suite company cache/company '!no_writable_code' '!patchers/-*'
+	;;
+esac

@@ -1,0 +1,53 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* A verbs domain that is opened before MPI_Init() goes on caching, safely, after MPI_Finalize(). */
+#include <mpi.h>
+#include <stdlib.h>
+
+#include "patchers.h"
+#include "process.h"
+#include "rig.h"
+
+static void check_across(struct mm_wire *wire, int (*step)(void))
+{
+	char *p = rig_cached_buffer(wire);
+
+	CHECK(step() == MPI_SUCCESS);
+	replace(p, LEN);
+	CHECK(rig_current(wire, p, LEN));
+	rig_check_monitor(wire);
+}
+
+static int init(void)
+{
+	return MPI_Init(NULL, NULL);
+}
+
+static void live_through(const char *sources)
+{
+	static struct mm_wire wire;
+	unsigned char ours[16];
+
+	setenv("FI_MEMMON_SOURCES", sources, 1);
+	setenv("FI_UNIVERSE_SIZE", "4", 1);
+	setenv("OMPI_MCA_ess_singleton_isolated", "1", 1);
+	setenv("OMPI_MCA_btl", "self", 1);
+	setenv("OMPI_MCA_pml", "cm", 1);
+	setenv("OMPI_MCA_mtl", "ofi", 1);
+	setenv("OMPI_MCA_mtl_ofi_provider_include", "verbs", 1);
+	rig_open(&wire);
+	memcpy(ours, libc_code("munmap"), sizeof(ours));
+	check_across(&wire, init);
+	CHECK(memcmp(ours, libc_code("munmap"), sizeof(ours)) != 0);
+	check_across(&wire, MPI_Finalize);
+}
+
+CASE(with_every_source)
+{
+	live_through("auto");
+}
+
+CASE(with_hooks_alone)
+{
+	need_hooks();
+	live_through("memhooks,import");
+}

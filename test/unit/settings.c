@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include <criterion/criterion.h>
+#include <string.h>
+
+#include "settings.h"
+
+#define HOOKS MM_SOURCE(MM_BY_MEMHOOKS)
+#define UFFD MM_SOURCE(MM_BY_USERFAULTFD)
+#define IMPORT MM_SOURCE(MM_BY_IMPORT)
+
+static struct mm_settings got;
+
+#define PARSE(...) (mm_settings_parse(&got, &(struct mm_words){ __VA_ARGS__ }), &got)
+
+Test(settings, default_is_every_source)
+{
+	cr_assert_eq(PARSE(NULL)->sources, MM_ALL_SOURCES);
+	cr_assert(!got.insisted && !got.files && !got.cuda && !got.named && !got.error[0]);
+	cr_assert_eq(PARSE(" , ", "", "\t", "")->sources, MM_ALL_SOURCES);
+	cr_assert(!got.insisted);
+	cr_assert(PARSE("Auto")->insisted);
+}
+
+Test(settings, case_spaces_and_line_ends_are_harmless)
+{
+	cr_assert_eq(PARSE(" MemHooks ,,IMPORT\r\n")->sources, HOOKS | IMPORT);
+	cr_assert_eq(PARSE("uffd import")->sources, UFFD | IMPORT);
+	cr_assert(PARSE(.files = "Yes ")->files && !PARSE(.files = "0")->files);
+	cr_assert_eq(PARSE(.cuda = "PATCH")->cuda, MM_CUDA_PATCH_ONLY);
+}
+
+Test(settings, the_monitor_of_libfabric_is_obeyed)
+{
+	cr_assert_eq(PARSE(.monitor = "memhooks")->sources, HOOKS | IMPORT);
+	cr_assert_eq(PARSE(.monitor = "kdreg2")->stance, MM_LEAVE_TO_KDREG2);
+	cr_assert_eq(PARSE("memhooks", .monitor = "kdreg2")->stance, MM_IN_CHARGE);
+	cr_assert_eq(PARSE("memhooks", .monitor = "uffd")->sources, HOOKS);
+	cr_assert_eq(PARSE("memhooks", .monitor = "disabled")->stance, MM_CACHE_DISABLED);
+}
+
+Test(settings, off_ignores_the_rest)
+{
+	cr_assert_eq(PARSE("off", "junk", "junk", "junk")->stance, MM_OFF);
+	cr_assert(!got.sources && !got.error[0]);
+}
+
+Test(settings, a_bad_word_is_named_and_allows_no_source)
+{
+	cr_assert(strstr(PARSE("import,memhoks")->error, "\"memhoks\" is not a choice"));
+	cr_assert(strstr(got.error, "memhooks, userfaultfd and import") && !got.sources);
+	cr_assert(strstr(PARSE(.files = "maybe")->error, "FI_MEMMON_FILES") && !got.sources);
+	cr_assert(strstr(PARSE("off,import")->error, "contradicts") && got.stance == MM_IN_CHARGE);
+	cr_assert(strstr(PARSE("a\033[2Jb")->error, "\"a?[2Jb\""));
+}
