@@ -64,12 +64,14 @@ need_packages() {
 		apt-get install -y --no-install-recommends "${missing[@]}"
 }
 
-# build FOLDER [MESON OPTION...]
+# build FOLDER [MESON OPTION...] [-- TARGET...]
 build() {
-	local folder=$1 again=()
-	shift
+	local folder=$1 options=()
 	say "building in ${folder#"$root"/}"
-	[[ ! -e $folder/build.ninja ]] || again=(--reconfigure)
-	quietly meson setup "${again[@]}" "$@" "$folder" "$root"
-	quietly ninja -C "$folder"
+	[[ ! -e $folder/build.ninja ]] || options=(--reconfigure)
+	while shift && (($#)) && [[ $1 != -- ]]; do
+		options+=("$1")
+	done
+	quietly meson setup "${options[@]}" "$folder" "$root"
+	quietly ninja -C "$folder" "${@:2}"
 }
