@@ -144,8 +144,10 @@ static bool quit(void)
 {
 	uint32_t expected = RUNNING;
 
-	if (atomic_compare_exchange_strong(&uffd.state, &expected, QUITTING))
-		ring();
+	if ((atomic_compare_exchange_strong(&uffd.state, &expected, QUITTING) ||
+	     expected == QUITTING) &&
+	    !ring())
+		return false;
 	while (uffd.state == QUITTING)
 		if (!mm_wait(&uffd.state, QUITTING, QUIT_PATIENCE))
 			return false;
@@ -157,7 +159,7 @@ static void stop(void)
 	/* First, so that the reader holds the last copy and nothing is left registered after it. */
 	mm_fd_close(&uffd.shared);
 	uffd.broken = true;
-	if (!quit() && (!ring() || !quit()))
+	if (!quit())
 		return;
 	if (uffd.joinable)
 		pthread_join(uffd.thread, NULL);

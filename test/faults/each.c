@@ -132,7 +132,7 @@ static void fail_each(const void *arg)
 	setup = arg;
 	need_hooks();
 	need_userfaultfd();
-	cases_allow(200);
+	cases_allow(100);
 	setenv("FI_MEMMON_SOURCES", setup->sources, 1);
 	if (setup->old_kernel)
 		forbid_procmap_query();
