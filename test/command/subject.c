@@ -35,7 +35,8 @@ static void register_once(void *p)
 
 static void say(const char *line)
 {
-	NEED(write(STDOUT_FILENO, line, strlen(line)) > 0);
+	if (write(STDOUT_FILENO, line, strlen(line)) < 0)
+		_exit(99);
 }
 
 static void open_domain(void)
