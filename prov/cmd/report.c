@@ -45,7 +45,7 @@ static bool holds_counts(json_t *object)
 /* Returns the name of a member that is missing or wrong, or NULL. */
 static const char *bad_member(const json_t *report)
 {
-	static const char *const counts[] = { "pid", "hits", "misses" };
+	static const char *const counts[] = { MM_REPORT_KEY, "pid", "hits", "misses" };
 	static const char *const groups[] = { "invalidated", "declined" };
 	const json_t *rank = json_object_get(report, "rank");
 
@@ -62,13 +62,14 @@ static void take(struct reader *reader, json_t *report)
 {
 	const char *bad = bad_member(report);
 
-	if (mm_get_number(report, MM_REPORT_KEY) != MM_REPORT_FORMAT) {
+	if (is_count(json_object_get(report, MM_REPORT_KEY)) &&
+	    mm_get_number(report, MM_REPORT_KEY) != MM_REPORT_FORMAT) {
 		mm_complain("%s:%zu: the report is not of format %d; use a newer fi_memmon",
 			    reader->name, reader->line, MM_REPORT_FORMAT);
 		reader->faults++;
 	} else if (bad) {
-		mm_complain("%s:%zu: the report's \"%s\" is missing or is no count", reader->name,
-			    reader->line, bad);
+		mm_complain("%s:%zu: the report's \"%s\" is missing or is not a whole number",
+			    reader->name, reader->line, bad);
 		reader->faults++;
 	} else {
 		json_array_append(reader->reports, report);

@@ -47,11 +47,14 @@ unread_fifo() {
 	unwritable fifo 'No such device'
 }
 
-limits_do_not_kill() {
+size_limit() {
 	local said status=0
 	said=$(ulimit -f 0 && FI_MEMMON_REPORT=limited subject open use exit 2>&1) || status=$?
 	[[ $status == 3 && $said == *'File too large'* ]]
-	status=0
+}
+
+broken_pipe() {
+	local status=0
 	# The reader is gone before the subject is let go on.
 	{ await test -e gone && echo; } | FI_MEMMON_REPORT=stderr subject open wait exit 2>&1 |
 		{ read -r && exec <&- && touch gone; } || status=$?
@@ -85,14 +88,16 @@ also 'no handler unless a report is asked for' no_handler_unless_asked
 also 'files are named by job, rank, host and pid' file_names
 if [[ $sanitizers == *thread* ]]; then
 	skip 'a forked child reports for itself' 'ThreadSanitizer allows no thread after a fork'
+	skip 'a file size limit does not kill' 'ThreadSanitizer writes a file as it starts'
 else
+	also 'a file size limit does not kill' size_limit
 	also 'a forked child reports for itself' child_reports_for_itself
 fi
 also 'a missing folder' unwritable /no/such/file 'cannot write /no/such/file: No such file'
 also 'a full disk' unwritable /dev/full 'No space left'
 also 'a bad pattern' unwritable 'r-%x' 'may follow a %'
 also 'a FIFO that nobody reads' unread_fifo
-also 'a file size limit or a broken pipe does not kill' limits_do_not_kill
+also 'a broken pipe does not kill' broken_pipe
 also 'ends cleanly with a domain open and threads freeing' clean subject open use threads
 also 'ends cleanly after its descriptors were closed' clean subject open use close-all use
 also 'ends cleanly from a late destructor' late_destructor

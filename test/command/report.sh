@@ -72,10 +72,11 @@ check 'an empty file' faulty ' is empty' true
 check 'not JSON' faulty ' holds no memmon report' echo 'hits: 3'
 check 'other JSON' faulty ' holds no memmon report' echo '{"hits": 3}'
 check 'UTF-16' faulty ' is UTF-16' iconv -t UTF-16 real
-check 'cut short' faulty ':1: the report is cut short' head -c 900 real
+check 'cut short' faulty ':1: the report is cut short' head -c 400 real
 check 'cut within its first key' faulty ':1: the report is cut short' head -c 8 real
 check 'a newer format' faulty ':1: the report is not of format 1' jq -c '.memmon_report = 2' real
 check 'a wrong count' faulty ":1: the report's \"hits\"" jq -c '.hits = "7"' real
+check 'a wrong format' faulty ":1: the report's \"memmon_report\"" jq '.memmon_report = "1"' real
 check 'a cut report between whole ones' cut_in_the_middle
 check 'a missing file' refused 2 'cannot read nothing: No such file' report nothing
 check 'a folder' refused 2 'Is a directory' report .

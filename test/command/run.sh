@@ -37,8 +37,8 @@ killed_process_is_counted() {
 }
 
 child_counts_for_itself() {
-	ends 0 fi_memmon run -j subject open use "$1"
-	holds err '[.[0].processes[].hits] | sort == [7, 14]'
+	ends 0 fi_memmon run -j -o summary subject open use "$1"
+	holds summary '[.[0].processes[].hits] | sort == [7, 14]'
 }
 
 status_passes() {
