@@ -17,7 +17,7 @@ path_is_kept() {
 	[[ $(FI_PROVIDER_PATH=@/a fi_memmon run printenv FI_PROVIDER_PATH) == "@$ours:/a" ]]
 	[[ $(FI_PROVIDER_PATH=@ fi_memmon run printenv FI_PROVIDER_PATH) == "@$ours:$usual" ]]
 	mkdir loose && touch loose/libother-fi.so
-	[[ $(LD_LIBRARY_PATH=$PWD/loose:/ fi_memmon run printenv FI_PROVIDER_PATH) == \
+	[[ $(LD_LIBRARY_PATH=$PWD/loose:/:$LD_LIBRARY_PATH fi_memmon run printenv FI_PROVIDER_PATH) == \
 		"$ours:$PWD/loose:$usual" ]]
 }
 also 'the provider path keeps what libfabric would have searched' path_is_kept
