@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
 cpu = host_machine.cpu_family()
-has_patcher = cpu == 'x86_64' and cc.sizeof('long') == 8
+has_patcher = (cpu in ['x86_64', 'aarch64'] and cc.sizeof('long') == 8
+  and host_machine.endian() == 'little')
 monitor_headers = [public_headers, include_directories('.', has_patcher ? cpu : 'generic')]
 monitor_deps = [threads, dl]
 monitor_args = []
@@ -11,7 +12,6 @@ monitor_sources = files(
   'maps/describe.c', 'maps/parse.c', 'maps/scan.c', 'maps/sketch.c',
 )
 subdir('stats')
-monitor_sources += files('cuda/none.c')
 settings_source = files('settings.c')
 
 hooks_option = get_option('hooks')
@@ -25,16 +25,28 @@ if with_hooks and cpu == 'x86_64'
     'Zydis/Zydis.h', 'ZydisDecoderDecodeFull', required: hooks_option)
   if with_hooks
     monitor_deps += zydis
-    cpu_sources = files('x86_64/decode.c', 'x86_64/emit.c', 'x86_64/gate.S', 'x86_64/plan.c')
   endif
 endif
+
+# The pure part of the patcher for each CPU, which runs on any machine.
+relocators = {}
+foreach name : ['x86_64', 'aarch64']
+  relocators += {name: files('patch/flow.c', name / 'decode.c', name / 'emit.c', name / 'plan.c')}
+endforeach
+
 if with_hooks
-  monitor_sources += cpu_sources + files(
+  monitor_sources += relocators[cpu] + files(
+    cpu / 'gate.S', cpu / 'store.c',
+    'cuda/none.c',
     'hooks/calls.c', 'hooks/hooks.c', 'hooks/probe.c', 'hooks/ucx.c',
-    'patch/origin.c', 'patch/patch.c', 'patch/sentry.c', 'patch/stubs.c',
+    'patch/extent.c', 'patch/origin.c', 'patch/patch.c', 'patch/segment.c', 'patch/sentry.c',
+    'patch/stubs.c',
   )
+  if cpu == 'aarch64'
+    monitor_sources += files('aarch64/bti.c')
+  endif
 else
-  monitor_sources += files('hooks/none.c')
+  monitor_sources += files('cuda/none.c', 'hooks/none.c')
 endif
 
 with_valgrind = cc.has_header('valgrind/memcheck.h', required: get_option('valgrind'))

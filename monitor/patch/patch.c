@@ -1,30 +1,25 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include <dlfcn.h>
-#include <link.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
 #include "cpu.h"
+#include "extent.h"
 #include "origin.h"
 #include "stats.h"
 #include "stubs.h"
 #include "sys.h"
 #include "tools.h"
 
-#define CODE (PROT_READ | PROT_EXEC)
 #define FORBIDDEN "the system's policy forbids writable code"
 
 const char *mm_patch_find(struct mm_patch *patch, const void *address, size_t size)
 {
-	const ElfW(Sym) *symbol = NULL;
 	uint8_t *original;
-	Dl_info info;
 
-	if (!size && dladdr1(address, &info, (void **)&symbol, RTLD_DL_SYMENT) && symbol &&
-	    info.dli_saddr == address)
-		size = symbol->st_size;
+	size = size ?: mm_extent(address);
 	if (!size)
 		return "its size is unknown";
 	original = malloc(size);
@@ -140,7 +135,7 @@ static const char *write_jumps(struct mm_patch *patch)
 	const char *why = NULL;
 
 	open_pages = mm_pages(function->address, function->size);
-	code_protection = CODE | mm_cpu_protection(function->address);
+	code_protection = mm_cpu_protection(function->address, open_pages);
 	if (protect(PROT_WRITE))
 		why = FORBIDDEN;
 	else if (mm_patch_owner(patch) != MM_NOBODY)
@@ -148,7 +143,9 @@ static const char *write_jumps(struct mm_patch *patch)
 	for (size_t i = 0; !why && i < patch->plan.count; i++) {
 		size_t start = patch->plan.sites[i].start;
 
-		mm_cpu_store(code + start, patch->patched + start, sync_threads);
+		if (!mm_cpu_store(code + start, patch->patched + start, code_protection,
+				  sync_threads))
+			why = "out of memory";
 	}
 	protect(0);
 	mm_tools_code_changed(code, function->size);

@@ -52,7 +52,7 @@ enum mm_owner { MM_NOBODY, MM_MEMMON, MM_STRANGER };
  * cannot be patched at every site stays untouched.
  */
 
-/* Finds the function at this address, and its original bytes. `size` 0 asks the symbol table. */
+/* Finds the function at this address, and its original bytes. `size` 0 looks the size up. */
 const char *mm_patch_find(struct mm_patch *patch, const void *address, size_t size);
 
 /* Writes only if nobody owns the function. */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "decode.h"
+#include "patch/decode.h"
 
 #include <Zydis/Zydis.h>
 
@@ -69,11 +69,10 @@ bool mm_decode(const uint8_t *code, size_t available, uintptr_t address,
 		if (decoded.address_width == 64)
 			instruction->offset_at = decoded.raw.disp.offset;
 	}
-	instruction->movable = !instruction->is_relative || instruction->offset_at;
-	/* A call of the next instruction asks for its own address; CPUs differ on 16-bit branches.
-	 */
-	if (direct && ((instruction->flow == MM_CALLS && instruction->target == next) ||
-		       (decoded.attributes & ZYDIS_ATTRIB_HAS_OPERANDSIZE) ||
+	instruction->movable = instruction->flow != MM_CALLS &&
+			       (!instruction->is_relative || instruction->offset_at);
+	/* CPUs differ on 16-bit branches. */
+	if (direct && ((decoded.attributes & ZYDIS_ATTRIB_HAS_OPERANDSIZE) ||
 		       decoded.mnemonic == ZYDIS_MNEMONIC_XBEGIN))
 		instruction->movable = false;
 	return true;

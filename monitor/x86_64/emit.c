@@ -2,13 +2,9 @@
 /* Writes stubs and the jumps to them. */
 #include <string.h>
 
-#include "decode.h"
 #include "patch/cpu.h"
-
-#define SYSCALL_SIZE 2
-
-/* gate.S: calls the handler that is on the stack, and returns its answer in the zero flag. */
-void mm_gate(void);
+#include "patch/decode.h"
+#include "sizes.h"
 
 struct emitter {
 	uint8_t *out;
@@ -98,7 +94,7 @@ size_t mm_cpu_stub(uint8_t out[MM_MAX_STUB], uintptr_t at, const struct mm_funct
 		put_moved(&e, function, site);
 		put_call(&e, false, links);
 		PUT(&e, 0x0f, 0x85); /* jnz */
-		put_distance(&e, resume + SYSCALL_SIZE);
+		put_distance(&e, resume + MM_SYSCALL_SIZE);
 	}
 	put_jump(&e, resume);
 	while (e.size % sizeof(*addresses))
@@ -116,32 +112,4 @@ size_t mm_cpu_jump(uint8_t out[MM_MAX_JUMP], uintptr_t from, uintptr_t to)
 
 	put_jump(&e, to);
 	return e.failed ? 0 : e.size;
-}
-
-static void store_pair(uint8_t *where, uint8_t first, uint8_t second)
-{
-	uint16_t pair = (uint16_t)(first | second << 8);
-
-	__asm__ volatile("movw %1, %0" : "=m"(*(uint8_t(*)[2])where) : "r"(pair) : "memory");
-}
-
-__attribute__((no_sanitize_thread)) void mm_cpu_store(uint8_t *where, const uint8_t *jump,
-						      void (*sync)(void))
-{
-	size_t skew = (uintptr_t)where % sizeof(uint64_t);
-	volatile uint64_t *word = (void *)(where - skew);
-	uint64_t value = *word;
-
-	if (skew + MM_JUMP_SIZE <= sizeof(value)) {
-		memcpy((uint8_t *)&value + skew, jump, MM_JUMP_SIZE);
-		*word = value;
-		return;
-	}
-	/* A jump to itself holds arriving threads while the rest changes. */
-	store_pair(where, 0xeb, 0xfe);
-	sync();
-	for (size_t i = 2; i < MM_JUMP_SIZE; i++)
-		((volatile uint8_t *)where)[i] = jump[i];
-	sync();
-	store_pair(where, jump[0], jump[1]);
 }

@@ -1,10 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* One x86-64 instruction, with what the patcher needs to know of it. */
+/* One instruction, with what the patcher needs to know of it. Each CPU's folder has a decoder. */
 #pragma once
 
 #include "range.h"
-
-#define MM_JUMP_SIZE 5
 
 enum mm_flow {
 	MM_GOES_ON,
@@ -19,11 +17,11 @@ enum mm_flow {
 struct mm_instruction {
 	size_t size;
 	enum mm_flow flow;
-	bool movable;
-	bool changes_arguments; /* writes rdi, rsi or rdx */
+	bool movable; /* never a call: an exception could not unwind through the stub */
 	bool is_relative;
 	uintptr_t target; /* of a relative branch or operand */
-	size_t offset_at; /* where the 32-bit distance to the target is, or 0 if it is shorter */
+	bool changes_arguments; /* may write a register of the first three */
+	size_t offset_at; /* x86-64: where the 32-bit distance to the target is; 0 if shorter */
 };
 
 bool mm_decode(const uint8_t *code, size_t available, uintptr_t address,

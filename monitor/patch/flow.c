@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "flow.h"
+
+#define NO_INSTRUCTION "it holds bytes that are no instruction"
+#define MAX_PROLOGUE 64
+
+bool mm_flow_decode(const struct mm_function *function, size_t at, struct mm_instruction *out)
+{
+	return at < function->size &&
+	       mm_decode(function->original + at, function->size - at, function->address + at, out);
+}
+
+const char *mm_flow_check(const struct mm_function *function, size_t first, size_t last,
+			  bool tables_matter)
+{
+	struct mm_instruction instruction;
+
+	for (size_t at = 0; at < function->size; at += instruction.size) {
+		size_t target;
+
+		if (!mm_flow_decode(function, at, &instruction))
+			return NO_INSTRUCTION;
+		if (instruction.flow == MM_JUMPS_ANYWHERE && tables_matter)
+			return "it has a jump whose target is unknown";
+		target = instruction.target - function->address;
+		if (instruction.is_relative && target >= first && target <= last)
+			return "a branch or an operand leads into the code that would move";
+	}
+	return NULL;
+}
+
+const char *mm_flow_syscalls(const struct mm_function *function, mm_site_chooser *choose,
+			     struct mm_plan *plan)
+{
+	struct mm_instruction instruction;
+
+	for (size_t at = 0; at < function->size; at += instruction.size) {
+		const char *why;
+
+		if (!mm_flow_decode(function, at, &instruction))
+			return NO_INSTRUCTION;
+		if (instruction.flow != MM_SYSCALL)
+			continue;
+		if (plan->count == MM_MAX_SITES)
+			return "it makes too many system calls";
+		why = choose(function, at, &plan->sites[plan->count++]);
+		if (why)
+			return why;
+	}
+	return plan->count ? NULL : "it makes no system call of its own";
+}
+
+const char *mm_flow_entry(const struct mm_function *function, mm_site_chooser *choose,
+			  size_t spared, struct mm_plan *plan)
+{
+	const char *why = "it does not begin with an instruction that a jump can replace";
+	struct mm_instruction instruction;
+	struct mm_site site;
+
+	for (size_t at = 0; at < MAX_PROLOGUE && mm_flow_decode(function, at, &instruction);
+	     at += instruction.size) {
+		if (instruction.movable && !choose(function, at, &site)) {
+			/* A loop back to the site would report the call again. */
+			why = mm_flow_check(function, 1, site.resume - 1, false);
+			if (why)
+				break;
+			*plan = (struct mm_plan){ 1, { site } };
+			if (at >= spared)
+				break;
+		}
+		if (instruction.flow != MM_GOES_ON || instruction.changes_arguments)
+			break;
+	}
+	return plan->count ? NULL : why;
+}
