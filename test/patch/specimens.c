@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "specimens.h"
+
+#include <string.h>
+
+#include "memory.h"
+
+_Thread_local struct sighting sighting;
+
+__attribute__((constructor)) static void learn_page_size(void)
+{
+	mm_page_size = PAGE;
+}
+
+const struct specimen *specimen_named(const char *name)
+{
+	for (const struct specimen *specimen = specimens; specimen->name; specimen++)
+		if (!strcmp(specimen->name, name))
+			return specimen;
+	cases_fail("there is no specimen %s", name);
+}
+
+bool specimen_handler(struct mm_call *call)
+{
+	sighting.count++;
+	sighting.call = *call;
+	specimen_scramble();
+	if (sighting.answer)
+		call->number = sighting.answer;
+	return sighting.answer;
+}
+
+const char *specimen_patch(const struct specimen *specimen, struct mm_patch *patch)
+{
+	static uint8_t before[1024];
+	const char *why;
+
+	CHECK(!mm_patch_find(patch, specimen->function, 0));
+	CHECK(patch->function.size <= sizeof(before));
+	memcpy(before, specimen->function, patch->function.size);
+	why = mm_patch_apply(patch, (enum mm_point)specimen->point, specimen_handler);
+	CHECK(!why == !!memcmp(before, specimen->function, patch->function.size));
+	return why;
+}
+
+void specimen_overwrite(const void *code, const void *bytes, size_t size)
+{
+	struct mm_range pages = mm_pages((uintptr_t)code, size);
+
+	CHECK(!mprotect((void *)pages.start, mm_range_len(pages), RW | PROT_EXEC));
+	memcpy((void *)code, bytes, size);
+	__builtin___clear_cache((char *)code, (char *)code + size);
+	CHECK(!mprotect((void *)pages.start, mm_range_len(pages), PROT_READ | PROT_EXEC));
+}

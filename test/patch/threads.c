@@ -1,0 +1,114 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Patches functions while other threads run them, sleep in them, or take signals in them. */
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+
+#include "memory.h"
+#include "patchers.h"
+#include "specimens.h"
+
+#define THREADS 2
+
+static const struct specimen *_Atomic current;
+static const struct specimen *_Atomic reached[THREADS], *_Atomic hooked[THREADS];
+static long expected[256];
+
+static void *hammer(void *arg)
+{
+	size_t self = (size_t)arg;
+
+	for (const struct specimen *specimen; (specimen = current);) {
+		for (int i = 0; i < 200; i++) {
+			sighting.count = 0;
+			CHECK(specimen->function(5, 6, 7) == expected[specimen - specimens]);
+			CHECK(sighting.count <= 1);
+			/* Once a thread has seen the patch, it never runs the old code again. */
+			CHECK(sighting.count || hooked[self] != specimen);
+			if (sighting.count)
+				hooked[self] = specimen;
+		}
+		reached[self] = specimen;
+		sched_yield();
+	}
+	return NULL;
+}
+
+static void await(const struct specimen *_Atomic *progress, const struct specimen *specimen)
+{
+	for (size_t i = 0; i < THREADS; i++)
+		while (progress[i] != specimen)
+			sched_yield();
+}
+
+static void patch_all_under_fire(const void *unused)
+{
+	pthread_t threads[THREADS];
+	struct mm_patch patch;
+
+	for (size_t i = 0; specimens[i].name; i++) {
+		CHECK(i < MM_COUNT(expected));
+		*specimen_variable = 0x1234;
+		expected[i] = specimens[i].function(5, 6, 7);
+	}
+	current = specimens;
+	for (size_t i = 0; i < THREADS; i++)
+		CHECK(!pthread_create(&threads[i], NULL, hammer, (void *)i));
+	for (const struct specimen *specimen = specimens; specimen->name; specimen++) {
+		current = specimen;
+		await(reached, specimen);
+		if (!specimen_patch(specimen, &patch))
+			await(hooked, specimen);
+	}
+	current = NULL;
+	for (size_t i = 0; i < THREADS; i++)
+		CHECK(!pthread_join(threads[i], NULL));
+}
+
+CASE(threads_run_each_specimen)
+{
+	unsigned long rounds = cases_scale("MEMMON_PATCH_ROUNDS", 2);
+
+	cases_allow(60 + 10 * (unsigned int)rounds);
+	while (rounds--)
+		CHECK(!cases_fork(patch_all_under_fire, NULL));
+}
+
+static int ends[2];
+static _Atomic bool interrupted;
+
+static void *read_byte(void *byte)
+{
+	return (void *)syscall(SYS_read, ends[0], byte, 1);
+}
+
+static void note_signal(int signal)
+{
+	interrupted = true;
+}
+
+static __attribute__((no_sanitize_thread)) bool pass(struct mm_call *call)
+{
+	sighting.count++;
+	return false;
+}
+
+/* The kernel restarts the call at the address where it was made, which is patched by then. */
+CASE(sleeping_thread_restarts_its_call)
+{
+	struct sigaction action = { .sa_handler = note_signal, .sa_flags = SA_RESTART };
+	struct mm_patch patch;
+	pthread_t thread;
+	char byte = 0;
+	void *result;
+
+	CHECK(!pipe(ends) && !sigaction(SIGUSR1, &action, NULL));
+	CHECK(!pthread_create(&thread, NULL, read_byte, &byte));
+	usleep(50000);
+	CHECK(!mm_patch_find(&patch, libc_code("syscall"), 0));
+	CHECK(!mm_patch_apply(&patch, MM_AT_SYSCALLS, pass));
+	CHECK(!pthread_kill(thread, SIGUSR1));
+	usleep(20000);
+	CHECK(syscall(SYS_write, ends[1], "x", 1) == 1 && sighting.count);
+	CHECK(!pthread_join(thread, &result) && result == (void *)1 && byte == 'x' && interrupted);
+}

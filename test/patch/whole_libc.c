@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Patches the entry of every function that the running libc exports, and then puts it to work. */
+#include <dlfcn.h>
+#include <link.h>
+#include <regex.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "memory.h"
+#include "patchers.h"
+#include "specimens.h"
+
+static _Atomic unsigned long calls;
+
+static bool count_call(struct mm_call *call)
+{
+	mm_poke(&calls, mm_peek(&calls) + 1);
+	return false;
+}
+
+static int compare(const void *a, const void *b)
+{
+	return strcoll(*(char *const *)a, *(char *const *)b);
+}
+
+static void *work(void *result)
+{
+	char *words[] = { strdup("pear"), strdup("apple"), strdup("fig") }, date[64];
+	FILE *text = fmemopen(result, 256, "w");
+	time_t moment = 1000000000;
+	regmatch_t match;
+	regex_t pattern;
+	struct tm parts;
+
+	CHECK(text && !regcomp(&pattern, "p+l[a-z]", REG_EXTENDED));
+	qsort(words, MM_COUNT(words), sizeof(*words), compare);
+	CHECK(!regexec(&pattern, words[0], 1, &match, 0));
+	CHECK(strftime(date, sizeof(date), "%A %F %T", gmtime_r(&moment, &parts)));
+	srand48(1);
+	fprintf(text, "%s %d %s %.17g %Lg %ld %s", words[2], match.rm_eo, date,
+		strtod("1e-7", NULL), strtold("2.5", NULL), lrand48(), strerror(1));
+	regfree(&pattern);
+	for (size_t i = 0; i < MM_COUNT(words); i++)
+		free(words[i]);
+	CHECK(!fclose(text));
+	return NULL;
+}
+
+static const void *dynamic_entry(const struct link_map *library, long tag)
+{
+	const ElfW(Dyn) *entry = library->l_ld;
+
+	while (entry->d_tag != tag)
+		CHECK(entry++->d_tag);
+	return (const void *)entry->d_un.d_ptr;
+}
+
+CASE(libc_works_with_every_entry_patched)
+{
+	char before[256] = "", after[256] = "";
+	size_t patched = 0, refused = 0;
+	const ElfW(Sym) * symbol, *end;
+	struct link_map *libc;
+	pthread_t thread;
+	Dl_info info;
+
+#ifdef __SANITIZE_THREAD__
+	cases_skip("ThreadSanitizer calls libc where a handler may not run");
+#endif
+	work(before);
+	CHECK(dladdr1(libc_code("munmap"), &info, (void **)&libc, RTLD_DL_LINKMAP));
+	/* The linker puts the names right behind the symbols. */
+	end = dynamic_entry(libc, DT_STRTAB);
+	for (symbol = dynamic_entry(libc, DT_SYMTAB); symbol + 1 <= end; symbol++) {
+		static struct mm_patch patches[8192];
+		struct mm_patch *patch = &patches[patched + refused];
+
+		if (ELF64_ST_TYPE(symbol->st_info) != STT_FUNC || !symbol->st_size)
+			continue;
+		CHECK(patch < patches + MM_COUNT(patches));
+		CHECK(!mm_patch_find(patch, (void *)(libc->l_addr + symbol->st_value),
+				     symbol->st_size));
+		/* A second name of a function that is patched by now. */
+		if (mm_patch_owner(patch) != MM_NOBODY) {
+			free((void *)patch->function.original);
+			continue;
+		}
+		if (mm_patch_apply(patch, MM_AT_ENTRY, count_call))
+			refused++;
+		else
+			patched++;
+	}
+	calls = 0;
+	CHECK(!pthread_create(&thread, NULL, work, after) && !pthread_join(thread, NULL));
+	CHECK(before[0] && !strcmp(before, after));
+	CHECK(patched > 500 && calls > 20);
+	printf("# %zu functions patched, %zu names refused, %lu calls seen\n", patched, refused,
+	       calls);
+}
