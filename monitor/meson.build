@@ -37,10 +37,11 @@ endforeach
 if with_hooks
   monitor_sources += relocators[cpu] + files(
     cpu / 'gate.S', cpu / 'store.c',
-    'cuda/none.c',
+    'cuda/adopt.c', 'cuda/cuda.c', 'cuda/driver.c', 'cuda/frees.c', 'cuda/objects.c',
+    'cuda/rebind.c',
     'hooks/calls.c', 'hooks/hooks.c', 'hooks/probe.c', 'hooks/ucx.c',
     'patch/extent.c', 'patch/origin.c', 'patch/patch.c', 'patch/segment.c', 'patch/sentry.c',
-    'patch/stubs.c',
+    'patch/stubs.c', 'patch/ucm.c',
   )
   if cpu == 'aarch64'
     monitor_sources += files('aarch64/bti.c')

@@ -122,7 +122,7 @@ static void intrude(const struct foreign_jump *jump, const struct specimen *spec
 	size_t size = jump->write(bytes, (uintptr_t)specimen->function,
 				  (uintptr_t)specimen_named("wrapper")->function);
 
-	specimen_overwrite(specimen->function, bytes, size);
+	foreign_overwrite(specimen->function, bytes, size);
 }
 
 static void check_stranger(struct mm_patch *patch)

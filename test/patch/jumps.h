@@ -14,3 +14,6 @@ struct foreign_jump {
 
 /* UCX's far jump comes first, and a null name last. */
 extern const struct foreign_jump foreign_jumps[];
+
+/* Writes to code as they do. */
+void foreign_overwrite(const void *code, const void *bytes, size_t size);

@@ -9,7 +9,7 @@ specimens = shared_library('specimens', cpu / 'specimens.S',
   link_args: ['-nostdlib', '-Wl,-Bsymbolic-functions'],
   override_options: ['b_sanitize=none', 'b_coverage=false'])
 
-foreign_jumps = declare_dependency(sources: files(cpu / 'jumps.c'),
+foreign_jumps = declare_dependency(sources: files('overwrite.c', cpu / 'jumps.c'),
   include_directories: include_directories('.'))
 
 patcher_test = executable('patcher',

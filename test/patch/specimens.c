@@ -42,13 +42,3 @@ const char *specimen_patch(const struct specimen *specimen, struct mm_patch *pat
 	CHECK(!why == !!memcmp(before, specimen->function, patch->function.size));
 	return why;
 }
-
-void specimen_overwrite(const void *code, const void *bytes, size_t size)
-{
-	struct mm_range pages = mm_pages((uintptr_t)code, size);
-
-	CHECK(!mprotect((void *)pages.start, mm_range_len(pages), RW | PROT_EXEC));
-	memcpy((void *)code, bytes, size);
-	__builtin___clear_cache((char *)code, (char *)code + size);
-	CHECK(!mprotect((void *)pages.start, mm_range_len(pages), PROT_READ | PROT_EXEC));
-}

@@ -35,6 +35,3 @@ mm_handler specimen_handler;
 
 /* Returns the reason for a refusal, after checking that it has left every byte alone. */
 const char *specimen_patch(const struct specimen *specimen, struct mm_patch *patch);
-
-/* Writes to code as another patcher does. */
-void specimen_overwrite(const void *code, const void *bytes, size_t size);

@@ -52,8 +52,8 @@ CASE(guard_that_a_stranger_lifted_stays_off)
 	uint8_t jump[FOREIGN_JUMP_MAX];
 	struct mm_patch patch;
 
-	specimen_overwrite(theirs->function, jump,
-			   foreign_jumps->write(jump, 0, (uintptr_t)ours->function));
+	foreign_overwrite(theirs->function, jump,
+			  foreign_jumps->write(jump, 0, (uintptr_t)ours->function));
 	CHECK(!specimen_patch(ours, &patch) && !is_guarded(ours));
 	CHECK(theirs->function(0, 0, 0) == getppid() && sighting.count == 1);
 }
