@@ -119,13 +119,21 @@ static long protect(int extra)
 			  code_protection | extra);
 }
 
-/* Taking a right away from a dirty page interrupts each CPU that runs us, which serialises it. */
+/*
+ * Unmapping a dirty page interrupts each CPU that runs us, which serialises it.
+ * The page is a spare one: code that is half written must stay writable, whatever fails.
+ */
 static void sync_threads(void)
 {
-	protect(0);
-	/* This worked a moment ago on the same mappings; it can fail only while memory is short. */
-	while (protect(PROT_WRITE))
-		mm_sleep(MM_MILLISECOND);
+	char *page = mm_map(mm_page_size);
+
+	if (!page) {
+		/* The next best: a timer's interrupt serialises too. */
+		mm_sleep(20 * MM_MILLISECOND);
+		return;
+	}
+	*(volatile char *)page = 1;
+	mm_syscall(SYS_munmap, page, mm_page_size);
 }
 
 static const char *write_jumps(struct mm_patch *patch)
