@@ -2,7 +2,8 @@
 #include "flow.h"
 
 #define NO_INSTRUCTION "it holds bytes that are no instruction"
-#define MAX_PROLOGUE 64
+#define MAX_PROLOGUE 64 /* bytes */
+#define MAX_BAIL_OUT 3 /* instructions */
 
 bool mm_flow_decode(const struct mm_function *function, size_t at, struct mm_instruction *out)
 {
@@ -50,6 +51,19 @@ const char *mm_flow_syscalls(const struct mm_function *function, mm_site_chooser
 	return plan->count ? NULL : "it makes no system call of its own";
 }
 
+/* Whether a branch leads straight to a return, as the CUDA driver's check of its state does. */
+static bool only_bails_out(const struct mm_function *function, const struct mm_instruction *branch)
+{
+	size_t at = branch->target - function->address;
+	struct mm_instruction instruction;
+
+	for (int steps = 0; steps < MAX_BAIL_OUT && mm_flow_decode(function, at, &instruction);
+	     steps++, at += instruction.size)
+		if (instruction.flow != MM_GOES_ON)
+			return instruction.flow == MM_STOPS;
+	return false;
+}
+
 const char *mm_flow_entry(const struct mm_function *function, mm_site_chooser *choose,
 			  size_t spared, struct mm_plan *plan)
 {
@@ -68,7 +82,12 @@ const char *mm_flow_entry(const struct mm_function *function, mm_site_chooser *c
 			if (at >= spared)
 				break;
 		}
-		if (instruction.flow != MM_GOES_ON || instruction.changes_arguments)
+		if (instruction.changes_arguments)
+			break;
+		/* A branch is passed only to get out of UCX's way. */
+		if (instruction.flow != MM_GOES_ON &&
+		    !(plan->count && instruction.flow == MM_MAY_JUMP &&
+		      only_bails_out(function, &instruction)))
 			break;
 	}
 	return plan->count ? NULL : why;

@@ -23,8 +23,9 @@ const char *mm_flow_syscalls(const struct mm_function *function, mm_site_chooser
 			     struct mm_plan *plan);
 
 /*
- * Plans one site that every call passes with its arguments in place. If it can, it leaves the
- * first `spared` bytes alone: UCX may come later, and gives up on a function with a jump there.
+ * Plans one site that a call passes with its arguments in place, unless it returns at once. If it
+ * can, it leaves the first `spared` bytes alone: UCX may come later, and gives up on a function
+ * with a jump there.
  */
 const char *mm_flow_entry(const struct mm_function *function, mm_site_chooser *choose,
 			  size_t spared, struct mm_plan *plan);

@@ -10,7 +10,7 @@
 #define MM_MAX_SITES 4
 
 enum mm_point {
-	MM_AT_ENTRY, /* while the first three arguments are still in place */
+	MM_AT_ENTRY, /* with three arguments in place; a call that returns at once may pass by */
 	MM_AT_SYSCALLS, /* at each system call instruction */
 };
 

@@ -110,7 +110,7 @@ CASE(off_until_a_client_asks)
 	gpu_load(GPU_DRIVER);
 	watcher_open("off");
 	CHECK(!watcher_sees_symbol("cuMemFree_v2") && watcher_state_is(false, "not chosen"));
-	CHECK(!memmon_open(&attr, &client));
+	CHECK(!memmon_close(client) && !memmon_open(&attr, &client));
 	p = gpu_allocate();
 	client_watch(p, LEN);
 	gpu_free("cuMemFree_v2", p);

@@ -48,6 +48,23 @@ static void adopts_ucx(const void *later)
 	CHECK(!strcmp(owner_of("cuMemUnmap"), "memmon"));
 }
 
+#ifdef __x86_64__
+/* UCX copies these bytes to call the original, and cannot move a jump among them. */
+CASE(leaves_ucx_room_to_come_later)
+{
+	static const char *const names[] = { "cuMemFree_v2", "cuMemFreeHost" };
+	uint8_t before[MM_COUNT(names)][12];
+
+	gpu_load(GPU_DRIVER);
+	for (size_t i = 0; i < MM_COUNT(names); i++)
+		memcpy(before[i], gpu_symbol(gpu_driver, names[i]), sizeof(*before));
+	watcher_open("patch");
+	for (size_t i = 0; i < MM_COUNT(names); i++)
+		CHECK(watcher_sees_symbol(names[i]) &&
+		      !memcmp(before[i], gpu_symbol(gpu_driver, names[i]), sizeof(*before)));
+}
+#endif
+
 static int swallow(void *address, size_t size)
 {
 	return 0;

@@ -110,7 +110,7 @@ CASE(code_without_a_file_or_a_size)
 
 CASE(size_of_a_function_without_a_symbol)
 {
-	struct mm_patch patch;
+	static struct mm_patch patch;
 
 	CHECK(!mm_patch_find(&patch, deny, 0));
 	CHECK(patch.function.size > 32 && patch.function.size < 4096);

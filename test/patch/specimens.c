@@ -30,6 +30,16 @@ bool specimen_handler(struct mm_call *call)
 	return sighting.answer;
 }
 
+/* A patch is never freed, and a leak checker should know that. */
+static void keep(const struct mm_patch *patch)
+{
+	static volatile struct mm_patch kept[256];
+	static size_t count;
+
+	CHECK(count < MM_COUNT(kept));
+	kept[count++] = *patch;
+}
+
 const char *specimen_patch(const struct specimen *specimen, struct mm_patch *patch)
 {
 	static uint8_t before[1024];
@@ -39,6 +49,7 @@ const char *specimen_patch(const struct specimen *specimen, struct mm_patch *pat
 	CHECK(patch->function.size <= sizeof(before));
 	memcpy(before, specimen->function, patch->function.size);
 	why = mm_patch_apply(patch, (enum mm_point)specimen->point, specimen_handler);
+	keep(patch);
 	CHECK(!why == !!memcmp(before, specimen->function, patch->function.size));
 	return why;
 }

@@ -113,6 +113,12 @@ class Aarch64:
         return texts + [text, back]
 
 
+def returns_at_once(body, address):
+    exits = [each.text for each in body
+             if body[0].address <= address <= each.address and re.match(model.leaves, each.text)]
+    return exits and re.search('ret|ud2|hlt', exits[0])
+
+
 def check_site(body, point, site, stubs, jumps):
     start, resume, jump, stub, at = site
     moved = [each for each in body if start <= each.address < resume]
@@ -136,7 +142,9 @@ def check_site(body, point, site, stubs, jumps):
         last = resume if point == SYSCALLS and cpu == 'x86_64' else resume - 1
         assert not target or not start < int(target.groups()[-1], 16) <= last, 'a branch enters'
         if point == ENTRY and each.address < start:
-            assert not re.match(model.leaves, each.text), 'a call can avoid the site'
+            assert not re.match(model.leaves, each.text) or (
+                target and returns_at_once(body, int(target.groups()[-1], 16))
+            ), 'a call can avoid the site'
             assert not re.match(model.writes_argument, each.text), 'an argument is lost'
 
 

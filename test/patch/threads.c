@@ -97,11 +97,14 @@ static __attribute__((no_sanitize_thread)) bool pass(struct mm_call *call)
 CASE(sleeping_thread_restarts_its_call)
 {
 	struct sigaction action = { .sa_handler = note_signal, .sa_flags = SA_RESTART };
-	struct mm_patch patch;
+	static struct mm_patch patch;
 	pthread_t thread;
 	char byte = 0;
 	void *result;
 
+#ifdef __SANITIZE_THREAD__
+	cases_skip("ThreadSanitizer holds the signal back");
+#endif
 	CHECK(!pipe(ends) && !sigaction(SIGUSR1, &action, NULL));
 	CHECK(!pthread_create(&thread, NULL, read_byte, &byte));
 	usleep(50000);

@@ -59,6 +59,25 @@
 	compare	compare_global_imm16, cmpw, 0x4321
 	compare	compare_global_imm32, cmpl, 0x7654321
 
+/* No input of the tests takes this way out. */
+	begin	compare_and_bail_out
+	cmpl	$0x321cba00, variable(%rip)
+	je	1f
+9:	lea	0x1234(%rdi), %rax
+	ret
+1:	mov	$4, %eax
+	ret
+	end	compare_and_bail_out, ENTRY
+
+/* Here the other way does work, so it must be seen too. */
+	begin	compare_and_work
+9:	cmpl	$0x7654321, variable(%rip)
+	je	1f
+	lea	0x1234(%rdi), %rax
+	ret
+1:	jmp	elsewhere
+	end	compare_and_work, ENTRY
+
 	begin	store_global_immediate
 9:	movl	$0x1234, variable(%rip)
 	inc	%edi
