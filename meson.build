@@ -34,7 +34,9 @@ install_headers('include/memmon.h')
 subdir('monitor')
 if libfabric.found()
   subdir('prov')
+  subdir('ci')
 endif
+subdir('man')
 if not get_option('tests').disabled()
   subdir('test')
 endif

@@ -75,3 +75,9 @@ build() {
 	quietly meson setup "${options[@]}" "$folder" "$root"
 	quietly ninja -C "$folder" "${@:2}"
 }
+
+# Sums up files of TAP. Fails if a test did.
+tally() {
+	awk '/^ok.* # SKIP/ { skipped++; next } /^ok/ { passed++ } /^not ok/ { failed++ }
+		END { printf "%d passed, %d failed, %d skipped\n", passed, failed, skipped; exit failed > 0 }' "$@"
+}

@@ -58,8 +58,8 @@ void mm_importers_start(void)
 	pthread_mutex_lock(&lock);
 	wanted = true;
 	TAILQ_FOREACH(importer, &importers, link)
-	if (!importer->since)
-		start(importer);
+		if (!importer->since)
+			start(importer);
 	pthread_mutex_unlock(&lock);
 }
 
@@ -70,7 +70,7 @@ void mm_importers_stop(void)
 	pthread_mutex_lock(&lock);
 	wanted = false;
 	TAILQ_FOREACH(importer, &importers, link)
-	stop(importer);
+		stop(importer);
 	pthread_mutex_unlock(&lock);
 }
 
@@ -92,8 +92,7 @@ int mm_importers_subscribe(const void *addr, size_t len, uint32_t *era)
 		return 0;
 	pthread_mutex_lock(&lock);
 	*era = current_era;
-	TAILQ_FOREACH(importer, &importers, link)
-	{
+	TAILQ_FOREACH(importer, &importers, link) {
 		if (importer->since && importer->ops.subscribe)
 			ret = importer->ops.subscribe(importer->fid, addr, len);
 		if (ret) {
@@ -121,9 +120,10 @@ bool mm_importers_ask(const void *addr, size_t len, uint32_t era)
 
 	pthread_mutex_lock(&lock);
 	TAILQ_FOREACH(importer, &importers, link)
-	if (valid && importer->since)
-		valid = knows(importer, era) &&
-			(!importer->ops.valid || importer->ops.valid(importer->fid, addr, len));
+		if (valid && importer->since)
+			valid = knows(importer, era) &&
+				(!importer->ops.valid ||
+				 importer->ops.valid(importer->fid, addr, len));
 	pthread_mutex_unlock(&lock);
 	return valid;
 }
@@ -133,8 +133,8 @@ static struct importer *find(const struct fid *fid)
 	struct importer *importer;
 
 	TAILQ_FOREACH(importer, &importers, link)
-	if (&importer->fid->fid == fid)
-		break;
+		if (&importer->fid->fid == fid)
+			break;
 	return importer;
 }
 

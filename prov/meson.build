@@ -6,16 +6,19 @@ plugin = shared_library('memmon-fi',
   dependencies: [libfabric, threads, dl],
   link_with: libmemmon,
   gnu_symbol_visibility: 'hidden',
-  link_args: permanent,
+  # The older kind of path also serves libmemmon's own needs, for a folder bound into a container.
+  link_args: permanent + ['-Wl,--disable-new-dtags'],
   install: true,
   install_dir: get_option('libdir') / 'libfabric',
   install_rpath: '$ORIGIN:$ORIGIN/..',
 )
 
+default_provider_dir = (
+  libfabric.get_variable(pkgconfig: 'libdir', default_value: '/usr/lib') / 'libfabric')
+
 # Shared by "fi_memmon check" and the tests.
 ways_source = files('trial/ways.c')
 wire_source = files('trial/wire.c')
-trial_headers = include_directories('trial')
 
 jansson = dependency('jansson', version: '>=2.11', required: get_option('command'),
   include_type: 'system')
@@ -45,15 +48,14 @@ if with_command
 
   command_sources = files('cmd/board.c', 'cmd/cli.c', 'cmd/places.c', 'cmd/traits.c',
     'report/format.c', 'report/text.c')
-  default_providers = '-DMM_DEFAULT_PROVIDERS="@0@"'.format(
-    libfabric.get_variable(pkgconfig: 'libdir', default_value: '/usr/lib') / 'libfabric')
+  default_providers = '-DMM_DEFAULT_PROVIDERS="@0@"'.format(default_provider_dir)
 
   checker = executable('fi_memmon-check', command_sources,
     'check/fabric.c', 'check/jobs.c', 'check/main.c', 'check/print.c', 'check/survey.c',
     'check/trials.c', with_trace ? 'check/devices.c' : 'check/devices_none.c',
     ways_source, wire_source,
     c_args: [default_providers, '-DMM_TO_LIBDIR=".."'],
-    include_directories: [monitor_headers, trial_headers],
+    include_directories: [monitor_headers, include_directories('trial')],
     dependencies: [jansson, libfabric, libibverbs],
     link_with: libmemmon,
     install: true,

@@ -44,6 +44,8 @@ if libfabric.found()
   subdir('bench')
   subdir('mpi')
   subdir('guest')
+  subdir('install')
+  subdir('tools')
   subdir('command')
 endif
 subdir('cuda')

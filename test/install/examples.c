@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The two examples, over real verbs, in one process with a libfabric domain. */
+#include <stdlib.h>
+
+#include "regcache.h"
+#include "rig.h"
+#include "runtime.h"
+
+#define ACCESS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ)
+#define PORT 1
+/* On Soft-RoCE, that of the interface's IPv4 address. */
+#define GID_INDEX 1
+
+/* A queue pair that is connected to itself. */
+static struct {
+	struct ibv_pd *pd;
+	struct ibv_cq *cq;
+	struct ibv_qp *qp;
+	struct ibv_mr *sink;
+} loop;
+
+static struct mm_wire wire;
+
+static void connect_loop(struct ibv_context *context)
+{
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT,
+				    .port_num = PORT,
+				    .qp_access_flags = IBV_ACCESS_REMOTE_READ,
+				    .path_mtu = IBV_MTU_1024,
+				    .dest_qp_num = loop.qp->qp_num,
+				    .max_dest_rd_atomic = 1,
+				    .max_rd_atomic = 1,
+				    .timeout = 18,
+				    .retry_cnt = 7,
+				    .ah_attr = { .is_global = 1, .port_num = PORT } };
+
+	attr.ah_attr.grh = (struct ibv_global_route){ .sgid_index = GID_INDEX, .hop_limit = 1 };
+	CHECK(!ibv_query_gid(context, PORT, GID_INDEX, &attr.ah_attr.grh.dgid));
+	CHECK(!ibv_modify_qp(loop.qp, &attr,
+			     IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS));
+	attr.qp_state = IBV_QPS_RTR;
+	CHECK(!ibv_modify_qp(loop.qp, &attr,
+			     IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
+				     IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
+				     IBV_QP_MIN_RNR_TIMER));
+	attr.qp_state = IBV_QPS_RTS;
+	CHECK(!ibv_modify_qp(loop.qp, &attr,
+			     IBV_QP_STATE | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
+				     IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC));
+}
+
+static void open_loop(void)
+{
+	struct ibv_qp_init_attr attr = { .qp_type = IBV_QPT_RC, .cap = { 1, 1, 1, 1 } };
+	struct ibv_device **devices = ibv_get_device_list(NULL);
+	struct ibv_context *context = devices && *devices ? ibv_open_device(*devices) : NULL;
+
+	CHECK(context);
+	loop.pd = ibv_alloc_pd(context);
+	attr.send_cq = attr.recv_cq = loop.cq = ibv_create_cq(context, 4, NULL, NULL, 0);
+	CHECK(loop.pd && loop.cq);
+	loop.qp = ibv_create_qp(loop.pd, &attr);
+	loop.sink = ibv_reg_mr(loop.pd, fresh(LEN), LEN, ACCESS);
+	CHECK(loop.qp && loop.sink);
+	connect_loop(context);
+}
+
+/* Checks the buffer by RDMA read, and returns the key that it had. */
+static uint32_t read_back(struct regcache *cache, const struct mm_buffer *buffer)
+{
+	static int stamp;
+	struct ibv_sge into = { (uintptr_t)loop.sink->addr, (uint32_t)buffer->len,
+				loop.sink->lkey };
+	struct ibv_send_wr request = { .sg_list = &into,
+				       .num_sge = 1,
+				       .opcode = IBV_WR_RDMA_READ,
+				       .send_flags = IBV_SEND_SIGNALED },
+			   *failed;
+	struct ibv_mr *mr = regcache_get(cache, buffer->addr, buffer->len);
+	struct ibv_wc done;
+
+	CHECK(mr);
+	memset(buffer->addr, ++stamp, buffer->len);
+	request.wr.rdma.remote_addr = (uintptr_t)buffer->addr;
+	request.wr.rdma.rkey = mr->rkey;
+	CHECK(!ibv_post_send(loop.qp, &request, &failed));
+	while (!ibv_poll_cq(loop.cq, 1, &done))
+		;
+	CHECK(done.status == IBV_WC_SUCCESS && !memcmp(loop.sink->addr, buffer->addr, buffer->len));
+	regcache_put(cache, mr);
+	return request.wr.rdma.rkey;
+}
+
+static void both_caches_see(const void *arg)
+{
+	const struct mm_way *way = arg;
+	bool cacheable = !strstr(way->name, "file-");
+	struct regcache *cache;
+	struct mm_buffer buffer;
+	uint32_t key;
+
+	rig_open(&wire);
+	open_loop();
+	cache = regcache_create(loop.pd, ACCESS);
+	CHECK(cache);
+	take_step(way->make, &buffer);
+	key = read_back(cache, &buffer);
+	CHECK((read_back(cache, &buffer) == key) == cacheable);
+	CHECK(rig_prime(&wire, buffer.addr, buffer.len, 50) == cacheable);
+	take_step(way->replace, &buffer);
+	read_back(cache, &buffer);
+	CHECK(rig_current(&wire, buffer.addr, buffer.len));
+	regcache_destroy(cache);
+}
+
+__attribute__((constructor)) static void add_ways(void)
+{
+	for (const struct mm_way *way = mm_ways; way->name; way++)
+		cases_add(both_caches_see, way, "regcache/%s", way->name);
+}
+
+CASE(runtime_is_the_only_source)
+{
+	char *p;
+
+	setenv("FI_MEMMON_SOURCES", "import", 1);
+	rig_load();
+	CHECK(!runtime_start());
+	rig_open(&wire);
+	p = rig_cached_buffer(&wire);
+	CHECK(!runtime_purge(p, LEN) && rig_current(&wire, p, LEN));
+	runtime_stop();
+}

@@ -1,0 +1,14 @@
+# SPDX-License-Identifier: BSD-2-Clause
+examples_headers = include_directories('../../man/examples')
+# Here the examples get the project's warnings and lint; examples.sh builds the installed copies.
+static_library('examples', examples, include_directories: public_headers,
+  dependencies: [libfabric, verbs_headers])
+examples_test = static_library('examples-test',
+  'examples.c', '../lib/cases.c', '../lib/rig_verbs.c', ways_source, wire_source,
+  include_directories: [test_headers, examples_headers],
+  dependencies: [libfabric, verbs_headers],
+)
+test('examples', find_program('examples.sh'), depends: examples_test, kwargs: guest_test)
+if not sanitized
+  test('abi', find_program('abi.sh'), depends: plugin, kwargs: native_test)
+endif
