@@ -6,6 +6,7 @@
 
 #include "budget.h"
 #include "guard.h"
+#include "life.h"
 #include "maps/maps.h"
 #include "notifier.h"
 #include "sources.h"
@@ -83,7 +84,10 @@ static int add_guarded(struct request *r, enum mm_allowance allowance)
 	struct mm_region *region = &r->region;
 	int outcome;
 
-	r->subject.guard = allowance == MM_ANY_RANGE ? around(region) : region->bounds;
+	/* The kernel merges the pieces of anonymous memory with small pages, and of little else. */
+	r->subject.whole = region->kind & (MM_HUGE | MM_SEGMENT | MM_FILE | MM_NVIDIA);
+	r->subject.guard =
+		allowance == MM_ANY_RANGE && !r->subject.whole ? around(region) : region->bounds;
 	if (!r->pinned && (region->kind & MM_PRIVATE)) {
 		fault_in(region->pages.start);
 		fault_in(region->pages.end - mm_page_size);
@@ -182,6 +186,8 @@ static int decide(struct request *r)
 
 	if (mm_settings()->error[0])
 		return MM_BAD_SETTING;
+	if (mm_life->forks)
+		return MM_SETTLING;
 	do {
 		r->epoch = mm_table_epoch();
 		r->have = mm_sources_coverage();

@@ -9,12 +9,35 @@
 #include "pool.h"
 #include "uffd.h"
 
+struct guard {
+	struct mm_node node;
+	bool whole;
+};
+
 alignas(64) struct mm_tree mm_guards;
-static alignas(64) struct mm_pool pool = { .record_size = sizeof(struct mm_node) };
+static alignas(64) struct mm_pool pool = { .record_size = sizeof(struct guard) };
 
 static struct mm_node *first(uintptr_t start, uintptr_t end)
 {
 	return mm_tree_first(&mm_guards, (struct mm_range){ start, end });
+}
+
+static bool is_whole(struct mm_node *node)
+{
+	return ((struct guard *)node)->whole;
+}
+
+static struct mm_node *create(bool whole)
+{
+	struct guard *guard = mm_pool_get(&pool);
+
+	if (!guard) {
+		mm_uffd_note_strays();
+		return NULL;
+	}
+	guard->whole = whole;
+	mm_budget_spend();
+	return &guard->node;
 }
 
 static void drop(struct mm_node *guard)
@@ -24,7 +47,7 @@ static void drop(struct mm_node *guard)
 }
 
 /* Records each part of the range that has no guard yet. */
-static int record(struct mm_range range)
+static int record(struct mm_range range, bool whole)
 {
 	while (!mm_range_empty(range)) {
 		struct mm_node *next = first(range.start, range.end), *guard;
@@ -33,28 +56,25 @@ static int record(struct mm_range range)
 		if (next)
 			taken = mm_node_range(next);
 		if (range.start < taken.start) {
-			guard = mm_pool_get(&pool);
-			if (!guard) {
-				mm_uffd_note_strays();
+			guard = create(whole);
+			if (!guard)
 				return -ENOMEM;
-			}
 			mm_tree_insert(&mm_guards, guard,
 				       (struct mm_range){ range.start, taken.start });
-			mm_budget_spend();
 		}
 		range.start = taken.end;
 	}
 	return 0;
 }
 
-int mm_guard_add(struct mm_range pages, struct mm_range *wanted)
+int mm_guard_add(struct mm_range pages, struct mm_range *wanted, bool whole)
 {
 	if (first(pages.start, pages.start + 1))
 		wanted->start = pages.start;
 	if (first(pages.end - 1, pages.end))
 		wanted->end = pages.end;
 	/* Also where a guard stands: the mapping may have been replaced without an event. */
-	return mm_uffd_register(*wanted) ?: record(*wanted);
+	return mm_uffd_register(*wanted) ?: record(*wanted, whole);
 }
 
 void mm_guard_prune(struct mm_range range, struct mm_tree *live)
@@ -82,23 +102,20 @@ static bool punch(struct mm_node *guard, struct mm_range hole)
 		return true;
 	}
 	if (!mm_range_empty(head) && !mm_range_empty(tail)) {
-		spare = mm_pool_get(&pool);
+		spare = create(is_whole(guard));
 		if (!spare)
 			return false;
-		mm_budget_spend();
 	}
 	mm_tree_split(&mm_guards, guard, mm_range_empty(head) ? tail : head, spare, tail);
 	return true;
 }
 
-static void cut(struct mm_range range, bool mapped, struct mm_tree *live)
+static void cut(struct mm_range range, bool mapped, bool needed, struct mm_tree *live)
 {
 	for (struct mm_node *guard; (guard = first(range.start, range.end));) {
 		struct mm_range was = mm_node_range(guard), hole = mm_range_clip(was, range);
 
-		if (!punch(guard, hole))
-			mm_uffd_note_strays();
-		else if (mapped)
+		if ((needed || !is_whole(guard)) && punch(guard, hole) && mapped)
 			mm_uffd_unregister(hole);
 		mm_guard_prune(was, live);
 		range.start = was.end;
@@ -108,12 +125,12 @@ static void cut(struct mm_range range, bool mapped, struct mm_tree *live)
 void mm_guard_lift(struct mm_range range, bool needed, struct mm_tree *live)
 {
 	if (needed || mm_budget_allows_split())
-		cut(range, true, live);
+		cut(range, true, needed, live);
 }
 
 void mm_guard_forget(struct mm_range range, struct mm_tree *live)
 {
-	cut(range, false, live);
+	cut(range, false, true, live);
 }
 
 void mm_guard_refund(struct mm_range range)

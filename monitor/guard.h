@@ -12,8 +12,11 @@
 
 extern struct mm_tree mm_guards;
 
-/* Guards the pages and as much of `wanted` around them as is new. Narrows `wanted` to that. */
-int mm_guard_add(struct mm_range pages, struct mm_range *wanted);
+/*
+ * Guards the pages and as much of `wanted` around them as is new. Narrows `wanted` to that.
+ * A `whole` guard is not cut for a call that keeps the mapping.
+ */
+int mm_guard_add(struct mm_range pages, struct mm_range *wanted, bool whole);
 
 /* Drops the guards in a range that no live watch overlaps. */
 void mm_guard_prune(struct mm_range range, struct mm_tree *live);

@@ -10,7 +10,9 @@
 /* The kernel zeroes this in a child. */
 struct mm_life {
 	_Atomic uint32_t number; /* differs from every ancestor's; 0 before the start */
-	pthread_mutex_t control; /* orders starting, stopping, forking and new watches */
+	_Atomic uint32_t
+		forks; /* under way: no watch is made, no code patched and no callback run */
+	pthread_mutex_t control; /* orders starting, stopping and new watches */
 };
 
 extern struct mm_life *_Atomic mm_life;

@@ -11,12 +11,12 @@
  */
 #define ROUND (2 * MM_MILLISECOND)
 #define POLL (MM_MILLISECOND / 10)
-#define PAUSE_PATIENCE (1000 * MM_MILLISECOND)
+#define FORK_PATIENCE (1000 * MM_MILLISECOND)
 
 enum { ASLEEP, TICKING, RUNG };
 enum { ABSENT, WANTED, DISMISSED };
 
-static _Atomic uint32_t bell, duty, pauses;
+static _Atomic uint32_t bell, duty, arrived;
 static _Atomic pthread_t self;
 
 /* The client being called; `anyone` while the next is being looked up. */
@@ -27,8 +27,9 @@ static void deliver(void)
 	uint32_t life = mm_life_number();
 	struct mm_notice notice;
 
-	/* Sequentially consistent: either a pause sees `calling`, or this sees the pause. */
-	for (calling = &anyone; !pauses && mm_table_take_stale(&notice); calling = &anyone) {
+	/* Sequentially consistent: either a fork sees `calling`, or this sees the fork. */
+	for (calling = &anyone; !mm_life->forks && mm_table_take_stale(&notice);
+	     calling = &anyone) {
 		calling = notice.client;
 		notice.stale(notice.context, notice.addr, notice.len);
 		if (mm_life_number() != life)
@@ -48,6 +49,8 @@ static void *run(void *unused)
 {
 	self = pthread_self();
 	mm_syscall(SYS_prctl, PR_SET_NAME, "memmon-notify");
+	arrived = true;
+	mm_wake(&arrived);
 	for (;;) {
 		uint32_t expected = ASLEEP;
 
@@ -56,7 +59,7 @@ static void *run(void *unused)
 		deliver();
 		if (leave())
 			return unused;
-		if (!mm_table_next_round() && !pauses)
+		if (!mm_table_next_round() && !mm_life->forks)
 			mm_wait(&bell, ASLEEP, MM_FOREVER);
 		else if (atomic_compare_exchange_strong(&bell, &expected, TICKING) ||
 			 expected == TICKING)
@@ -71,12 +74,17 @@ int mm_notifier_start(void)
 
 	if (mm_peek(&duty) == WANTED || atomic_exchange(&duty, WANTED) != ABSENT)
 		return 0;
+	arrived = false;
 	ret = mm_thread_start(&thread, run);
-	if (ret)
+	if (ret) {
 		duty = ABSENT;
-	else
-		pthread_detach(thread);
-	return ret;
+		return ret;
+	}
+	pthread_detach(thread);
+	/* A starting thread may map memory, which must not land in a hole that the caller makes. */
+	while (!arrived)
+		mm_wait(&arrived, false, MM_FOREVER);
+	return 0;
 }
 
 void mm_notifier_dismiss(void)
@@ -90,7 +98,6 @@ void mm_notifier_dismiss(void)
 void mm_notifier_reset(void)
 {
 	duty = ABSENT;
-	pauses = 0;
 	self = 0;
 	calling = NULL;
 }
@@ -120,15 +127,9 @@ void mm_notifier_wait(struct memmon *client)
 		mm_sleep(POLL);
 }
 
-void mm_notifier_pause(void)
+void mm_notifier_drain(void)
 {
-	pauses++;
 	/* Not for ever: the callback may want a lock that the forking thread holds. */
-	for (long waited = 0; calling && !in_callback() && waited < PAUSE_PATIENCE; waited += POLL)
+	for (long waited = 0; calling && !in_callback() && waited < FORK_PATIENCE; waited += POLL)
 		mm_sleep(POLL);
-}
-
-void mm_notifier_resume(void)
-{
-	pauses--;
 }

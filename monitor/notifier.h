@@ -16,6 +16,5 @@ void mm_notifier_hurry(void);
 /* Waits until no callback of this client runs, unless the caller is that callback. */
 void mm_notifier_wait(struct memmon *client);
 
-/* Around a fork, so that the child does not inherit a lock that a callback held. */
-void mm_notifier_pause(void);
-void mm_notifier_resume(void);
+/* Before a fork, so that the child does not inherit a lock that a callback held. */
+void mm_notifier_drain(void);

@@ -56,37 +56,37 @@ const struct mm_settings *mm_settings(void)
 							    .cuda = getenv("FI_MEMMON_CUDA") });
 }
 
-/* The thread that is forking, if it got the control lock. */
-static _Atomic pthread_t forker;
-
-/* Without watches, no mapping is split in the child, and no copied page is cached in the parent. */
+/*
+ * Without watches, no mapping is split in the child, and no copied page is cached in the parent.
+ * No lock is kept across the fork: other libraries' handlers run meanwhile, and take theirs.
+ */
 static void before_fork(void)
 {
 	struct timespec deadline;
 
-	mm_notifier_pause();
+	mm_life->forks++;
+	mm_notifier_drain();
 	clock_gettime(CLOCK_REALTIME, &deadline);
 	deadline.tv_sec += FORK_PATIENCE_SECONDS;
 	if (!pthread_mutex_timedlock(&mm_life->control, &deadline))
-		forker = pthread_self();
+		pthread_mutex_unlock(&mm_life->control);
 	mm_table_release_all(MM_BY_FORK);
 }
 
 static void after_fork_in_parent(void)
 {
-	if (pthread_equal(forker, pthread_self())) {
-		forker = 0;
-		pthread_mutex_unlock(&mm_life->control);
-	}
-	mm_notifier_resume();
+	mm_life->forks--;
 }
 
 static void after_fork_in_child(void)
 {
-	mm_life_end();
-	forker = 0;
-	mm_uffd_reset();
-	mm_maps_close();
+	/* Unless the kernel has wiped it. Then an earlier handler may have begun the new life. */
+	if (mm_life->forks)
+		mm_life_end();
+	if (!mm_life_number()) {
+		mm_uffd_reset();
+		mm_maps_close();
+	}
 }
 
 static void init(void)
@@ -231,7 +231,8 @@ void mm_sources_hold(bool cuda)
 	mm_settings();
 	clients++;
 	cuda_asked |= cuda;
-	mm_sources_coverage();
+	if (!mm_life->forks)
+		mm_sources_coverage();
 }
 
 void mm_sources_drop(void)

@@ -14,6 +14,12 @@
 /* Too small for a transparent huge page, which would make an idle thread cost megabytes. */
 #define STACK_SIZE (1024 * 1024UL)
 
+/*
+ * Before Linux 5.12 a userfaultfd has the inode of every eventfd. So our descriptors also carry a
+ * signal number, which is never sent, and one without it is not closed.
+ */
+#define MARK SIGURG
+
 size_t mm_page_size = 4096;
 
 void *mm_map(size_t len)
@@ -92,6 +98,7 @@ int mm_fd_adopt(struct mm_fd *kept, long fd)
 	}
 	if (fd < 0)
 		return (int)fd;
+	mm_syscall(SYS_fcntl, fd, F_SETSIG, MARK);
 	ret = mm_syscall(SYS_fstat, fd, &st);
 	if (ret) {
 		mm_syscall(SYS_close, fd);
@@ -117,6 +124,6 @@ void mm_fd_close(struct mm_fd *kept)
 	int fd = mm_fd_ours(kept) ? kept->fd : 0;
 
 	kept->fd = 0;
-	if (fd)
+	if (fd && mm_syscall(SYS_fcntl, fd, F_GETSIG))
 		mm_syscall(SYS_close, fd);
 }

@@ -29,6 +29,7 @@ static alignas(64) struct {
 	struct memmon_watch *telling;
 	unsigned int round;
 	bool busy_round;
+	_Atomic unsigned int moves;
 } table;
 
 static struct mm_pool pool = { .record_size = sizeof(struct memmon_watch) };
@@ -88,10 +89,20 @@ static void expire(struct memmon_watch *watch, enum mm_cause cause)
 	mm_notifier_wake();
 }
 
-static void expire_range(struct mm_range pages, enum mm_cause cause)
+/* Returns whether any of the watches was of shared memory. */
+static bool expire_range(struct mm_range pages, enum mm_cause cause)
 {
-	for (struct memmon_watch *watch; (watch = first_live(pages));)
-		expire(watch, cause);
+	bool shared = false;
+
+	for (struct memmon_watch *watch; (watch = first_live(pages)); expire(watch, cause))
+		shared |= watch->subject.shared;
+	return shared;
+}
+
+static void expire_shared(enum mm_cause cause)
+{
+	while (!TAILQ_EMPTY(&table.shared))
+		expire(TAILQ_FIRST(&table.shared), cause);
 }
 
 static void expire_all(enum mm_cause cause)
@@ -136,17 +147,15 @@ static bool lock_or_doubt(void)
 static __attribute__((noinline)) void mark(struct mm_range pages, enum mm_cause cause,
 					   enum mm_timing timing)
 {
-	if (!lock_or_doubt()) {
-		if (timing == MM_WILL_MOVE)
-			mm_uffd_unsplit(pages);
+	if (!lock_or_doubt())
 		return;
-	}
 	if (timing == MM_UNMAPPED_ALREADY)
 		mm_guard_forget(pages, &seen.live);
 	else if (timing == MM_WILL_UNMAP)
 		mm_guard_refund(pages);
-	expire_range(pages, cause);
-	if (timing != MM_REPORTED && timing != MM_UNMAPPED_ALREADY)
+	if (expire_range(pages, cause) && timing == MM_DISCARDING)
+		expire_shared(cause);
+	if (timing == MM_WILL_DISCARD || timing == MM_WILL_UNMAP || timing == MM_WILL_MOVE)
 		mm_guard_lift(pages, timing != MM_WILL_DISCARD, &seen.live);
 	unlock();
 }
@@ -160,8 +169,18 @@ void mm_table_release(struct mm_range pages, enum mm_cause cause, enum mm_timing
 	if (mm_tree_may_overlap(&mm_guards, pages) ||
 	    (seen.unguarded && mm_tree_may_overlap(&seen.live, pages)))
 		mark(pages, cause, timing);
-	if (timing == MM_WILL_MOVE && mm_uffd_has_strays())
-		mm_uffd_unsplit(pages);
+}
+
+void mm_table_begin_move(struct mm_range pages)
+{
+	table.moves++;
+	mark(pages, MM_BY_MEMHOOKS, MM_WILL_MOVE);
+	mm_uffd_unsplit(pages);
+}
+
+void mm_table_end_move(void)
+{
+	table.moves--;
 }
 
 void mm_table_release_all(enum mm_cause cause)
@@ -172,33 +191,31 @@ void mm_table_release_all(enum mm_cause cause)
 	unlock();
 }
 
-static void release_shared(bool segments_only, uintptr_t segment)
+void mm_table_release_shared(void)
+{
+	if (!mm_life_number() || !seen.shared || !lock_or_doubt())
+		return;
+	expire_shared(MM_BY_MEMHOOKS);
+	unlock();
+}
+
+void mm_table_detach(uintptr_t segment)
 {
 	struct memmon_watch *watch, *next;
 
 	if (!mm_life_number() || !seen.shared || !lock_or_doubt())
 		return;
 	for (watch = TAILQ_FIRST(&table.shared); watch; watch = next) {
+		struct mm_range pages = mm_node_range(&watch->node);
+
 		next = TAILQ_NEXT(watch, link);
-		if (segments_only &&
-		    (!watch->subject.system_v || segment < watch->subject.attached_at ||
-		     segment >= mm_node_range(&watch->node).end))
-			continue;
-		if (segments_only)
-			observe(MM_BY_MEMHOOKS, mm_node_range(&watch->node));
-		expire(watch, MM_BY_MEMHOOKS);
+		if (watch->subject.system_v && watch->subject.attached_at <= segment &&
+		    segment < pages.end) {
+			observe(MM_BY_MEMHOOKS, pages);
+			expire(watch, MM_BY_MEMHOOKS);
+		}
 	}
 	unlock();
-}
-
-void mm_table_release_shared(void)
-{
-	release_shared(false, 0);
-}
-
-void mm_table_detach(uintptr_t segment)
-{
-	release_shared(true, segment);
 }
 
 unsigned long mm_table_epoch(void)
@@ -213,8 +230,12 @@ static int add(struct memmon_watch *watch, struct mm_range pages)
 	if (mm_range_empty(subject->guard)) {
 		seen.unguarded++;
 	} else {
-		int ret = mm_guard_add(pages, &subject->guard);
+		int ret;
 
+		/* A wider guard could reach into the range that another thread is moving. */
+		if (table.moves && !subject->whole)
+			subject->guard = pages;
+		ret = mm_guard_add(pages, &subject->guard, subject->whole);
 		if (ret) {
 			mm_guard_prune(subject->guard, &seen.live);
 			return ret;

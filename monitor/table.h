@@ -26,6 +26,7 @@ struct mm_subject {
 	uintptr_t attached_at; /* no System V segment of it was attached below this */
 	bool system_v;
 	bool shared; /* another mapping can discard its pages */
+	bool whole; /* its mapping would never merge again if a guard split it */
 	bool by_kernel; /* userfaultfd reports its releases */
 };
 
@@ -54,6 +55,7 @@ enum mm_timing {
 	MM_WILL_DISCARD, /* the call comes next, and keeps the mapping */
 	MM_WILL_UNMAP,
 	MM_WILL_MOVE, /* mremap(), which fails on a mapping that a guard has split */
+	MM_DISCARDING, /* by a call that may reach other mappings of the same memory */
 	MM_UNMAPPED_ALREADY,
 };
 
@@ -62,6 +64,10 @@ void mm_table_release(struct mm_range pages, enum mm_cause cause, enum mm_timing
 void mm_table_release_all(enum mm_cause cause);
 void mm_table_release_shared(void);
 void mm_table_detach(uintptr_t segment);
+
+/* Around a second try of mremap(): makes the range one mapping again, and keeps it so. */
+void mm_table_begin_move(struct mm_range pages);
+void mm_table_end_move(void);
 
 /* Changes whenever everything is released; mm_table_add() fails with -EAGAIN on an old one. */
 unsigned long mm_table_epoch(void);

@@ -13,6 +13,7 @@
 #include <sys/prctl.h>
 
 #include "life.h"
+#include "maps/maps.h"
 #include "table.h"
 #include "tools.h"
 #include "uffd_abi.h"
@@ -51,7 +52,7 @@ static void mark(const struct uffd_msg *event)
 	if (event->event == UFFD_EVENT_UNMAP) {
 		mm_table_release(pages, MM_BY_USERFAULTFD, MM_UNMAPPED_ALREADY);
 	} else if (event->event == UFFD_EVENT_REMOVE) {
-		mm_table_release(pages, MM_BY_USERFAULTFD, MM_REPORTED);
+		mm_table_release(pages, MM_BY_USERFAULTFD, MM_DISCARDING);
 	} else if (event->event == UFFD_EVENT_REMAP) {
 		/* The registration has moved along. MREMAP_DONTUNMAP sends no other event. */
 		mm_uffd_note_strays();
@@ -81,6 +82,19 @@ static void enter(uint32_t state)
 	mm_wake(&uffd.state);
 }
 
+/* Registering first proves that no part belongs to a userfaultfd of the program's. */
+static void unregister_if_ours(struct mm_range range)
+{
+	if (!mm_uffd_register(range))
+		mm_uffd_unregister(range);
+}
+
+static bool clear_stray(const struct mm_mapping *mapping, void *unused)
+{
+	unregister_if_ours(mapping->range);
+	return true;
+}
+
 static void *reader(void *unused)
 {
 	mm_syscall(SYS_prctl, PR_SET_NAME, "memmon-uffd");
@@ -93,6 +107,8 @@ static void *reader(void *unused)
 		read_events();
 	/* From here, with a descriptor that works: a child's copy may keep the registrations. */
 	mm_table_release_all(MM_BY_DOUBT);
+	if (uffd.strays)
+		mm_maps_scan(clear_stray, NULL);
 	mm_uffd_unregister(doorbell());
 	mm_syscall(SYS_close, uffd.number);
 	uffd.number = -1;
@@ -154,7 +170,7 @@ static bool quit(void)
 	return true;
 }
 
-static void stop(void)
+void mm_uffd_stop(void)
 {
 	/* First, so that the reader holds the last copy and nothing is left registered after it. */
 	mm_fd_close(&uffd.shared);
@@ -178,19 +194,12 @@ void mm_uffd_start(bool any_mapping)
 		why = start_reader() ?: test();
 	}
 	if (why)
-		stop();
+		mm_uffd_stop();
 	mm_stats_source(MM_BY_USERFAULTFD, !why, "%s",
 			why					     ? why
 			: uffd.features & MM_UFFD_WP_HUGETLBFS_SHMEM ? ""
 								     : "private small pages only, "
 								       "before Linux 5.19");
-}
-
-void mm_uffd_stop(void)
-{
-	/* Strays outlive a close if a child has the descriptor, and then need their reader. */
-	if (uffd.broken || !uffd.strays)
-		stop();
 }
 
 bool mm_uffd_running(void)
@@ -253,8 +262,11 @@ int mm_uffd_register(struct mm_range range)
 {
 	struct uffdio_register request = { .range = { range.start, mm_range_len(range) },
 					   .mode = UFFDIO_REGISTER_MODE_WP };
+	long ret = mm_syscall(SYS_ioctl, uffd.number, UFFDIO_REGISTER, &request);
 
-	return (int)mm_syscall(SYS_ioctl, uffd.number, UFFDIO_REGISTER, &request);
+	if (ret == -ENOTTY)
+		uffd.broken = true;
+	return (int)ret;
 }
 
 void mm_uffd_unregister(struct mm_range range)
@@ -287,21 +299,16 @@ void mm_uffd_note_strays(void)
 	uffd.strays = true;
 }
 
-bool mm_uffd_has_strays(void)
+bool mm_uffd_present(void)
 {
-	return mm_peek(&uffd.strays);
+	return uffd.state == RUNNING;
 }
 
 void mm_uffd_unsplit(struct mm_range range)
 {
-	if (uffd.state != RUNNING)
-		return;
 	/* Without a descriptor, only the reader can unregister. */
-	if (mm_uffd_broken()) {
+	if (mm_uffd_broken())
 		quit();
-		return;
-	}
-	/* Registering first proves that no part belongs to a userfaultfd of the program's. */
-	if (!mm_uffd_register(range))
-		mm_uffd_unregister(range);
+	else
+		unregister_if_ours(range);
 }

@@ -30,9 +30,11 @@ bool mm_uffd_knows_private(struct mm_range range);
 /* The same for a range that was just registered, which old kernels allow for no other memory. */
 bool mm_uffd_confirms_private(struct mm_range range);
 
-/* Strays are registered ranges that no guard records. */
+/* Strays are registered ranges that no guard records; they are looked for on stopping. */
 void mm_uffd_note_strays(void);
-bool mm_uffd_has_strays(void);
+
+/* Whether anything can be registered at the moment. Safe in a hook. */
+bool mm_uffd_present(void);
 
 /* Unregisters whatever of ours is in the range, so that its mapping merges again. */
 void mm_uffd_unsplit(struct mm_range range);

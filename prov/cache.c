@@ -24,7 +24,7 @@
 static struct {
 	struct mm_ranges ranges;
 	struct mm_stats *stats;
-	struct memmon *client;
+	struct memmon *_Atomic client;
 	_Atomic bool finished;
 	bool enabled, started;
 	size_t hand;
@@ -211,16 +211,19 @@ static void log_sources(void)
 static int start(struct fid_mem_monitor *monitor)
 {
 	const struct memmon_attr attr = { .size = sizeof(attr), .stale = notify };
+	struct memmon *client;
 
 	cache.started = true;
 	if (!cache.enabled || cache.finished || cache.client)
 		return 0;
 	mm_importers_start();
-	if (memmon_open(&attr, &cache.client)) {
+	if (memmon_open(&attr, &client)) {
 		memmon_private_warn("out of memory, so registrations are not cached");
 		return 0;
 	}
 	cache.stats = memmon_private_stats();
+	/* Last: a second domain does not wait for this start before it registers. */
+	cache.client = client;
 	log_sources();
 	return 0;
 }

@@ -12,9 +12,11 @@
 #include <sys/shm.h>
 #include <sys/uio.h>
 
+#include "life.h"
 #include "maps/sketch.h"
 #include "probe.h"
 #include "table.h"
+#include "uffd.h"
 
 #define SMALLEST_HUGE_PAGE (2UL << 20)
 #define LARGEST_HUGE_PAGE (1UL << 30)
@@ -135,7 +137,15 @@ static bool remap(struct mm_call *call)
 	release(old, MM_WILL_MOVE);
 	if (flags & MREMAP_FIXED)
 		release(covered_by_new(call->args[4], new_len), MM_WILL_UNMAP);
-	return map_and_note(call, new_len);
+	map_and_note(call, new_len);
+	/* The mapping may be split after all: by a neighbour's new guard, or by a stray. */
+	if (call->number == -EFAULT && mm_life_number() && mm_uffd_present()) {
+		call->number = SYS_mremap;
+		mm_table_begin_move(old);
+		map_and_note(call, new_len);
+		mm_table_end_move();
+	}
+	return true;
 }
 
 static __attribute__((noinline)) bool attach(struct mm_call *call)

@@ -232,10 +232,11 @@ CASE(close_waits_for_the_callback)
 
 CASE(last_close_leaves_nothing_running)
 {
-	size_t threads, descriptors;
+	size_t before = count_entries("/proc/self/task"), descriptors;
 
 	need_no_sanitizer();
-	threads = count_entries("/proc/self/task");
+	/* The first client leaves the descriptor that fi_memmon reads. */
+	CHECK(!memmon_open(NULL, &client) && !memmon_close(client));
 	descriptors = count_entries("/proc/self/fd");
 	for (int round = 0; round < 20; round++) {
 		open_with_callback(NULL);
@@ -243,7 +244,7 @@ CASE(last_close_leaves_nothing_running)
 		CHECK(!memmon_close(client));
 	}
 	CHECK(count_entries("/proc/self/fd") == descriptors);
-	while (count_entries("/proc/self/task") != threads)
+	while (count_entries("/proc/self/task") > before)
 		usleep(1000);
 }
 
@@ -271,6 +272,55 @@ CASE(forked_child_begins_anew)
 	victim = client_watch(inherited, LEN);
 	CHECK(!cases_fork(begin_anew, NULL));
 	CHECK(!memmon_valid(victim));
+	client_check_monitor();
+}
+
+static pthread_mutex_t theirs = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic bool forking;
+
+static void take_theirs(void)
+{
+	forking = true;
+	pthread_mutex_lock(&theirs);
+}
+
+static void return_theirs(void)
+{
+	pthread_mutex_unlock(&theirs);
+}
+
+static void watch_in_child(void)
+{
+	CHECK(!client_refusal(inherited, LEN));
+}
+
+static void check_child(const void *unused)
+{
+	client_check_monitor();
+}
+
+static void *fork_once(void *unused)
+{
+	CHECK(!cases_fork(check_child, NULL));
+	return unused;
+}
+
+/* Handlers that were registered before memmon's run between its handlers and the fork. */
+CASE(other_fork_handlers_may_lock_and_watch)
+{
+	pthread_t thread;
+
+	need_threads_after_fork();
+	CHECK(!pthread_atfork(take_theirs, return_theirs, watch_in_child));
+	client_open("auto");
+	inherited = fresh(LEN);
+	pthread_mutex_lock(&theirs);
+	CHECK(!pthread_create(&thread, NULL, fork_once, NULL));
+	while (!forking)
+		usleep(100);
+	CHECK(client_refusal(inherited, LEN) == EAGAIN);
+	return_theirs();
+	CHECK(!pthread_join(thread, NULL));
 	client_check_monitor();
 }
 

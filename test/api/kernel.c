@@ -88,6 +88,90 @@ static void partly_watched_mapping_can_grow(const void *sources)
 	grow(p);
 }
 
+static void growth_past_the_hooks_leaves_one_mapping(const void *sources)
+{
+	char *p = fresh(4 * LEN);
+	struct memmon_watch *watch;
+
+	client_open(sources);
+	watch = client_watch(p, 2 * LEN);
+	CHECK(!mm_syscall(SYS_munmap, p + 2 * LEN, 2 * LEN));
+	CHECK(mm_syscall(SYS_mremap, p, 2 * LEN, 4 * LEN, 0) == (long)p);
+	CHECK(!memmon_unwatch(watch));
+	grow(p);
+}
+
+static char *_Atomic neighbour;
+
+static void *watch_neighbour(void *unused)
+{
+	for (char *p; (p = neighbour);)
+		CHECK(!client_refusal(p, PAGE));
+	return unused;
+}
+
+/* A guard is widened to a huge page, and so reaches past its own buffer. */
+static void neighbours_watch_does_not_fail_a_move(const void *sources)
+{
+	char *block = (char *)mm_range_round((uintptr_t)fresh(4 * HUGE_PAGE), 1, HUGE_PAGE).end;
+	char *p = block + HUGE_PAGE - LEN;
+	pthread_t thread;
+
+	client_open(sources);
+	neighbour = block;
+	CHECK(!pthread_create(&thread, NULL, watch_neighbour, NULL));
+	/* There is no room to grow, which the kernel says only of a range in one mapping. */
+	for (int i = 0; i < 5000; i++)
+		CHECK(mremap(p, 2 * LEN, 3 * LEN, 0) == MAP_FAILED && errno == ENOMEM);
+	neighbour = NULL;
+	CHECK(!pthread_join(thread, NULL));
+}
+
+static void hugetlb_mapping_stays_whole(const void *sources)
+{
+	char *p = mmap(NULL, 3 * HUGE_PAGE, RW, PRIVATE | MAP_HUGETLB | MAP_NORESERVE, -1, 0);
+	size_t before;
+
+	if (p == MAP_FAILED)
+		cases_skip("no hugetlb here");
+	client_open(sources);
+	client_check_monitor();
+	client_watch(p, PAGE);
+	before = count_mappings();
+	CHECK(!memmon_unwatch(client_watch(p + HUGE_PAGE, PAGE)));
+	madvise(p + HUGE_PAGE, HUGE_PAGE, MADV_DONTNEED);
+	CHECK(count_mappings() == before);
+}
+
+static void removal_reaches_every_view(const void *sources)
+{
+	char *p = mmap(NULL, LEN, RW, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	char *view = mremap(p, 0, LEN, MREMAP_MAYMOVE);
+	struct memmon_watch *watch;
+
+	client_open(sources);
+	watch = client_watch(p, LEN);
+	client_watch(view, LEN);
+	CHECK(!mm_syscall(SYS_madvise, view, LEN, MADV_REMOVE) && !memmon_valid(watch));
+}
+
+/* The child keeps the descriptor, and so the kernel keeps whatever is still registered. */
+static void nothing_waits_after_the_last_close(const void *sources)
+{
+	char *p = fresh(LEN);
+
+	need_no_sanitizer();
+	client_open(sources);
+	client_watch(p, LEN);
+	if (!mm_syscall(SYS_clone, SIGCHLD))
+		for (;;)
+			pause();
+	CHECK(!memmon_close(client));
+	discard_inline(p, LEN);
+	while (count_entries("/proc/self/task") > 1)
+		usleep(1000);
+}
+
 static void ignore(int signal)
 {
 }
@@ -281,6 +365,11 @@ __attribute__((constructor)) static void add_all(void)
 		TEST(stacks_and_shared_memory),
 		TEST(neighbours_stay_valid),
 		TEST(partly_watched_mapping_can_grow),
+		TEST(growth_past_the_hooks_leaves_one_mapping),
+		TEST(neighbours_watch_does_not_fail_a_move),
+		TEST(hugetlb_mapping_stays_whole),
+		TEST(removal_reaches_every_view),
+		TEST(nothing_waits_after_the_last_close),
 		TEST(survives_signals),
 		TEST(unprivileged),
 		TEST(locked_memory),

@@ -209,11 +209,11 @@ CASE(imports_alone_cache_only_while_one_is_there)
 	rig_open(&wire);
 	check_report(runtime);
 	p = rig_cached_buffer(&wire);
+	capture_stderr();
 	depart(runtime);
 	replace(p, LEN);
-	capture_stderr();
 	CHECK(rig_current(&wire, p, LEN) && !rig_prime(&wire, p, LEN, 20));
-	CHECK(strstr(captured_stderr(), "no runtime has imported"));
+	CHECK(strstr(captured_stderr(), "no source works"));
 }
 
 CASE(import_before_libfabric_starts_is_reported)

@@ -38,6 +38,7 @@ static bool can_fail(const struct request *request)
 	case SYS_sched_yield:
 	case SYS_getpid:
 	case SYS_fstat:
+	case SYS_fcntl:
 	case SYS_brk:
 	case SYS_mremap:
 	case SYS_shmat:
@@ -80,20 +81,6 @@ static void try_way(struct mm_wire *wire, const char *name)
 			   tally->hit);
 }
 
-/* Where the hooks failed, whole mappings stay registered, and so one userfaultfd stays open. */
-static size_t count_files(void)
-{
-	size_t count = count_entries("/proc/self/fd");
-	char path[32], name[32] = "";
-
-	for (int fd = 0; fd < 64; fd++) {
-		snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
-		if (readlink(path, name, sizeof(name) - 1) > 0 && strstr(name, "[userfaultfd]"))
-			return count - 1;
-	}
-	return count;
-}
-
 static void live_a_life(const void *unused)
 {
 	static struct fi_ops_mem_monitor ops = { sizeof(ops) };
@@ -114,7 +101,7 @@ static void live_a_life(const void *unused)
 	intercept = NULL;
 	mm_wire_close(&wire);
 	/* What memmon keeps for good is known from the run without a fault. */
-	files = count_files();
+	files = count_entries("/proc/self/fd");
 	if (!tally->target) {
 		tally->files = (long)files;
 		tally->allocations = allocations;
