@@ -91,7 +91,6 @@ static void after_fork_in_child(void)
 
 static void init(void)
 {
-	mm_page_size = (size_t)sysconf(_SC_PAGESIZE);
 	valgrind = mm_tools_valgrind();
 	life_error = mm_life_init();
 	if (life_error != -ENOMEM &&

@@ -10,6 +10,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <time.h>
+#include <unistd.h>
 
 /* Too small for a transparent huge page, which would make an idle thread cost megabytes. */
 #define STACK_SIZE (1024 * 1024UL)
@@ -20,12 +21,33 @@
  */
 #define MARK SIGURG
 
-size_t mm_page_size = 4096;
+size_t mm_page_size;
+
+__attribute__((constructor)) static void find_page_size(void)
+{
+	mm_page_size = (size_t)getpagesize();
+}
+
+void __tsan_init(void) __attribute__((weak, visibility("default")));
+
+long mm_mmap(uintptr_t addr, size_t len, int protection, int flags, int fd, off_t offset)
+{
+	int saved = errno;
+	long ret;
+
+	if (!__tsan_init)
+		return mm_syscall(SYS_mmap, addr, len, protection, flags, fd, offset);
+	/* ThreadSanitizer must see it, or would hold our accesses against the last tenant's. */
+	ret = (long)mmap((void *)addr, len, protection, flags, fd, offset);
+	if (ret == -1)
+		ret = -errno;
+	errno = saved;
+	return ret;
+}
 
 void *mm_map(size_t len)
 {
-	long ret = mm_syscall(SYS_mmap, 0, len, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
-			      -1);
+	long ret = mm_mmap(0, len, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	return mm_failed(ret) ? NULL : (void *)ret;
 }

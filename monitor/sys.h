@@ -31,7 +31,6 @@
 #define MM_MILLISECOND 1000000L
 #define MM_FOREVER (-1L)
 
-/* Set before any source starts. */
 extern size_t mm_page_size;
 
 static inline struct mm_range mm_pages(uintptr_t addr, size_t len)
@@ -43,6 +42,8 @@ static inline bool mm_failed(long ret)
 {
 	return (unsigned long)ret > -4096UL;
 }
+
+long mm_mmap(uintptr_t addr, size_t len, int protection, int flags, int fd, off_t offset);
 
 /* Zeroed private memory, or NULL. */
 void *mm_map(size_t len);

@@ -120,19 +120,19 @@ static long protect(int extra)
 }
 
 /*
- * Unmapping a dirty page interrupts each CPU that runs us, which serialises it.
+ * Unmapping a present page interrupts each CPU that runs us, which serialises it.
  * The page is a spare one: code that is half written must stay writable, whatever fails.
  */
 static void sync_threads(void)
 {
-	char *page = mm_map(mm_page_size);
+	long page = mm_syscall(SYS_mmap, 0, mm_page_size, PROT_READ | PROT_WRITE,
+			       MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1);
 
-	if (!page) {
+	if (mm_failed(page)) {
 		/* The next best: a timer's interrupt serialises too. */
 		mm_sleep(20 * MM_MILLISECOND);
 		return;
 	}
-	*(volatile char *)page = 1;
 	mm_syscall(SYS_munmap, page, mm_page_size);
 }
 

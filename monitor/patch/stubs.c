@@ -24,8 +24,8 @@ static bool is_near(uintptr_t a, uintptr_t b)
 /* The address is only a hint, so nothing that is mapped can be replaced. */
 static bool map_at(uintptr_t hint, uintptr_t near)
 {
-	long page = mm_syscall(SYS_mmap, hint & ~(mm_page_size - 1), mm_page_size,
-			       PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+	long page = mm_mmap(hint & ~(mm_page_size - 1), mm_page_size, PROT_READ | PROT_EXEC,
+			    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	if (mm_failed(page))
 		return false;

@@ -37,9 +37,9 @@ static struct mm_record *join(int fd, size_t room, const void *content, void *wh
 		return NULL;
 	fd = board.fd;
 	if (has_room(fd, room) && mm_syscall(SYS_write, fd, content, stride) == stride)
-		ret = mm_syscall(SYS_mmap, where, stride, PROT_READ | PROT_WRITE,
-				 MAP_SHARED | (where ? MAP_FIXED : 0), fd,
-				 lseek(fd, 0, SEEK_CUR) - stride);
+		ret = mm_mmap((uintptr_t)where, (size_t)stride, PROT_READ | PROT_WRITE,
+			      MAP_SHARED | (where ? MAP_FIXED : 0), fd,
+			      lseek(fd, 0, SEEK_CUR) - stride);
 	if (!mm_failed(ret))
 		return (struct mm_record *)ret;
 	mm_fd_close(&board);

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "process.h"
 #include "rig.h"
 
 static const char *const columns[] = { "auto", "memhooks", "userfaultfd" };
@@ -43,6 +44,13 @@ static void try_way(const void *arg)
 	bool cached;
 
 	look_up(cell, promised);
+	if (strcmp(columns[cell->column], "userfaultfd") != 0)
+		need_hooks();
+	if (strcmp(columns[cell->column], "memhooks") != 0)
+		need_userfaultfd();
+	/* A sanitizer's allocator makes inline calls. */
+	if (!strcmp(cell->way->name, "free"))
+		need_no_sanitizer();
 	setenv("FI_MEMMON_SOURCES", columns[cell->column], 1);
 	rig_open(&wire);
 	rig_check_monitor(&wire);

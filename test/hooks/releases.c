@@ -14,6 +14,8 @@ static void is_seen(const void *arg)
 	static struct mm_buffer buffer;
 	struct memmon_watch *watch;
 
+	if (!strcmp(way->name, "free"))
+		need_no_sanitizer();
 	client_open("memhooks");
 	client_check_monitor();
 	take_step(way->make, &buffer);

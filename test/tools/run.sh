@@ -22,7 +22,8 @@ for compiler in gcc clang; do
 			-I"$MEMMON_SOURCE"/{test/lib,prov/trial,monitor,monitor/generic} \
 			-Wl,--whole-archive "$MEMMON_BUILD"/test/{libcases,cache/librig-standin}.a \
 			-Wl,--no-whole-archive -lfabric -ldl -pthread 2>"$scratch/errors"; then
-			ASAN_OPTIONS=quarantine_size_mb=0 suite "$name" "$scratch/program"
+			ASAN_OPTIONS=quarantine_size_mb=0 TSAN_OPTIONS=atexit_sleep_ms=0 \
+				suite "$name" "$scratch/program"
 		elif echo 'int main(void) { return 0; }' | $name -x c -o "$scratch/program" - 2>/dev/null; then
 			check "$name" bash -c "cat '$scratch/errors'; false"
 		else
