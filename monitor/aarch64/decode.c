@@ -102,8 +102,7 @@ bool mm_decode(const uint8_t *code, size_t available, uintptr_t address,
 	} else if (word == A64_SVC) {
 		instruction->flow = MM_SYSCALL;
 	} else if (!(word >> 16) || (a64_field(word, 26, 3) == 5 && !is_system(word))) {
-		/* udf, a trap, or something in the group of branches that is newer than this code.
-		 */
+		/* udf, a trap, or a branch that is newer than this code. */
 		instruction->flow = MM_STOPS;
 		instruction->movable = false;
 	}
