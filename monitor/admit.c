@@ -95,6 +95,8 @@ static int add_guarded(struct request *r, enum mm_allowance allowance)
 	/* An event still in flight would be about the range's last tenant. */
 	if (mm_tree_may_overlap(&mm_guards, r->subject.guard))
 		mm_uffd_settle();
+	else
+		mm_uffd_await_marks();
 	outcome = add(r);
 	if (!region->guessed || (outcome == ACCEPTED && mm_uffd_confirms_private(region->pages)))
 		return outcome;

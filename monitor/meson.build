@@ -41,7 +41,7 @@ if with_hooks
     'cuda/rebind.c',
     'hooks/calls.c', 'hooks/hooks.c', 'hooks/probe.c', 'hooks/ucx.c',
     'patch/extent.c', 'patch/origin.c', 'patch/patch.c', 'patch/segment.c', 'patch/sentry.c',
-    'patch/stubs.c', 'patch/ucm.c',
+    'patch/stubs.c', 'patch/symbols.c', 'patch/ucm.c',
   )
   if cpu == 'aarch64'
     monitor_sources += files('aarch64/bti.c')

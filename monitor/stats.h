@@ -38,7 +38,7 @@ enum mm_reason {
 	MM_REASONS,
 };
 
-#define MM_MAX_SYMBOLS 24
+#define MM_MAX_SYMBOLS 28
 
 struct mm_source_state {
 	uint32_t running;

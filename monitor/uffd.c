@@ -225,11 +225,25 @@ void mm_uffd_reset(void)
 	reading = 0;
 }
 
+bool mm_uffd_await_marks(void)
+{
+	unsigned long seen = reading;
+
+	for (int waits = 0; (seen & 1) && reading == seen; waits++) {
+		if (waits < SETTLE_YIELDS)
+			mm_syscall(SYS_sched_yield);
+		else if (waits < SETTLE_YIELDS + SETTLE_NAPS)
+			mm_sleep(MM_MILLISECOND / 10);
+		else
+			return false;
+	}
+	return true;
+}
+
 bool mm_uffd_settle(void)
 {
 	/* Never valid: the kernel answers EAGAIN while an event is in flight, and else EINVAL. */
 	static const struct mm_uffd_writeprotect nothing;
-	unsigned long seen;
 	int yields = 0;
 	long ret;
 
@@ -246,16 +260,7 @@ bool mm_uffd_settle(void)
 	 * its count, which a releaser lowers only after the reader has made `reading` odd.
 	 */
 	mm_load_fence();
-	seen = reading;
-	for (int naps = 0; (seen & 1) && reading == seen;) {
-		if (++yields <= SETTLE_YIELDS)
-			mm_syscall(SYS_sched_yield);
-		else if (++naps <= SETTLE_NAPS)
-			mm_sleep(MM_MILLISECOND / 10);
-		else
-			return false;
-	}
-	return true;
+	return mm_uffd_await_marks();
 }
 
 int mm_uffd_register(struct mm_range range)

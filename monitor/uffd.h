@@ -21,6 +21,9 @@ void mm_uffd_reset(void);
  */
 bool mm_uffd_settle(void);
 
+/* The same for the events that have been read, which takes no system call. */
+bool mm_uffd_await_marks(void);
+
 int mm_uffd_register(struct mm_range range);
 void mm_uffd_unregister(struct mm_range range);
 

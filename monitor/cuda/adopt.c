@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "adopt.h"
 
+#include <dlfcn.h>
+
 #include "frees.h"
 #include "objects.h"
 #include "patch/ucm.h"
@@ -15,6 +17,13 @@ static void on_free(int type, struct mm_ucm_event *event, void *arg)
 bool mm_cuda_adopt(const char *path)
 {
 	static struct mm_ucm_subscription frees = { MM_UCM_MEM_TYPE_FREE, on_free };
+	void *library = path && mm_objects_named(path, "libucm_cuda")
+				? dlopen(path, RTLD_LAZY | RTLD_NOLOAD)
+				: NULL;
+	/* It links with libucm. The handle is kept, so that both stay with our handler in them. */
+	bool adopted = library && mm_ucm_subscribe(&frees, dlsym(library, MM_UCM_SUBSCRIBE));
 
-	return path && mm_objects_named(path, "libucm_cuda") && mm_ucm_subscribe(&frees, path);
+	/* A failed lookup leaves an error that the program would take for its own. */
+	dlerror();
+	return adopted;
 }

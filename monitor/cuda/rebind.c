@@ -8,7 +8,7 @@
 #include "driver.h"
 #include "objects.h"
 #include "patch/cpu.h"
-#include "patch/segment.h"
+#include "patch/symbols.h"
 #include "sys.h"
 
 /* No function that frees has more arguments than these. */
@@ -36,35 +36,22 @@ _Static_assert(MM_COUNT(detours) == MM_CUDA_FORMS, "a detour for each form");
 static uint32_t wanted;
 static int outcome;
 
-struct object {
-	struct dl_phdr_info image;
-	uintptr_t dynamic[DT_JMPREL + 1];
-};
-
-/* The loader has added the base to these, unless the section is read-only. */
-static const void *table(const struct object *object, size_t tag)
-{
-	uintptr_t value = object->dynamic[tag], base = object->image.dlpi_addr;
-
-	return (const void *)(value < base ? base + value : value);
-}
-
 /* An entry that leads to another library has an owner. One that leads home is not yet bound. */
-static bool leads_to_driver(const struct object *object, uintptr_t value, size_t form)
+static bool leads_to_driver(const struct dl_phdr_info *object, uintptr_t value, size_t form)
 {
 	void *function = mm_cuda_driver.exported[form], *first;
 
 	if (value == (uintptr_t)function)
 		return true;
-	if (!value || mm_range_empty(mm_segment(&object->image, PT_LOAD, value)))
+	if (!value || mm_range_empty(mm_segment(object, PT_LOAD, value)))
 		return false;
 	first = dlsym(RTLD_DEFAULT, mm_cuda_forms[form].symbol);
 	return !first || first == function;
 }
 
-static void store(const struct object *object, _Atomic uintptr_t *slot, uintptr_t value)
+static void store(const struct dl_phdr_info *object, _Atomic uintptr_t *slot, uintptr_t value)
 {
-	struct mm_range sealed = mm_segment(&object->image, PT_GNU_RELRO, 0);
+	struct mm_range sealed = mm_segment(object, PT_GNU_RELRO, 0);
 	struct mm_range page = mm_pages((uintptr_t)slot, 1);
 	/* The loader rounds both ends down. */
 	bool read_only = sealed.start < page.end && page.end <= sealed.end;
@@ -82,14 +69,14 @@ static void store(const struct object *object, _Atomic uintptr_t *slot, uintptr_
 		mm_syscall(SYS_mprotect, page.start, mm_page_size, PROT_READ);
 }
 
-static void rebind_list(const struct object *object, size_t list_tag, size_t size_tag)
+static void rebind_list(const struct dl_phdr_info *object, long list_tag, long size_tag)
 {
-	const ElfW(Rela) *list = table(object, list_tag);
-	const ElfW(Sym) *symbols = table(object, DT_SYMTAB);
-	const char *names = table(object, DT_STRTAB);
+	const ElfW(Rela) *list = mm_dynamic_table(object, list_tag);
+	const ElfW(Sym) *symbols = mm_dynamic_table(object, DT_SYMTAB);
+	const char *names = mm_dynamic_table(object, DT_STRTAB);
 
-	for (size_t i = 0; i < object->dynamic[size_tag] / sizeof(*list); i++) {
-		_Atomic uintptr_t *slot = (void *)(object->image.dlpi_addr + list[i].r_offset);
+	for (size_t i = 0; i < mm_dynamic(object, size_tag) / sizeof(*list); i++) {
+		_Atomic uintptr_t *slot = (void *)(object->dlpi_addr + list[i].r_offset);
 		const ElfW(Sym) *symbol = &symbols[ELF64_R_SYM(list[i].r_info)];
 
 		/* A symbol that the object defines is the driver's own, or an interposer's. */
@@ -106,15 +93,12 @@ static void rebind_list(const struct object *object, size_t list_tag, size_t siz
 
 static void rebind_object(void *handle, const char *path)
 {
-	struct object object = { 0 };
+	struct dl_phdr_info object;
 	struct link_map *map;
 
 	if (dlinfo(handle, RTLD_DI_LINKMAP, &map) ||
-	    !mm_segment_owner((uintptr_t)map->l_ld, &object.image))
+	    !mm_segment_owner((uintptr_t)map->l_ld, &object))
 		return;
-	for (const ElfW(Dyn) *entry = map->l_ld; entry->d_tag != DT_NULL; entry++)
-		if ((size_t)entry->d_tag < MM_COUNT(object.dynamic))
-			object.dynamic[entry->d_tag] = entry->d_un.d_val;
 	rebind_list(&object, DT_RELA, DT_RELASZ);
 	rebind_list(&object, DT_JMPREL, DT_PLTRELSZ);
 }

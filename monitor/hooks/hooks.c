@@ -5,13 +5,13 @@
  */
 #include "hooks.h"
 
-#include <dlfcn.h>
-#include <gnu/lib-names.h>
+#include <gnu/libc-version.h>
 #include <string.h>
 #include <sys/mman.h>
 
 #include "calls.h"
 #include "maps/sketch.h"
+#include "patch/symbols.h"
 #include "probe.h"
 #include "stats.h"
 #include "ucx.h"
@@ -21,7 +21,7 @@ struct hook {
 	long number; /* of the system call that it makes */
 	long probe[6];
 	struct mm_patch patch;
-	bool absent; /* from this libc */
+	bool absent; /* process_madvise(), before glibc 2.36 */
 	const char *why; /* its calls are not seen */
 };
 
@@ -49,17 +49,17 @@ static bool complete;
 /* In libc itself: the first definition of the name may be a sanitizer's, or a PLT entry. */
 static const char *find(struct hook *hook)
 {
-	static void *libc;
-	void *address;
+	struct dl_phdr_info libc;
+	const ElfW(Sym) * symbol;
 
-	if (!libc)
-		libc = dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
-	address = libc ? dlsym(libc, hook->name) : NULL;
-	if (address)
-		return mm_patch_find(&hook->patch, address, 0);
-	dlerror();
-	hook->absent = libc;
-	return libc ? NULL : "the C library is not glibc";
+	if (!mm_segment_owner((uintptr_t)gnu_get_libc_version(), &libc))
+		return "libc is not among the loaded objects";
+	symbol = mm_symbol(&libc, hook->name);
+	if (symbol)
+		return mm_patch_find(&hook->patch, mm_symbol_address(&libc, symbol),
+				     symbol->st_size);
+	hook->absent = hook->number == SYS_process_madvise;
+	return hook->absent ? NULL : "libc does not export it";
 }
 
 static void install(struct hook *hook)
@@ -90,7 +90,7 @@ static bool stranger_shows_break(const struct hook *hook)
 	bool owns_munmap = owner && other && !strcmp(owner, other);
 
 	/* Where a later patcher has taken munmap(), there is nothing to test UCX with. */
-	if (mm_ucx_subscribe(owner))
+	if (mm_ucx_subscribe(&hook->patch))
 		return !owns_munmap || (arrives(&hooks[MUNMAP]) && mm_probe_reached_ucx());
 	return hook == &hooks[BRK] && owns_munmap;
 }

@@ -1,25 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "ucx.h"
 
-#include <dlfcn.h>
-#include <string.h>
-
+#include "patch/symbols.h"
+#include "patch/ucm.h"
 #include "probe.h"
 #include "table.h"
 
-/* From ucm/api/ucm.h. */
-#define EVENT_VM_UNMAPPED (1 << 17)
-#define EVENT_FLAG_NO_INSTALL (1 << 24)
-
-struct unmap_event {
-	void *address;
-	size_t size;
-};
-
-typedef void event_handler(int type, struct unmap_event *event, void *arg);
-typedef signed char set_event_handler(int events, int priority, event_handler *handler, void *arg);
-
-static void on_unmap(int type, struct unmap_event *event, void *arg)
+static void on_unmap(int type, struct mm_ucm_event *event, void *arg)
 {
 	if ((long)event->address == MM_PROBE)
 		mm_probe_heard_by_ucx();
@@ -28,23 +15,13 @@ static void on_unmap(int type, struct unmap_event *event, void *arg)
 				 MM_WILL_DISCARD);
 }
 
-bool mm_ucx_subscribe(const char *path)
+/* UCX never unpatches, so its library stays loaded. */
+bool mm_ucx_subscribe(const struct mm_patch *patch)
 {
-	static set_event_handler *subscribed;
-	void *library = path ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
-	set_event_handler *set = library ? dlsym(library, "ucm_set_event_handler") : NULL;
-	Dl_info info;
+	static struct mm_ucm_subscription unmaps = { MM_UCM_VM_UNMAPPED, on_unmap };
+	struct dl_phdr_info owner;
 
-	/* A library that merely links with UCX finds the symbol too. */
-	if (set && (!dladdr(set, &info) || strcmp(info.dli_fname, path) != 0))
-		set = NULL;
-	/* The handle is kept, so that the library stays with our handler in it. */
-	if (set && set != subscribed &&
-	    !set(EVENT_VM_UNMAPPED | EVENT_FLAG_NO_INSTALL, 0, on_unmap, NULL))
-		subscribed = set;
-	else if (library)
-		dlclose(library);
-	/* A failed lookup leaves an error that the program would take for its own. */
-	dlerror();
-	return set && set == subscribed;
+	return mm_segment_owner(mm_patch_leads_to(patch), &owner) &&
+	       mm_ucm_subscribe(&unmaps,
+				mm_symbol_address(&owner, mm_symbol(&owner, MM_UCM_SUBSCRIBE)));
 }

@@ -2,7 +2,7 @@
 /* UCX's own events, for the calls that its patches make past libc's syscall(). */
 #pragma once
 
-#include <stdbool.h>
+#include "patch/patch.h"
 
-/* Subscribes to unmaps, if the loaded library at `path` is UCX's patcher. Never loads it. */
-bool mm_ucx_subscribe(const char *path);
+/* Subscribes to unmaps, if it is UCX that has patched this function. */
+bool mm_ucx_subscribe(const struct mm_patch *patch);

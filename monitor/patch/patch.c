@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include <dlfcn.h>
+#include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +8,7 @@
 #include "cpu.h"
 #include "extent.h"
 #include "origin.h"
+#include "segment.h"
 #include "stats.h"
 #include "stubs.h"
 #include "sys.h"
@@ -52,14 +53,20 @@ enum mm_owner mm_patch_owner(const struct mm_patch *patch)
 	return reads_as(&patch->function, patch->function.original) ? MM_NOBODY : MM_STRANGER;
 }
 
-const char *mm_patch_stranger(const struct mm_patch *patch)
+uintptr_t mm_patch_leads_to(const struct mm_patch *patch)
 {
 	const struct mm_function *function = &patch->function;
-	const uint8_t *code = (const uint8_t *)function->address;
-	uintptr_t target = mm_cpu_follow(code, function->size, function->address);
-	Dl_info info;
 
-	return target && dladdr((void *)target, &info) ? info.dli_fname : NULL;
+	return mm_cpu_follow((const uint8_t *)function->address, function->size, function->address);
+}
+
+const char *mm_patch_stranger(const struct mm_patch *patch)
+{
+	struct dl_phdr_info owner;
+
+	if (!mm_segment_owner(mm_patch_leads_to(patch), &owner))
+		return NULL;
+	return owner.dlpi_name[0] ? owner.dlpi_name : program_invocation_name;
 }
 
 void mm_patch_publish(const struct mm_patch *patch, const char *name, bool seen)

@@ -60,7 +60,8 @@ const char *mm_patch_apply(struct mm_patch *patch, enum mm_point point, mm_handl
 
 enum mm_owner mm_patch_owner(const struct mm_patch *patch);
 
-/* The path of the library that a stranger's patch leads to, or NULL. */
+/* Where a stranger's patch leads, or 0; and the path of the library there, or NULL. */
+uintptr_t mm_patch_leads_to(const struct mm_patch *patch);
 const char *mm_patch_stranger(const struct mm_patch *patch);
 
 /* Names the owner in the statistics. */

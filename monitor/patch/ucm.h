@@ -6,6 +6,7 @@
 #include <stddef.h>
 
 /* From ucm/api/ucm.h. */
+#define MM_UCM_SUBSCRIBE "ucm_set_event_handler"
 #define MM_UCM_VM_UNMAPPED (1 << 17)
 #define MM_UCM_MEM_TYPE_FREE (1 << 21)
 
@@ -23,5 +24,5 @@ struct mm_ucm_subscription {
 	void *with; /* the libucm that has it */
 };
 
-/* Uses the libucm that the loaded library at `path` is, or links with. Never loads or installs. */
-bool mm_ucm_subscribe(struct mm_ucm_subscription *subscription, const char *path);
+/* `function` is libucm's MM_UCM_SUBSCRIBE, or NULL. This never makes UCX install a hook. */
+bool mm_ucm_subscribe(struct mm_ucm_subscription *subscription, void *function);

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* What the section 3 pages promise, at the edges too. */
+#include <dlfcn.h>
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "client.h"
@@ -246,6 +248,27 @@ CASE(last_close_leaves_nothing_running)
 	CHECK(count_entries("/proc/self/fd") == descriptors);
 	while (count_entries("/proc/self/task") > before)
 		usleep(1000);
+}
+
+static void *load_blocker(void *unused)
+{
+	CHECK(dlopen(BLOCKER, RTLD_NOW));
+	return unused;
+}
+
+/* The blocker's constructor holds the loader's lock until this process says that it is done. */
+CASE(starting_never_waits_for_the_loader)
+{
+	pthread_t thread;
+	int ends[2];
+	char byte;
+
+	need_no_sanitizer();
+	CHECK(!socketpair(AF_UNIX, SOCK_STREAM, 0, ends) && dup2(ends[1], 100) == 100);
+	CHECK(!pthread_create(&thread, NULL, load_blocker, NULL) && read(ends[0], &byte, 1) == 1);
+	client_open("auto");
+	client_check_monitor();
+	CHECK(!close(ends[0]) && !pthread_join(thread, NULL));
 }
 
 static char *inherited;

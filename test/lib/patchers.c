@@ -41,8 +41,9 @@ static void push_libraries_away(void)
 	char *wall = mmap(NULL, 8UL << 30, PROT_NONE, flags, -1, 0);
 
 	CHECK(wall != MAP_FAILED);
-	while ((char *)mmap(NULL, LEN, PROT_NONE, flags, -1, 0) > wall)
-		;
+	for (int holes = 0; (char *)mmap(NULL, LEN, PROT_NONE, flags, -1, 0) > wall; holes++)
+		if (holes == 10000)
+			cases_skip("mappings do not grow downwards here");
 }
 
 void load_ucx(bool far)
