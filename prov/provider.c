@@ -29,7 +29,7 @@ static const char *parameter(struct fi_provider *provider, const char *name)
 {
 	char *value = NULL;
 
-	return fi_param_get_str(provider, name, &value) ? NULL : value;
+	return fi_param_get(provider, name, &value) ? NULL : value;
 }
 
 static void define_parameters(void)
@@ -103,7 +103,7 @@ static void take_charge(const struct mm_settings *settings)
 	size_t count = DEFAULT_CACHE_COUNT;
 	int ret;
 
-	fi_param_get_size_t(NULL, "mr_cache_max_count", &count);
+	fi_param_get(NULL, "mr_cache_max_count", &count);
 	if (!count)
 		record_aside("the cache is switched off by FI_MR_CACHE_MAX_COUNT=0");
 	else if (settings->stance != MM_IN_CHARGE)

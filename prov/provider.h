@@ -4,13 +4,16 @@
 
 #include <rdma/fabric.h>
 #include <rdma/fi_ext.h>
-#include <rdma/providers/fi_log.h>
-#include <rdma/providers/fi_prov.h>
 
 #include "private.h"
+#include "provider_abi.h"
 #include "stats/record.h"
 
 extern struct fi_provider mm_provider;
 
-#define MM_INFO(...) FI_INFO(&mm_provider, FI_LOG_MR, __VA_ARGS__)
-#define MM_WARN(...) FI_WARN(&mm_provider, FI_LOG_MR, __VA_ARGS__)
+#define MM_LOG(level, ...) \
+	(fi_log_enabled(&mm_provider, level, FI_LOG_MR) \
+		 ? fi_log(&mm_provider, level, FI_LOG_MR, __func__, __LINE__, __VA_ARGS__) \
+		 : (void)0)
+#define MM_INFO(...) MM_LOG(FI_LOG_INFO, __VA_ARGS__)
+#define MM_WARN(...) MM_LOG(FI_LOG_WARN, __VA_ARGS__)

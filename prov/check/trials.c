@@ -130,7 +130,8 @@ static bool is_chosen(const struct mm_way *way, char *const *patterns)
 static void judge(const struct monitor *monitor, const struct mm_job *jobs, size_t count,
 		  json_t *findings)
 {
-	for (unsigned int bad = MM_STALE + monitor->has_known_gaps; bad <= MM_FAILED; bad++) {
+	for (unsigned int bad = monitor->has_known_gaps ? MM_STALE + 1 : MM_STALE; bad <= MM_FAILED;
+	     bad++) {
 		const struct mm_job *first = NULL;
 		size_t times = 0;
 

@@ -21,8 +21,7 @@ static const struct setup {
 };
 
 static struct tally {
-	_Atomic long requests;
-	long target, hit;
+	_Atomic long requests, target, hit;
 	long allocations, files;
 	bool cached;
 } * tally;
