@@ -20,6 +20,8 @@ add_project_arguments(
     # Callbacks have their callers' signatures, and tables leave out what is zero.
     '-Wno-unused-parameter', '-Wno-missing-field-initializers',
   ),
+  # A hit crosses from the plugin to libmemmon.
+  cc.get_supported_arguments('-fno-plt'),
   language: 'c',
 )
 

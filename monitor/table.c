@@ -13,15 +13,7 @@
 
 TAILQ_HEAD(watch_list, memmon_watch);
 
-/* What every release and every hit reads, apart from what only the lock's holder touches. */
-static alignas(64) struct {
-	struct mm_tree live;
-	_Atomic size_t unguarded; /* live watches that no guard stands for */
-	_Atomic size_t shared;
-	/* Releases that could not get the lock. Nothing is valid until they are settled. */
-	_Atomic unsigned long doubts, settled;
-	_Atomic unsigned long epoch;
-} seen;
+alignas(64) struct mm_table_view mm_seen;
 
 static alignas(64) struct {
 	struct mm_lock lock;
@@ -34,24 +26,14 @@ static alignas(64) struct {
 
 static struct mm_pool pool = { .record_size = sizeof(struct memmon_watch) };
 
-static mm_observer *_Atomic observer;
-
 void memmon_private_observe(mm_observer *function)
 {
-	observer = function;
-}
-
-static void observe(enum mm_cause cause, struct mm_range pages)
-{
-	mm_observer *function = observer;
-
-	if (function)
-		function(cause, pages);
+	mm_seen.observer = function;
 }
 
 static struct memmon_watch *first_live(struct mm_range pages)
 {
-	return (struct memmon_watch *)mm_tree_first(&seen.live, pages);
+	return (struct memmon_watch *)mm_tree_first(&mm_seen.live, pages);
 }
 
 /* Takes a watch out of the tree and out of its list. */
@@ -67,13 +49,13 @@ static void detach(struct memmon_watch *watch, enum mm_state next)
 	watch->linked = false;
 	if (!live)
 		return;
-	mm_tree_remove(&seen.live, &watch->node);
+	mm_tree_remove(&mm_seen.live, &watch->node);
 	if (subject->shared)
-		seen.shared--;
+		mm_seen.shared--;
 	if (mm_range_empty(subject->guard))
-		seen.unguarded--;
+		mm_seen.unguarded--;
 	else
-		mm_guard_prune(subject->guard, &seen.live);
+		mm_guard_prune(subject->guard, &mm_seen.live);
 }
 
 static void expire(struct memmon_watch *watch, enum mm_cause cause)
@@ -107,19 +89,19 @@ static void expire_shared(enum mm_cause cause)
 
 static void expire_all(enum mm_cause cause)
 {
-	seen.epoch++;
+	mm_seen.epoch++;
 	expire_range(MM_EVERYTHING, cause);
-	mm_guard_prune(MM_EVERYTHING, &seen.live);
+	mm_guard_prune(MM_EVERYTHING, &mm_seen.live);
 }
 
 static void settle_doubts(void)
 {
-	unsigned long doubts = seen.doubts;
+	unsigned long doubts = mm_seen.doubts;
 
-	if (doubts == mm_peek(&seen.settled))
+	if (doubts == mm_peek(&mm_seen.settled))
 		return;
 	expire_all(MM_BY_DOUBT);
-	seen.settled = doubts;
+	mm_seen.settled = doubts;
 }
 
 static void lock(void)
@@ -139,42 +121,30 @@ static bool lock_or_doubt(void)
 {
 	if (mm_lock_patiently(&table.lock))
 		return true;
-	seen.doubts++;
+	mm_seen.doubts++;
 	mm_notifier_wake();
 	return false;
 }
 
-static __attribute__((noinline)) void mark(struct mm_range pages, enum mm_cause cause,
-					   enum mm_timing timing)
+void mm_table_mark(struct mm_range pages, enum mm_cause cause, enum mm_timing timing)
 {
 	if (!lock_or_doubt())
 		return;
 	if (timing == MM_UNMAPPED_ALREADY)
-		mm_guard_forget(pages, &seen.live);
+		mm_guard_forget(pages, &mm_seen.live);
 	else if (timing == MM_WILL_UNMAP)
 		mm_guard_refund(pages);
 	if (expire_range(pages, cause) && timing == MM_DISCARDING)
 		expire_shared(cause);
 	if (timing == MM_WILL_DISCARD || timing == MM_WILL_UNMAP || timing == MM_WILL_MOVE)
-		mm_guard_lift(pages, timing != MM_WILL_DISCARD, &seen.live);
+		mm_guard_lift(pages, timing != MM_WILL_DISCARD, &mm_seen.live);
 	unlock();
-}
-
-void mm_table_release(struct mm_range pages, enum mm_cause cause, enum mm_timing timing)
-{
-	if (!mm_life_number() || mm_range_empty(pages))
-		return;
-	observe(cause, pages);
-	/* Guards cover every watch but the unguarded, so one tree usually answers for both. */
-	if (mm_tree_may_overlap(&mm_guards, pages) ||
-	    (seen.unguarded && mm_tree_may_overlap(&seen.live, pages)))
-		mark(pages, cause, timing);
 }
 
 void mm_table_begin_move(struct mm_range pages)
 {
 	table.moves++;
-	mark(pages, MM_BY_MEMHOOKS, MM_WILL_MOVE);
+	mm_table_mark(pages, MM_BY_MEMHOOKS, MM_WILL_MOVE);
 	mm_uffd_unsplit(pages);
 }
 
@@ -193,7 +163,7 @@ void mm_table_release_all(enum mm_cause cause)
 
 void mm_table_release_shared(void)
 {
-	if (!mm_life_number() || !seen.shared || !lock_or_doubt())
+	if (!mm_life_number() || !mm_seen.shared || !lock_or_doubt())
 		return;
 	expire_shared(MM_BY_MEMHOOKS);
 	unlock();
@@ -203,7 +173,7 @@ void mm_table_detach(uintptr_t segment)
 {
 	struct memmon_watch *watch, *next;
 
-	if (!mm_life_number() || !seen.shared || !lock_or_doubt())
+	if (!mm_life_number() || !mm_seen.shared || !lock_or_doubt())
 		return;
 	for (watch = TAILQ_FIRST(&table.shared); watch; watch = next) {
 		struct mm_range pages = mm_node_range(&watch->node);
@@ -211,7 +181,7 @@ void mm_table_detach(uintptr_t segment)
 		next = TAILQ_NEXT(watch, link);
 		if (watch->subject.system_v && watch->subject.attached_at <= segment &&
 		    segment < pages.end) {
-			observe(MM_BY_MEMHOOKS, pages);
+			mm_table_observe(MM_BY_MEMHOOKS, pages);
 			expire(watch, MM_BY_MEMHOOKS);
 		}
 	}
@@ -220,7 +190,7 @@ void mm_table_detach(uintptr_t segment)
 
 unsigned long mm_table_epoch(void)
 {
-	return seen.epoch;
+	return mm_seen.epoch;
 }
 
 static int add(struct memmon_watch *watch, struct mm_range pages)
@@ -228,7 +198,7 @@ static int add(struct memmon_watch *watch, struct mm_range pages)
 	struct mm_subject *subject = &watch->subject;
 
 	if (mm_range_empty(subject->guard)) {
-		seen.unguarded++;
+		mm_seen.unguarded++;
 	} else {
 		int ret;
 
@@ -237,18 +207,18 @@ static int add(struct memmon_watch *watch, struct mm_range pages)
 			subject->guard = pages;
 		ret = mm_guard_add(pages, &subject->guard, subject->whole);
 		if (ret) {
-			mm_guard_prune(subject->guard, &seen.live);
+			mm_guard_prune(subject->guard, &mm_seen.live);
 			return ret;
 		}
 	}
 	watch->linked = subject->shared;
 	if (subject->shared) {
 		TAILQ_INSERT_TAIL(&table.shared, watch, link);
-		seen.shared++;
+		mm_seen.shared++;
 	}
 	watch->life = mm_life_number();
 	watch->state = MM_LIVE;
-	mm_tree_insert(&seen.live, &watch->node, pages);
+	mm_tree_insert(&mm_seen.live, &watch->node, pages);
 	return 0;
 }
 
@@ -259,7 +229,7 @@ int mm_table_add(const struct mm_subject *subject, struct mm_range pages, unsign
 	int ret = -EAGAIN;
 
 	lock();
-	if (epoch == seen.epoch) {
+	if (epoch == mm_seen.epoch) {
 		fresh = mm_pool_get(&pool);
 		ret = -ENOMEM;
 		if (fresh) {
@@ -341,14 +311,6 @@ void mm_table_expire(struct memmon_watch *watch, enum mm_cause cause, bool urgen
 		mm_notifier_hurry();
 }
 
-bool mm_table_live(struct memmon_watch *watch)
-{
-	/* In this order: doubts count as settled only after the watches have been marked. */
-	unsigned long doubts = seen.doubts;
-
-	return doubts == seen.settled && watch->state == MM_LIVE;
-}
-
 bool mm_table_take_stale(struct mm_notice *notice)
 {
 	struct memmon_watch *watch;
@@ -385,7 +347,7 @@ bool mm_table_next_round(void)
 
 void mm_table_reset(void)
 {
-	memset(&seen, 0, sizeof(seen));
+	memset(&mm_seen, 0, offsetof(struct mm_table_view, observer));
 	memset(&table, 0, sizeof(table));
 	TAILQ_INIT(&table.shared);
 	TAILQ_INIT(&table.queue);

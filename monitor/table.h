@@ -7,8 +7,9 @@
 
 #include <sys/queue.h>
 
+#include "guard.h"
+#include "life.h"
 #include "private.h"
-#include "tree.h"
 
 struct memmon {
 	_Atomic bool open;
@@ -59,8 +60,40 @@ enum mm_timing {
 	MM_UNMAPPED_ALREADY,
 };
 
+/* What every release and every hit reads, apart from what only the lock's holder touches. */
+extern struct mm_table_view {
+	struct mm_tree live;
+	_Atomic size_t unguarded; /* live watches that no guard stands for */
+	_Atomic size_t shared;
+	/* Releases that could not get the lock. Nothing is valid until they are settled. */
+	_Atomic unsigned long doubts, settled;
+	_Atomic unsigned long epoch;
+	mm_observer *_Atomic observer; /* last: a forked child keeps it */
+} mm_seen;
+
+void mm_table_mark(struct mm_range pages, enum mm_cause cause, enum mm_timing timing);
+
+static inline void mm_table_observe(enum mm_cause cause, struct mm_range pages)
+{
+	mm_observer *observer = mm_seen.observer;
+
+	if (__builtin_expect(!!observer, 0))
+		observer(cause, pages);
+}
+
 /* For sources. Safe in a signal handler, a dying thread and a forked child. */
-void mm_table_release(struct mm_range pages, enum mm_cause cause, enum mm_timing timing);
+static inline void mm_table_release(struct mm_range pages, enum mm_cause cause,
+				    enum mm_timing timing)
+{
+	if (!mm_life_number() || mm_range_empty(pages))
+		return;
+	mm_table_observe(cause, pages);
+	/* Guards cover every watch but the unguarded, so one tree usually answers for both. */
+	if (mm_tree_may_overlap(&mm_guards, pages) ||
+	    (mm_seen.unguarded && mm_tree_may_overlap(&mm_seen.live, pages)))
+		mm_table_mark(pages, cause, timing);
+}
+
 void mm_table_release_all(enum mm_cause cause);
 void mm_table_release_shared(void);
 void mm_table_detach(uintptr_t segment);
@@ -78,7 +111,13 @@ void mm_table_remove_client(struct memmon *client);
 void mm_table_expire(struct memmon_watch *watch, enum mm_cause cause, bool urgent);
 
 /* Whether the watch is live, given every release that a source has finished reporting. */
-bool mm_table_live(struct memmon_watch *watch);
+static inline bool mm_table_live(struct memmon_watch *watch)
+{
+	/* In this order: doubts count as settled only after the watches have been marked. */
+	unsigned long doubts = mm_seen.doubts;
+
+	return doubts == mm_seen.settled && watch->state == MM_LIVE;
+}
 
 /* For the notifier. The watch taken last counts as told when the next is asked for. */
 bool mm_table_take_stale(struct mm_notice *notice);

@@ -17,9 +17,10 @@
 #include "importers.h"
 #include "ranges.h"
 
-/* Slots visited for each subscription; the table is between a quarter and a half full at most. */
+/* Slots visited for each subscription. */
 #define SWEEP_STEPS 8
-#define MAX_HOLDERS (1U << 30)
+/* Ranges above the limit that may be waiting for their eviction. */
+#define OVERFLOW 128
 
 static struct {
 	struct mm_ranges ranges;
@@ -100,7 +101,7 @@ static int hold_again(struct mm_held *held)
 {
 	uint32_t era;
 
-	if (!memmon_private_valid(held->watch) || held->holders == MAX_HOLDERS) {
+	if (!memmon_private_valid(held->watch) || held->holders == UINT16_MAX) {
 		memmon_private_expire(held->watch, MM_BY_DOUBT);
 		return decline(MM_SETTLING);
 	}
@@ -118,7 +119,7 @@ static int hold(const void *addr, size_t len)
 	int ret;
 
 	/* Evictions wait for the notifier, which a busy caller can starve of libfabric's lock. */
-	if (!cache.unsubscribes && cache.ranges.count >= cache.limit + cache.limit / 3)
+	if (!cache.unsubscribes && cache.ranges.count >= cache.limit + OVERFLOW)
 		return decline(MM_SETTLING);
 	if (mm_importers_subscribe(addr, len, &held.era))
 		return decline(MM_IMPORTER_REFUSED);
@@ -252,7 +253,7 @@ void mm_cache_init(struct fid_mem_monitor *monitor, size_t count, bool enabled)
 	self = monitor;
 	cache.enabled = enabled;
 	/* Room for the ranges of several domains, and for some that are gone. */
-	cache.limit = count < 1024 ? 3072 : count < SIZE_MAX / 8 ? 3 * count : SIZE_MAX / 2;
+	cache.limit = 2 * mm_max(mm_min(count, SIZE_MAX / 4), 1024) - OVERFLOW;
 }
 
 bool mm_cache_finish(void)

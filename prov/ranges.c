@@ -34,7 +34,7 @@ static bool grow(struct mm_ranges *ranges)
 
 struct mm_held *mm_ranges_add(struct mm_ranges *ranges, const struct mm_held *held)
 {
-	if (2 * (ranges->count + 1) > ranges->capacity && !grow(ranges))
+	if (4 * (ranges->count + 1) > 3 * ranges->capacity && !grow(ranges))
 		return NULL;
 	return place(ranges, held);
 }

@@ -11,13 +11,13 @@ struct mm_held {
 	size_t len; /* 0 in a free slot */
 	struct memmon_watch *watch;
 	uint32_t era; /* see importers.h */
-	uint32_t holders : 31; /* never fewer than the cache entries with this range */
-	uint32_t used : 1; /* since the sweep last came by */
+	uint16_t holders; /* never fewer than the cache entries with this range */
+	bool used; /* since the sweep last came by */
 };
 
 struct mm_ranges {
 	struct mm_held *slots;
-	size_t capacity; /* 0 or a power of two, and at least twice the count */
+	size_t capacity; /* 0 or a power of two, and a third more than the count at least */
 	size_t count;
 };
 

@@ -36,7 +36,15 @@ static struct fid_mem_monitor self = { .fid.fclass = FI_CLASS_MEM_MONITOR, .expo
 
 int runtime_start(void)
 {
-	return fi_import(FI_VERSION(1, 14), "mr_cache", NULL, 0, 0, &self.fid, NULL);
+	struct fid *cache;
+	int ret = fi_open(FI_VERSION(1, 14), "mr_cache", NULL, 0, 0, &cache, NULL);
+
+	if (ret)
+		return ret;
+	/* From libfabric 1.16, fi_import() takes these three steps. */
+	ret = fi_import_fid(cache, &self.fid, 0);
+	fi_close(cache);
+	return ret;
 }
 
 void runtime_stop(void)

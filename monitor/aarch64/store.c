@@ -52,6 +52,10 @@ __attribute__((no_sanitize_thread)) bool mm_cpu_store(uint8_t *where, const uint
 	return true;
 }
 
+void mm_cpu_rest(void)
+{
+}
+
 bool mm_cpu_is_got_slot(unsigned long type)
 {
 	return type == R_AARCH64_JUMP_SLOT || type == R_AARCH64_GLOB_DAT;

@@ -11,6 +11,7 @@
 
 #include "calls.h"
 #include "maps/sketch.h"
+#include "patch/cpu.h"
 #include "patch/symbols.h"
 #include "probe.h"
 #include "stats.h"
@@ -133,6 +134,7 @@ void mm_hooks_survey(void)
 		if (hooks[i].why && !blind)
 			blind = &hooks[i];
 	}
+	mm_cpu_rest();
 	mm_sketch_discard();
 	complete = !blind;
 	if (blind)

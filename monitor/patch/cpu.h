@@ -41,5 +41,8 @@ int mm_cpu_protection(uintptr_t code, struct mm_range pages);
  */
 bool mm_cpu_store(uint8_t *where, const uint8_t *jump, int protection, void (*sync)(void));
 
+/* Gives back the memory that decoding took. */
+void mm_cpu_rest(void);
+
 /* Whether a relocation of this type fills a slot of the global offset table with a symbol. */
 bool mm_cpu_is_got_slot(unsigned long type);

@@ -32,6 +32,7 @@ static inline __attribute__((no_sanitize_thread)) bool mm_sentry_alarmed(struct 
 	uint64_t difference = 0;
 
 	/* Acquire: whoever sees new bytes accepted sees the watches that were dropped for them. */
+#pragma GCC unroll 4
 	for (size_t i = 0; i < count; i++)
 		difference |=
 			*sentry->posts[i].code ^

@@ -3,7 +3,6 @@
  * What a monitor costs. The real verbs provider and its real cache run on the stand-in for
  * libibverbs, which takes no time. ci/bench runs these cases under each monitor, in turns.
  */
-#include <rdma/fi_ext.h>
 #include <sched.h>
 #include <stdlib.h>
 
@@ -165,7 +164,7 @@ CASE(inside_open_mpi)
 	load_opal();
 	rig_load();
 	open_mpi = (struct fid_mem_monitor){ { FI_CLASS_MEM_MONITOR }, &ops };
-	CHECK(!fi_import(FI_VERSION(1, 13), "mr_cache", NULL, 0, 0, &open_mpi.fid, NULL));
+	CHECK(!rig_import(&open_mpi, 0));
 	subscribe_to_opal(report);
 	prepare();
 	time_releases();

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Runtimes that import a monitor of their own, as Open MPI does. */
-#include <rdma/fi_ext.h>
 #include <stdlib.h>
 
 #include "process.h"
@@ -63,13 +62,7 @@ static struct runtime *new_runtime(void)
 
 static int import(struct runtime *runtime, uint64_t flags)
 {
-	struct fid *cache;
-	int ret;
-
-	CHECK(!fi_open(FI_VERSION(1, 13), "mr_cache", NULL, 0, 0, &cache, NULL));
-	ret = fi_import_fid(cache, &runtime->monitor.fid, flags);
-	CHECK(!fi_close(cache));
-	return ret;
+	return rig_import(&runtime->monitor, flags);
 }
 
 static struct runtime *arrive(void)

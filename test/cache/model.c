@@ -6,7 +6,6 @@
  *
  * MEMMON_OPERATIONS and MEMMON_SEED change the run.
  */
-#include <rdma/fi_ext.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -163,9 +162,7 @@ static void do_import(struct actor *a)
 	a->imported = !a->imported;
 	a->runtime.fid.fclass = FI_CLASS_MEM_MONITOR;
 	a->runtime.export_ops = &ops;
-	CHECK(a->imported
-		      ? !fi_import(FI_VERSION(1, 13), "mr_cache", NULL, 0, 0, &a->runtime.fid, NULL)
-		      : !fi_close(&a->runtime.fid));
+	CHECK(a->imported ? !rig_import(&a->runtime, 0) : !fi_close(&a->runtime.fid));
 }
 
 static void do_domain(struct actor *a)

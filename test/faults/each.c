@@ -3,7 +3,6 @@
  * Fails each system call, allocation and new thread of memmon's in turn, provider included, once or
  * from then on. The outcome may be no caching, but no stale hit, crash, hang or leak.
  */
-#include <rdma/fi_ext.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/shm.h>
@@ -90,7 +89,7 @@ static void live_a_life(const void *unused)
 	alarm(20);
 	intercept = fail_in_turn;
 	/* It leaves at once: one that stayed would be trusted when all else had failed. */
-	if (!fi_import(FI_VERSION(1, 13), "mr_cache", NULL, 0, 0, &runtime.fid, NULL))
+	if (!rig_import(&runtime, 0))
 		CHECK(!fi_close(&runtime.fid));
 	rig_open(&wire);
 	try_way(&wire, "munmap-part");

@@ -5,6 +5,9 @@
  */
 #pragma once
 
+#include <rdma/fabric.h>
+#include <rdma/fi_ext.h>
+
 #include "memory.h"
 #include "wire.h"
 
@@ -30,6 +33,18 @@ static inline void rig_load(void)
 
 	CHECK(!fi_getparams(&parameters, &count));
 	fi_freeparams(parameters);
+}
+
+/* As Open MPI does it. */
+static inline int rig_import(struct fid_mem_monitor *monitor, uint64_t flags)
+{
+	struct fid *cache;
+	int ret;
+
+	CHECK(!fi_open(FI_VERSION(1, 13), "mr_cache", NULL, 0, 0, &cache, NULL));
+	ret = fi_import_fid(cache, &monitor->fid, flags);
+	CHECK(!fi_close(cache));
+	return ret;
 }
 
 static inline uint64_t rig_key(struct mm_wire *wire, const void *addr, size_t len)
