@@ -52,11 +52,12 @@ CASE(no_writable_code)
 
 CASE(unprivileged)
 {
+	const char *folder = getenv("FI_PROVIDER_PATH");
 	char *p;
 
 	need_userfaultfd();
 	/* The other user may have no way to the build folder, and cannot use root's devices. */
-	CHECK(!chdir(getenv("FI_PROVIDER_PATH")) && dlopen("./libmemmon-fi.so", RTLD_NOW));
+	CHECK(folder && !chdir(folder) && dlopen("./libmemmon-fi.so", RTLD_NOW));
 	setenv("FI_PROVIDER_PATH", ".", 1);
 	if (!getuid() && (setgid(65534) || setuid(65534)))
 		cases_skip("no other user here");

@@ -76,7 +76,7 @@ void need_userfaultfd(void)
 void need_no_sanitizer(void)
 {
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-	cases_skip("not under a sanitizer");
+	cases_skip("a sanitizer's runtime would interfere");
 #endif
 }
 

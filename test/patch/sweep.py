@@ -21,22 +21,22 @@ import tempfile
 ENTRY, SYSCALLS = 0, 1
 STUB = 256
 STUBS_AT = 0x2000000
-HOOKED = '''syscall munmap brk mmap mremap madvise posix_madvise process_madvise shmat shmdt
-    remap_file_pages'''.split()
+HOOKED = ['syscall', 'munmap', 'brk', 'mmap', 'mremap', 'madvise', 'posix_madvise',
+          'process_madvise', 'shmat', 'shmdt', 'remap_file_pages']
 
 Instruction = collections.namedtuple('Instruction', 'address code text')
 
 
 def run(*command, feed=None):
     return subprocess.run(command, input=feed, stdout=subprocess.PIPE, check=True,
-                          universal_newlines=True).stdout
+                          text=True).stdout
 
 
 def tool(name):
     return name if cpu == platform.machine() else cpu + '-linux-gnu-' + name
 
 
-@functools.lru_cache(maxsize=None)
+@functools.cache
 def plain(text):
     """An instruction's text with absolute addresses only, so that it reads alike in any place."""
     text = re.sub(r'\s*//.*|\s*<.*>', '', text)
@@ -48,7 +48,7 @@ class Listing:
     def __init__(self, *arguments):
         output = run(tool('objdump'), '-w', *arguments)
         self.lines = {int(address, 16): (code, text) for address, code, text in
-                      re.findall(r'^ *(\w+):\t([^\t\n]*)\t(.*)', output, re.M)}
+                      re.findall(r'^ *(\w+):\t([^\t\n]*)\t(.*)', output, re.MULTILINE)}
 
     def at(self, address):
         code, text = self.lines[address]
@@ -71,13 +71,13 @@ class X86_64:
 
     @staticmethod
     def expected(moved, point, resume, stub, constant):
-        call = ['lea -80(%rsp),%rsp', 'pushf', 'push [%x]' % (stub.stop - 16),
-                'call *[%x]' % (stub.stop - 8), 'lea 8(%rsp),%rsp', 'popf', 'lea 80(%rsp),%rsp']
+        call = ['lea -80(%rsp),%rsp', 'pushf', f'push [{stub.stop - 16:x}]',
+                f'call *[{stub.stop - 8:x}]', 'lea 8(%rsp),%rsp', 'popf', 'lea 80(%rsp),%rsp']
         texts = [instruction.text for instruction in moved]
         if point == ENTRY:
-            return call + texts + ['jmp %x' % resume]
+            return call + texts + [f'jmp {resume:x}']
         call = [text for text in call if text not in ('pushf', 'popf')]
-        return texts + call + ['jne %x' % (resume + 2), 'jmp %x' % resume]
+        return texts + call + [f'jne {resume + 2:x}', f'jmp {resume:x}']
 
 
 class Aarch64:
@@ -87,12 +87,12 @@ class Aarch64:
 
     @staticmethod
     def expected(moved, point, resume, stub, constant):
-        pop, back = 'ldp x16, x17, [sp], #32', 'b %x' % resume
+        pop, back = 'ldp x16, x17, [sp], #32', f'b {resume:x}'
         texts = ['stp x16, x17, [sp, #-32]!', 'str x30, [sp, #16]',
-                 'ldr x17, %x' % (stub.stop - 24), 'ldr x16, %x' % (stub.stop - 16),
+                 f'ldr x17, {stub.stop - 24:x}', f'ldr x16, {stub.stop - 16:x}',
                  'blr x16', 'ldr x30, [sp, #16]']
         if point == SYSCALLS:
-            texts += ['cbz w16, %x' % (stub.start + 36), pop, back]
+            texts += [f'cbz w16, {stub.start + 36:x}', pop, back]
         texts.append(pop)
         (text,) = [instruction.text for instruction in moved]
         name, first, target = re.match(r'(\S+) ?(\w*).*?(\w*)$', text).groups()
@@ -100,13 +100,13 @@ class Aarch64:
             return texts + [text]
         if re.match(r'b\.|[ct]bn?z', name):
             head, target = text.rsplit(' ', 1)
-            return texts + ['%s %x' % (head, stub.start + 4 * len(texts) + 8), back, 'b ' + target]
+            return texts + [f'{head} {stub.start + 4 * len(texts) + 8:x}', back, 'b ' + target]
         if name in ('adr', 'adrp') or (name in ('ldr', 'ldrsw') and '[' not in text):
             assert constant == int(target, 16), 'the address in the stub is wrong'
             base = 'x' + first[1:] if first[0] in 'wx' else 'x16'
-            load = ['ldr %s, %x' % (base, stub.stop - 8)]
+            load = [f'ldr {base}, {stub.stop - 8:x}']
             if name.startswith('ldr'):
-                load.append('%s %s, [%s]' % (name, first, base))
+                load.append(f'{name} {first}, [{base}]')
             if first[0] not in 'wx':
                 load = ['str x16, [sp, #-16]!'] + load + ['ldr x16, [sp], #16']
             return texts + load + [back]
@@ -126,7 +126,7 @@ def check_site(body, point, site, stubs, jumps):
     assert moved[-1].address + len(moved[-1].code) == resume, 'it ends within an instruction'
     assert 0 < len(jump) <= len(moved[0].code), 'the jump covers more than one instruction'
     # The jump was listed in the place of its stub, so its target has moved by as much.
-    assert jumps.at(at).text == '%s %x' % (model.jump, 2 * at - start), 'the jump goes astray'
+    assert jumps.at(at).text == f'{model.jump} {2 * at - start:x}', 'the jump goes astray'
     wanted = model.expected(moved, point, resume, range(at, at + len(stub)),
                             int.from_bytes(stub[-8:], 'little'))
     found = []
@@ -136,7 +136,7 @@ def check_site(body, point, site, stubs, jumps):
     # Older versions of objdump add a suffix to some names.
     texts = [re.sub(r'^(jmp|call|pushf?|popf)q', r'\1', text)
              for text in wanted + [each.text for each in found]]
-    assert texts[:len(wanted)] == texts[len(wanted):], 'expected %s' % texts
+    assert texts[:len(wanted)] == texts[len(wanted):], f'expected {texts}'
     for each in body:
         target = re.match(model.leaves + r'.*\b([0-9a-f]+)$', each.text)
         last = resume if point == SYSCALLS and cpu == 'x86_64' else resume - 1
@@ -163,7 +163,7 @@ def list_pieces(pieces):
             # objdump skips zeros, and the padding brings it back to an instruction's start.
             image.write((code + model.padding * 16).ljust(STUB - 8, b'\0') + model.padding * 8)
         image.flush()
-        return Listing('-D', '-b', 'binary', '-m', model.machine, '--adjust-vma=%d' % STUBS_AT,
+        return Listing('-D', '-b', 'binary', '-m', model.machine, f'--adjust-vma={STUBS_AT}',
                        image.name)
 
 
@@ -174,11 +174,11 @@ def report(name, problems):
 
 
 def sweep(library):
-    label = '%s %s' % (cpu, os.path.basename(library))
+    label = f'{cpu} {os.path.basename(library)}'
     listing = Listing('-d', '-z', library)
+    symbols = run(tool('nm'), '-DS', '--defined-only', library)
     names, bodies = {}, {}
-    for address, size, name in re.findall(r'^(\w+) (\w+) [TWi] (\w+)',
-                                          run(tool('nm'), '-DS', '--defined-only', library), re.M):
+    for address, size, name in re.findall(r'^(\w+) (\w+) [TWi] (\w+)', symbols, re.MULTILINE):
         if int(address, 16) in listing.lines:
             names[name] = start = int(address, 16)
             bodies[start] = (name, listing.between(start, start + int(size, 16)))
@@ -190,8 +190,8 @@ def sweep(library):
         room = STUB * (4 if point == SYSCALLS else 1)
         places = dict(zip(chosen, range(STUBS_AT, STUBS_AT + room * len(chosen), room)))
         answers = run(print_stubs, feed=''.join(
-            '%x %x %x%s\n' % (point, start, places[start],
-                              ''.join(' %x' % byte for each in body for byte in each.code))
+            f'{point:x} {start:x} {places[start]:x}' +
+            ''.join(f' {byte:x}' for each in body for byte in each.code) + '\n'
             for start, (_, body) in chosen.items())).splitlines()
         assert len(answers) == len(chosen)
         plans, reasons = {}, collections.Counter()
@@ -212,11 +212,11 @@ def sweep(library):
             try:
                 check_function(chosen[start][1], point, plan, stubs, jumps)
             except AssertionError as error:
-                problems.append('%s: %s' % (chosen[start][0], error))
-        report('%s: %s are relocated correctly or refused' % (label, where), problems)
-        print('# %d functions, %d relocated' % (len(chosen), len(plans)))
+                problems.append(f'{chosen[start][0]}: {error}')
+        report(f'{label}: {where} are relocated correctly or refused', problems)
+        print(f'# {len(chosen)} functions, {len(plans)} relocated')
         for reason, count in reasons.most_common():
-            print('# %d %s' % (count, reason.replace(' ', ': ', 1)))
+            print('#', count, reason.replace(' ', ': ', 1))
         if point == SYSCALLS and 'munmap' in names:
             report(label + ': every function that memhooks needs is accepted',
                    [name for name in HOOKED if name in names and names[name] not in plans])
@@ -224,11 +224,11 @@ def sweep(library):
 
 def installed():
     triple = cpu + '-linux-gnu'
-    yield 'libc', ['/lib/%s/libc.so.6' % triple, '/usr/%s/lib/libc.so.6' % triple] + (
+    yield 'libc', [f'/lib/{triple}/libc.so.6', f'/usr/{triple}/lib/libc.so.6'] + (
         ['/lib64/libc.so.6'] if cpu == platform.machine() else [])
     if cpu == platform.machine():
         yield 'libcudart', sorted(glob.glob('/usr/local/cuda*/lib*/libcudart.so.*') +
-                                  glob.glob('/usr/lib/%s/libcudart.so.*' % triple))
+                                  glob.glob(f'/usr/lib/{triple}/libcudart.so.*'))
 
 
 cpu, print_stubs = sys.argv[1:3]
@@ -238,5 +238,5 @@ for title, paths in [(path, [path]) for path in sys.argv[3:]] or installed():
     if paths and shutil.which(tool('objdump')):
         sweep(paths[0])
     else:
-        print('ok - %s %s # SKIP %s is not installed' %
-              (cpu, title, tool('objdump') if paths else title))
+        missing = tool('objdump') if paths else title
+        print(f'ok - {cpu} {title} # SKIP {missing} is not installed')
