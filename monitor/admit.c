@@ -110,8 +110,9 @@ static int add_whole(struct request *r)
 {
 	int ret = mm_uffd_register(r->region.bounds);
 
+	/* Part of a hugetlb page passes for private memory, but cannot be registered. */
 	if (ret)
-		return outcome_of(ret);
+		return r->region.guessed ? WRONG_GUESS : outcome_of(ret);
 	mm_uffd_note_strays();
 	mm_budget_spend();
 	mm_uffd_settle();
@@ -146,7 +147,8 @@ static int describe(struct request *r, bool may_guess)
 	/* Without hooks there is no sketch, but the kernel knows what was registered before. */
 	if (may_guess && r->have.kernel && !r->have.hooks && !mm_maps_quick() &&
 	    mm_uffd_knows_private(r->pages)) {
-		r->region = (struct mm_region){ r->pages, r->pages, .kind = MM_PRIVATE };
+		r->region = (struct mm_region){ r->pages, r->pages, .kind = MM_PRIVATE,
+						.guessed = true };
 		return ACCEPTED;
 	}
 	switch (mm_maps_describe(r->pages, may_guess && r->have.hooks, &r->region)) {

@@ -143,6 +143,12 @@ static void hugetlb_mapping_stays_whole(const void *sources)
 	CHECK(count_mappings() == before);
 }
 
+static void hugetlb_mapping_stays_whole_without_queries(const void *sources)
+{
+	forbid_procmap_query();
+	hugetlb_mapping_stays_whole(sources);
+}
+
 static void removal_reaches_every_view(const void *sources)
 {
 	char *p = mmap(NULL, LEN, RW, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -368,6 +374,7 @@ __attribute__((constructor)) static void add_all(void)
 		TEST(growth_past_the_hooks_leaves_one_mapping),
 		TEST(neighbours_watch_does_not_fail_a_move),
 		TEST(hugetlb_mapping_stays_whole),
+		TEST(hugetlb_mapping_stays_whole_without_queries),
 		TEST(removal_reaches_every_view),
 		TEST(nothing_waits_after_the_last_close),
 		TEST(survives_signals),
