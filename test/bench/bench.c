@@ -3,6 +3,7 @@
  * What a monitor costs. The real verbs provider and its real cache run on the stand-in for
  * libibverbs, which takes no time. ci/bench runs these cases under each monitor, in turns.
  */
+#include <dlfcn.h>
 #include <sched.h>
 #include <stdlib.h>
 
@@ -221,6 +222,8 @@ CASE(footprint)
 	double begun;
 
 	area[0] = 1;
+	/* This is a forked child: map again the symbol tables that the loader read at the start. */
+	CHECK(!dlsym(RTLD_DEFAULT, "no_such_symbol"));
 	rig_load();
 	begun = timing_now();
 	rig_open(&wire);
