@@ -14,8 +14,7 @@
 /* Clients are reused and never freed, so that a closed one can be recognised. */
 static struct memmon *closed_first, *closed_last;
 
-/* Starting threads and reading /proc are cancellation points or set errno; callers expect neither.
- */
+/* Starting threads and reading /proc can cancel or set errno; callers expect neither. */
 struct entry {
 	int cancel_state, saved_errno;
 };

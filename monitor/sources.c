@@ -149,18 +149,16 @@ static void start_uffd(void)
 		mm_uffd_start(settings.files);
 }
 
-static const char *const source_names[] = { "memhooks", "userfaultfd", "import" };
-
 static void warn_once(const char *what, unsigned int sources)
 {
 	static bool warned;
 	char why[450] = "";
 	size_t used = 0;
 
-	for (size_t i = 0; i < MM_COUNT(source_names) && used < sizeof(why); i++)
+	for (size_t i = 0; i < MM_SOURCES && used < sizeof(why); i++)
 		if (sources & MM_SOURCE(i))
 			used += (size_t)snprintf(why + used, sizeof(why) - used, "%s%s: %s",
-						 used ? "; " : "", source_names[i],
+						 used ? "; " : "", mm_cause_names[i],
 						 mm_stats->sources[i].note);
 	if (!warned)
 		memmon_private_warn("%s (%s)", what, why);

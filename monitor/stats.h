@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What memmon has done in this process, and why. Plain data, so that another process can read it.
- */
+/* What memmon has done in this process, and why. Plain data, which another process can read. */
 #pragma once
 
 #include <stdalign.h>
@@ -18,6 +17,13 @@ enum mm_cause {
 	MM_BY_DOUBT, /* a release may have been missed */
 	MM_BY_EVICTION, /* to make room */
 	MM_CAUSES,
+};
+
+static const char *const mm_cause_names[MM_CAUSES] = {
+	[MM_BY_MEMHOOKS] = "memhooks", [MM_BY_USERFAULTFD] = "userfaultfd",
+	[MM_BY_IMPORT] = "import",     [MM_BY_CUDA] = "cuda",
+	[MM_BY_FORK] = "fork",	       [MM_BY_DOUBT] = "doubt",
+	[MM_BY_EVICTION] = "eviction",
 };
 
 /* Why a range was not watched. */

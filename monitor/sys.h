@@ -20,7 +20,9 @@
 #define mm_peek(object) atomic_load_explicit(object, memory_order_relaxed)
 #define mm_poke(object, value) atomic_store_explicit(object, value, memory_order_relaxed)
 
-/* ThreadSanitizer has no fences, and this one orders only what it cannot see: the kernel's loads.
+/*
+ * ThreadSanitizer has no fences, and this one orders only what it cannot see: the
+ * kernel's loads.
  */
 #ifdef __SANITIZE_THREAD__
 #define mm_load_fence() atomic_signal_fence(memory_order_acquire)

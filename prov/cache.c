@@ -193,15 +193,14 @@ static bool valid(struct fid_mem_monitor *monitor, const void *addr, size_t len)
 
 static void log_sources(void)
 {
-	static const char *const names[] = { "memhooks", "userfaultfd", "import" };
 	char line[512];
 	int used = 0;
 
-	for (size_t i = 0; i < sizeof(names) / sizeof(*names); i++) {
+	for (size_t i = 0; i <= MM_BY_IMPORT; i++) {
 		const struct mm_source_state *source = &cache.stats->sources[i];
 
 		used += snprintf(line + used, sizeof(line) - (size_t)used, "%s%s %s%s%.123s%s",
-				 i ? ", " : "", names[i], source->running ? "on" : "off",
+				 i ? ", " : "", mm_cause_names[i], source->running ? "on" : "off",
 				 source->note[0] ? " (" : "", source->note,
 				 source->note[0] ? ")" : "");
 	}

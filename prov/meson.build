@@ -16,10 +16,6 @@ plugin = shared_library('memmon-fi',
 default_provider_dir = (
   libfabric.get_variable(pkgconfig: 'libdir', default_value: '/usr/lib') / 'libfabric')
 
-# Shared by "fi_memmon check" and the tests.
-ways_source = files('trial/ways.c')
-wire_source = files('trial/wire.c')
-
 jansson = dependency('jansson', version: '>=2.11', required: get_option('command'),
   include_type: 'system')
 with_command = jansson.found()
@@ -53,7 +49,7 @@ if with_command
   checker = executable('fi_memmon-check', command_sources,
     'check/fabric.c', 'check/jobs.c', 'check/main.c', 'check/print.c', 'check/survey.c',
     'check/trials.c', with_trace ? 'check/devices.c' : 'check/devices_none.c',
-    ways_source, wire_source,
+    'trial/ways.c', 'trial/wire.c',
     c_args: [default_providers, '-DMM_TO_LIBDIR=".."'],
     include_directories: [monitor_headers, include_directories('trial')],
     dependencies: [jansson, libfabric, libibverbs],

@@ -26,7 +26,7 @@ static void install(struct mm_cuda_entry *entry)
 	mm_sentry_post(&mm_cuda_sentry, patch);
 }
 
-static void judge(struct mm_cuda_entry *entry)
+static void assess(struct mm_cuda_entry *entry)
 {
 	const struct mm_patch *patch = &entry->patch;
 
@@ -42,10 +42,10 @@ static void cover_entries(void)
 	mm_sentry_await_calm(&mm_cuda_sentry);
 	for (size_t i = 0; i < driver->count; i++)
 		install(&driver->entries[i]);
-	/* Before the owners are judged, so that what changes meanwhile raises the alarm again. */
+	/* Before the owners are assessed, so that what changes meanwhile raises the alarm again. */
 	mm_sentry_accept(&mm_cuda_sentry);
 	for (size_t i = 0; i < driver->count; i++)
-		judge(&driver->entries[i]);
+		assess(&driver->entries[i]);
 }
 
 /* Names each symbol's owner. Returns a bit for each form whose symbol is not covered. */

@@ -113,7 +113,9 @@ static const struct mm_mapping *known_overlap(struct mm_range pages)
 		       : NULL;
 }
 
-/* Finds the newest range that overlaps the pages and may hold something else than private memory.
+/*
+ * Finds the newest range that overlaps the pages and may hold something else than
+ * private memory.
  */
 static bool suspect(struct mm_range pages, struct mm_mapping *mapping)
 {

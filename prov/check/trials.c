@@ -127,8 +127,8 @@ static bool is_chosen(const struct mm_way *way, char *const *patterns)
 }
 
 /* One finding for each kind of bad outcome, with the first way that had it. */
-static void judge(const struct monitor *monitor, const struct mm_job *jobs, size_t count,
-		  json_t *findings)
+static void assess(const struct monitor *monitor, const struct mm_job *jobs, size_t count,
+		   json_t *findings)
 {
 	for (unsigned int bad = monitor->has_known_gaps ? MM_STALE + 1 : MM_STALE; bad <= MM_FAILED;
 	     bad++) {
@@ -172,6 +172,6 @@ json_t *mm_trials(enum mm_trial_mode mode, char *const *patterns, json_t *findin
 				    json_string(outcomes[jobs[i].outcome]));
 	}
 	for (size_t i = 0; i < columns; i++)
-		judge(&monitors[i], jobs, count, findings);
+		assess(&monitors[i], jobs, count, findings);
 	return table;
 }

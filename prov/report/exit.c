@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* abort() may come from inside malloc(), so writing a report allocates nothing and takes no lock.
- */
+/* abort() may come from inside malloc(), so a report allocates nothing and takes no lock. */
 #include "exit.h"
 
 #include <errno.h>

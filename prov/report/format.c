@@ -1,13 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "format.h"
 
-const char *const mm_cause_names[MM_CAUSES] = {
-	[MM_BY_MEMHOOKS] = "memhooks", [MM_BY_USERFAULTFD] = "userfaultfd",
-	[MM_BY_IMPORT] = "import",     [MM_BY_CUDA] = "cuda",
-	[MM_BY_FORK] = "fork",	       [MM_BY_DOUBT] = "doubt",
-	[MM_BY_EVICTION] = "eviction",
-};
-
 static const char *const reason_names[MM_REASONS] = {
 	[MM_NO_SOURCE] = "no_source",
 	[MM_BAD_SETTING] = "bad_setting",

@@ -10,7 +10,5 @@
 /* Enough if every byte of a record needed an escape. */
 #define MM_REPORT_MAX (8 * sizeof(struct mm_record))
 
-extern const char *const mm_cause_names[MM_CAUSES];
-
 /* `ended` says how the process ends, or is NULL. Safe in a signal handler. */
 void mm_report_format(struct mm_text *text, const struct mm_record *record, const char *ended);

@@ -17,7 +17,9 @@ struct mm_way {
 	int (*replace)(struct mm_buffer *buffer);
 };
 
-/* Ends with an entry that has no name. Nothing is cleaned up, so try each in a process of its own.
+/*
+ * Ends with an entry that has no name.
+ * Nothing is cleaned up, so try each in a process of its own.
  */
 extern const struct mm_way mm_ways[];
 

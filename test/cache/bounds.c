@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What the cache costs in the long run. These count on the stand-in. MEMMON_ROUNDS lengthens them.
- */
+/* What the cache costs in the long run, counted on the stand-in. MEMMON_ROUNDS lengthens it. */
 #include <stdlib.h>
 
 #include "process.h"

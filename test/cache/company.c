@@ -134,7 +134,9 @@ CASE(forks_beside_a_busy_thread)
 
 static uint64_t parents_key;
 
-/* The inherited registration is of the parent's pages. Verbs lets a child register, but not send.
+/*
+ * The inherited registration is of the parent's pages.
+ * Verbs lets a child register, but not send.
  */
 static void register_in_child(const void *inherited)
 {

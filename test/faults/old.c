@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Takes each kernel feature that memmon wants away, alone and as on the kernels of most clusters.
+/*
+ * Takes each kernel feature that memmon wants away, alone and as on the kernels of
+ * most clusters.
  */
 #include <stdlib.h>
 

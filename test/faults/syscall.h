@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Takes the place of the CPU's syscall.h in a test build, so that a test can answer for the kernel.
+/*
+ * Takes the place of the CPU's syscall.h in a test build, so that a test can
+ * answer for the kernel.
  */
 #pragma once
 

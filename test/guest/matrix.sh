@@ -19,6 +19,7 @@ cell() {
 		return
 	fi
 	check "$1" with_hits "${@:3}"
+	[[ -e $FI_MEMMON_REPORT ]] || return 0
 	jq -rs '"# \(map(.hits) | add) hits, \(map(.misses) | add) misses; munmap: \(
 		map(.symbols.munmap.owner // empty) | unique | join(", "))"' "$FI_MEMMON_REPORT"
 }
@@ -67,7 +68,7 @@ libfabric() {
 open_mpi() {
 	local ucx mtl btl
 	local rma=(--mca pml ob1 --mca osc rdma --mca btl 'self,tcp,ofi' --mca btl_tcp_if_include lo
-		--mca btl_ofi_provider_include 'verbs;ofi_rxm')
+		--mca osc_rdma_btls ofi --mca btl_ofi_provider_include 'verbs;ofi_rxm')
 	for ucx in with without; do
 		mtl=("${mpi_mtl[@]}") btl=("${rma[@]}")
 		if [[ $ucx == with ]]; then
@@ -112,7 +113,8 @@ fabtests)
 	for test in 'fi_rma_bw -e rdm -o write' 'fi_rma_bw -e rdm -o read' fi_rdm_tagged_bw \
 		fi_rdm_tagged_pingpong; do
 		# shellcheck disable=SC2086
-		cell "fabtests: $test" "${test%% *}" pair $test -p verbs -v -I 4 -W 2 -S 1048576 -s $address
+		cell "fabtests: $test" "${test%% *}" \
+			pair $test -p verbs -M mr_local -v -I 4 -W 2 -S 1048576 -s $address
 	done
 	;;
 esac

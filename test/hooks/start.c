@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Fresh processes start the hooks while eight threads map and unmap. MEMMON_STARTS sets how many.
+/*
+ * Fresh processes start the hooks while eight threads map and unmap.
+ * MEMMON_STARTS sets how many.
  */
 #include "client.h"
 

@@ -15,7 +15,8 @@
 enum { BUFFERS = 10, USES = 2, SIZE = 1 << 20 };
 
 static MPI_Win window = MPI_WIN_NULL;
-static unsigned char *exposed;
+/* Not MPI's own memory, which ranks on one node would share without the network. */
+static _Alignas(4096) unsigned char exposed[SIZE];
 
 /* Returns where rank 1 finds the message. */
 static const unsigned char *pass(int rank, unsigned char *buffer)
@@ -47,7 +48,7 @@ int main(int argc, char **argv)
 	MPI_Init(&argc, &argv);
 	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
 	if (argc > 1 && !strcmp(argv[1], "rma"))
-		MPI_Win_allocate(SIZE, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &exposed, &window);
+		MPI_Win_create(exposed, SIZE, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
 	for (int i = 0; i < BUFFERS; i++) {
 		buffer = mmap(buffer, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1,
 			      0);
@@ -70,6 +71,8 @@ int main(int argc, char **argv)
 	MPI_Allreduce(&wrong, &total, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
 	if (rank == 0)
 		printf("%d of %d messages arrived wrong\n", total, stamp);
+	/* The launcher kills every rank once one has failed. */
+	fflush(stdout);
 	MPI_Finalize();
-	return total != 0;
+	return rank == 0 && total != 0;
 }
