@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: BSD-2-Clause
-# One group of ci/matrix's cells, in the guest. Each proves that data is right and the cache hit.
+# One group of ci/matrix's cells, in the guest. Each proves that data is right and was cached.
 # shellcheck source=test/lib/tap.sh
 . "$MEMMON_SOURCE/test/lib/tap.sh"
 # shellcheck source=test/lib/mpi.sh
@@ -18,7 +18,7 @@ cell() {
 		skip "$1" "no $2"
 		return
 	fi
-	check "$1" with_hits "${@:3}"
+	check "$1" "${@:3}"
 	[[ -e $FI_MEMMON_REPORT ]] || return 0
 	jq -rs '"# \(map(.hits) | add) hits, \(map(.misses) | add) misses; munmap: \(
 		map(.symbols.munmap.owner // empty) | unique | join(", "))"' "$FI_MEMMON_REPORT"
@@ -29,8 +29,14 @@ with_hits() {
 	jq -es 'map(.hits) | add > 0' "$FI_MEMMON_REPORT"
 }
 
+# For a program that registers its one buffer once, and so can never hit.
+all_cached() {
+	"$@"
+	jq -es 'all(.misses > 0 and ([.declined[]] | add // 0) == 0)' "$FI_MEMMON_REPORT"
+}
+
 right() {
-	timeout 300 "$@" | tee /dev/stderr | grep '^0 of 20 messages'
+	timeout 300 "$@" | tee /dev/stderr | grep -a '^0 of 20 messages'
 }
 
 # pair PROGRAM ARGUMENT...: a server, and a client that connects once the server listens.
@@ -49,39 +55,53 @@ all_pass() {
 }
 
 libfabric() {
-	local version library
-	for version in 1.15.2 system 1.19.1 2.6.0; do
-		library=$MEMMON_CONDA/libfabric-$version/lib/libfabric.so.1
-		[[ $version != system ]] || library=$(ldd cache/ways | awk '/libfabric/ { print $3 }')
-		local -x LD_PRELOAD=$library
-		[[ -e $library ]] || LD_PRELOAD=
-		cell "libfabric $version: releases" "$library" all_pass cache/ways 'auto/*'
-		cell "libfabric $version: imports" "$library" all_pass cache/import '!import_before*'
-		cell "libfabric $version: company" "$library" all_pass cache/company
+	local version prefix library pingpong
+	local -x LD_PRELOAD
+	# One case changes user, and must still reach conda's drivers. The guest's changes are its own.
+	prefix=$MEMMON_CONDA
+	while [[ $prefix ]]; do
+		[[ ! -d $prefix ]] || chmod o+x "$prefix"
+		prefix=${prefix%/*}
+	done
+	for version in system 1.15.2 1.19.1 2.6.0; do
+		prefix=$MEMMON_CONDA/libfabric-$version
+		library=$prefix/lib/libfabric.so.1 pingpong=$prefix/bin/fi_pingpong LD_PRELOAD=
+		if [[ $version == system ]]; then
+			library=fi_info version=$(pkg-config --modversion libfabric)
+		elif [[ -e $library ]]; then
+			LD_PRELOAD=$library
+		fi
+		[[ -x $pingpong ]] || pingpong=fi_pingpong
+		cell "libfabric $version: releases" "$library" with_hits all_pass cache/ways 'auto/*'
+		cell "libfabric $version: imports" "$library" \
+			with_hits all_pass cache/import '!import_before*'
+		cell "libfabric $version: company" "$library" with_hits all_pass cache/company
 		cell "libfabric $version: fi_pingpong" "$library" \
-			pair fi_pingpong -p verbs -e rdm -c -I 5 -S 1048576
-		cell "libfabric $version: Open MPI 4.1" "$library" right "${mpi_command[@]}" mpi/churn
+			all_cached pair "$pingpong" -p verbs -e rdm -c -I 5 -S 1048576
+		cell "libfabric $version: Open MPI 4.1" "$library" \
+			with_hits right "${mpi_command[@]}" mpi/churn
 	done
 }
 
 # open_mpi NAME PROGRAM
 open_mpi() {
-	local ucx mtl btl
-	local rma=(--mca pml ob1 --mca osc rdma --mca btl 'self,tcp,ofi' --mca btl_tcp_if_include lo
-		--mca osc_rdma_btls ofi --mca btl_ofi_provider_include 'verbs;ofi_rxm')
+	local ucx job
 	for ucx in with without; do
-		mtl=("${mpi_mtl[@]}") btl=("${rma[@]}")
 		if [[ $ucx == with ]]; then
 			# Components that are named are loaded, and with them UCX's patcher.
-			mtl=("${mtl[@]/#cm/cm,ucx}" --mca pml_cm_priority 100 --mca mtl_ofi_priority 100)
-			btl=("${btl[@]/#ob1/ob1,ucx}" --mca pml_ob1_priority 100)
-			mtl+=(--mca pml_ucx_priority 1) btl+=(--mca pml_ucx_priority 1)
+			job=("${mpi_command[@]/#cm/cm,ucx}" --mca pml_cm_priority 100
+				--mca mtl_ofi_priority 100 --mca pml_ucx_priority 1)
 		else
-			mtl+=(--mca osc ^ucx)
+			# Some builds link UCX into every program, where only this keeps it from patching.
+			job=(env UCX_MEM_EVENTS=no "${mpi_command[@]}")
 		fi
-		cell "$1, mtl/ofi, $ucx UCX" "$2" ucx_is $ucx right "${mpi_launch[@]}" "${mtl[@]}" "$2"
-		cell "$1, btl/ofi one-sided, $ucx UCX" "$2" \
-			ucx_is $ucx right "${mpi_launch[@]}" "${btl[@]}" "$2" rma
+		cell "$1, mtl/ofi, $ucx UCX" "$2" \
+			ucx_is $ucx with_hits right "${job[@]}" --mca osc rdma "$2"
+		# btl/ofi refuses ofi_rxm and takes ofi_rxd, which copies instead of registering. So the
+		# hits are those of mtl/ofi, on the same buffers.
+		cell "$1, btl/ofi one-sided beside mtl/ofi, $ucx UCX" "$2" \
+			ucx_is $ucx with_hits right "${job[@]/#self/self,ofi}" --mca osc rdma \
+			--mca osc_rdma_btls ofi --mca btl_ofi_disable_sep 1 "$2" rma
 	done
 }
 
@@ -103,18 +123,18 @@ libfabric) libfabric ;;
 open-mpi-4) open_mpi 'Open MPI 4.1' mpi/churn ;;
 open-mpi-5) PATH=$MEMMON_CONDA/openmpi-5.0.11/bin:$PATH open_mpi 'Open MPI 5.0' mpi/churn-openmpi-5.0.11 ;;
 mpich)
-	cell 'MPICH, OFI device' mpi/churn-mpich-4.3.2 right env MPIR_CVAR_CH4_NETMOD=ofi \
+	cell 'MPICH, OFI device' mpi/churn-mpich-4.3.2 with_hits right env MPIR_CVAR_CH4_NETMOD=ofi \
 		MPIR_CVAR_NOLOCAL=1 FI_PROVIDER='verbs,ofi_rxm' \
 		"$MEMMON_CONDA/mpich-4.3.2/bin/mpiexec" -n 2 mpi/churn-mpich-4.3.2
 	;;
 fabtests)
-	cell 'fabtests: fi_mr_cache_evict' fi_mr_cache_evict evicts
-	cell 'fabtests: fi_mr_test' fi_mr_test fi_mr_test -p verbs
+	cell 'fabtests: fi_mr_cache_evict' fi_mr_cache_evict with_hits evicts
+	cell 'fabtests: fi_mr_test' fi_mr_test with_hits fi_mr_test -p verbs
 	for test in 'fi_rma_bw -e rdm -o write' 'fi_rma_bw -e rdm -o read' fi_rdm_tagged_bw \
 		fi_rdm_tagged_pingpong; do
 		# shellcheck disable=SC2086
 		cell "fabtests: $test" "${test%% *}" \
-			pair $test -p verbs -M mr_local -v -I 4 -W 2 -S 1048576 -s $address
+			with_hits pair $test -p verbs -M mr_local -v -I 4 -W 2 -S 1048576 -s $address
 	done
 	;;
 esac

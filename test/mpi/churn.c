@@ -2,7 +2,7 @@
 /*
  * Two ranks pass large messages through buffers that are unmapped and mapped again. Every other
  * unmap goes through syscall(), past any patch of munmap(), as some allocators' do. Each buffer
- * carries two messages, so a working cache hits. With the argument "rma" they go by MPI_Put().
+ * carries two messages, so a working cache hits. With "rma", each goes by MPI_Put() as well.
  */
 #include <mpi.h>
 #include <stdbool.h>
@@ -18,26 +18,30 @@ static MPI_Win window = MPI_WIN_NULL;
 /* Not MPI's own memory, which ranks on one node would share without the network. */
 static _Alignas(4096) unsigned char exposed[SIZE];
 
-/* Returns where rank 1 finds the message. */
-static const unsigned char *pass(int rank, unsigned char *buffer)
+static bool filled_with(const unsigned char *message, int stamp)
 {
-	if (window == MPI_WIN_NULL) {
-		if (rank == 0)
-			MPI_Send(buffer, SIZE, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
-		else if (rank == 1)
-			MPI_Recv(buffer, SIZE, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-		return buffer;
+	return message[0] == stamp && !memcmp(message, message + 1, SIZE - 1);
+}
+
+/* Returns false on rank 1 if the message arrived wrong. */
+static bool pass(int rank, unsigned char *buffer, int stamp)
+{
+	bool right = true;
+
+	memset(buffer, rank == 0 ? stamp : 0, SIZE);
+	if (rank == 0) {
+		MPI_Send(buffer, SIZE, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
+	} else if (rank == 1) {
+		MPI_Recv(buffer, SIZE, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+		right = filled_with(buffer, stamp);
 	}
+	if (window == MPI_WIN_NULL)
+		return right;
 	MPI_Win_fence(0, window);
 	if (rank == 0)
 		MPI_Put(buffer, SIZE, MPI_BYTE, 1, 0, SIZE, MPI_BYTE, window);
 	MPI_Win_fence(0, window);
-	return exposed;
-}
-
-static bool filled_with(const unsigned char *message, int stamp)
-{
-	return message[0] == stamp && !memcmp(message, message + 1, SIZE - 1);
+	return right && (rank != 1 || filled_with(exposed, stamp));
 }
 
 int main(int argc, char **argv)
@@ -53,12 +57,7 @@ int main(int argc, char **argv)
 		buffer = mmap(buffer, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1,
 			      0);
 		for (int use = 0; use < USES; use++) {
-			const unsigned char *message;
-
-			memset(buffer, rank == 0 ? stamp + 1 : 0, SIZE);
-			message = pass(rank, buffer);
-			stamp++;
-			wrong += rank == 1 && !filled_with(message, stamp);
+			wrong += !pass(rank, buffer, ++stamp);
 			MPI_Barrier(MPI_COMM_WORLD);
 		}
 		if (i % 2)
