@@ -8,8 +8,10 @@
 /*
  * A stale watch waits out one whole round. A buffer that is registered again within that time is
  * turned away by memmon_valid() and needs no callback, which would evict its successor too.
+ * While that goes on, the rounds grow: each one interrupts a rank that is pinned to one core.
  */
-#define ROUND (2 * MM_MILLISECOND)
+#define SHORTEST_ROUND (2 * MM_MILLISECOND)
+#define LONGEST_ROUND (16 * MM_MILLISECOND)
 #define POLL (MM_MILLISECOND / 10)
 #define FORK_PATIENCE (1000 * MM_MILLISECOND)
 
@@ -22,20 +24,24 @@ static _Atomic pthread_t self;
 /* The client being called; `anyone` while the next is being looked up. */
 static struct memmon anyone, *_Atomic calling;
 
-static void deliver(void)
+/* Returns whether any callback was due. */
+static bool deliver(void)
 {
 	uint32_t life = mm_life_number();
 	struct mm_notice notice;
+	bool any = false;
 
 	/* Sequentially consistent: either a fork sees `calling`, or this sees the fork. */
 	for (calling = &anyone; !mm_life->forks && mm_table_take_stale(&notice);
 	     calling = &anyone) {
+		any = true;
 		calling = notice.client;
 		notice.stale(notice.context, notice.addr, notice.len);
 		if (mm_life_number() != life)
 			pthread_exit(NULL); /* the callback forked, and this is the child */
 	}
 	calling = NULL;
+	return any;
 }
 
 static bool leave(void)
@@ -47,6 +53,8 @@ static bool leave(void)
 
 static void *run(void *unused)
 {
+	long round = 0;
+
 	self = pthread_self();
 	mm_syscall(SYS_prctl, PR_SET_NAME, "memmon-notify");
 	arrived = true;
@@ -56,14 +64,19 @@ static void *run(void *unused)
 
 		/* From here on, whatever goes stale rings the bell, and so ends the long wait. */
 		bell = ASLEEP;
-		deliver();
+		if (deliver() || !round)
+			round = SHORTEST_ROUND;
+		else if (round < LONGEST_ROUND)
+			round *= 2;
 		if (leave())
 			return unused;
-		if (!mm_table_next_round() && !mm_life->forks)
+		if (!mm_table_next_round() && !mm_life->forks) {
 			mm_wait(&bell, ASLEEP, MM_FOREVER);
-		else if (atomic_compare_exchange_strong(&bell, &expected, TICKING) ||
-			 expected == TICKING)
-			mm_wait(&bell, TICKING, ROUND);
+			round = 0;
+		} else if (atomic_compare_exchange_strong(&bell, &expected, TICKING) ||
+			   expected == TICKING) {
+			mm_wait(&bell, TICKING, round);
+		}
 	}
 }
 
