@@ -39,7 +39,16 @@ endif
 subdir('api')
 subdir('hooks')
 subdir('patch')
-if libfabric.found()
+
+verbs_headers = []
+foreach name : ['libibverbs', 'librdmacm']
+  found = dependency(name, required: get_option('tests'), include_type: 'system')
+  if found.found()
+    verbs_headers += found.partial_dependency(compile_args: true, includes: true)
+  endif
+endforeach
+with_rigs = libfabric.found() and verbs_headers.length() == 2
+if with_rigs
   subdir('cache')
   subdir('faults')
   subdir('bench')

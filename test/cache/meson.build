@@ -1,9 +1,5 @@
 # SPDX-License-Identifier: BSD-2-Clause
 # NAME-standin runs here, on the stand-in for libibverbs. NAME runs over real verbs, in the guest.
-verbs_headers = [
-  dependency('libibverbs', include_type: 'system').partial_dependency(
-    compile_args: true, includes: true),
-]
 rigs = {}
 foreach suffix, sources : {
   '': ['../lib/rig_verbs.c'],

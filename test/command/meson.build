@@ -3,12 +3,10 @@ if not with_command
   subdir_done()
 endif
 
-verbs_includes = dependency('libibverbs', include_type: 'system').partial_dependency(
-  compile_args: true, includes: true)
 subject = {
   'sources': ['subject.c', '../lib/standin.c', wire_source],
   'include_directories': test_headers,
-  'dependencies': [libfabric, verbs_includes, threads, dl],
+  'dependencies': [libfabric, verbs_headers, threads, dl],
 }
 programs = [
   command, checker, plugin,
@@ -20,7 +18,7 @@ programs = [
 if with_trace and cc.has_header_symbol('infiniband/verbs.h', 'ibv_reg_dmabuf_mr')
   # A library, since the trace cannot wrap what a program defines itself.
   verbs_standin = shared_library('verbs-standin', '../lib/standin.c', wire_source,
-    include_directories: test_headers, dependencies: [libfabric, verbs_includes])
+    include_directories: test_headers, dependencies: [libfabric, verbs_headers])
   foreach suffix, libraries : {'': [], '-standin': [verbs_standin]}
     programs += executable('plant' + suffix, 'plant.c',
       include_directories: test_headers, link_with: libraries, dependencies: libibverbs)

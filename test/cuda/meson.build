@@ -20,7 +20,7 @@ gpu = declare_dependency(sources: 'gpu.c',
 
 test('cuda', executable('cuda', 'frees.c', 'owners.c', dependencies: [client, gpu, foreign_jumps]),
   depends: cuda_libraries, kwargs: native_test)
-if libfabric.found()
+if with_rigs
   test('cuda-cache',
     executable('cuda-cache', 'cache.c', dependencies: [rigs['-standin'], gpu],
       export_dynamic: true),
