@@ -21,7 +21,6 @@ struct request {
 	struct mm_coverage have;
 	struct mm_region region;
 	unsigned long epoch;
-	bool pinned;
 	struct memmon_watch *watch;
 };
 
@@ -88,7 +87,7 @@ static int add_guarded(struct request *r, enum mm_allowance allowance)
 	r->subject.whole = region->kind & (MM_HUGE | MM_SEGMENT | MM_FILE | MM_NVIDIA);
 	r->subject.guard =
 		allowance == MM_ANY_RANGE && !r->subject.whole ? around(region) : region->bounds;
-	if (!r->pinned && (region->kind & MM_PRIVATE)) {
+	if (r->subject.pinning == MM_UNPINNED && (region->kind & MM_PRIVATE)) {
 		fault_in(region->pages.start);
 		fault_in(region->pages.end - mm_page_size);
 	}
@@ -206,7 +205,7 @@ static int decide(struct request *r)
 	return outcome == WRONG_GUESS ? attempt(r, false) : outcome;
 }
 
-int mm_admit(struct memmon *client, const void *addr, size_t len, bool pinned,
+int mm_admit(struct memmon *client, const void *addr, size_t len, enum mm_pinning pinning,
 	     struct memmon_watch **watch)
 {
 	static const int errors[WRONG_GUESS + 1] = {
@@ -215,9 +214,8 @@ int mm_admit(struct memmon *client, const void *addr, size_t len, bool pinned,
 		[MM_MAP_COUNT] = ENOMEM, [MM_NO_RESOURCES] = ENOMEM,
 		[MM_SETTLING] = EAGAIN,
 	};
-	struct request r = { .subject = { client, addr, len },
-			     .pages = mm_pages((uintptr_t)addr, len),
-			     .pinned = pinned };
+	struct request r = { .subject = { client, addr, len, .pinning = pinning },
+			     .pages = mm_pages((uintptr_t)addr, len) };
 	int outcome = decide(&r);
 
 	if (outcome != ACCEPTED) {

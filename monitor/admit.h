@@ -5,5 +5,5 @@
 #include "table.h"
 
 /* Under the control lock. A refusal is counted by its reason. */
-int mm_admit(struct memmon *client, const void *addr, size_t len, bool pinned,
+int mm_admit(struct memmon *client, const void *addr, size_t len, enum mm_pinning pinning,
 	     struct memmon_watch **watch);

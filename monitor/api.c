@@ -121,8 +121,8 @@ static bool wraps(const void *addr, size_t len)
 	return len > UINTPTR_MAX - (uintptr_t)addr;
 }
 
-static int watch_range(struct memmon *client, const void *addr, size_t len, bool pinned,
-		       struct memmon_watch **watch)
+int memmon_private_watch(struct memmon *client, const void *addr, size_t len,
+			 enum mm_pinning pinning, struct memmon_watch **watch)
 {
 	struct entry entry;
 	int ret;
@@ -132,18 +132,12 @@ static int watch_range(struct memmon *client, const void *addr, size_t len, bool
 	ret = enter(&entry);
 	if (ret)
 		return ret;
-	return leave(&entry, client->open ? mm_admit(client, addr, len, pinned, watch) : -EINVAL);
+	return leave(&entry, client->open ? mm_admit(client, addr, len, pinning, watch) : -EINVAL);
 }
 
 int memmon_watch(struct memmon *client, const void *addr, size_t len, struct memmon_watch **watch)
 {
-	return watch_range(client, addr, len, false, watch);
-}
-
-int memmon_private_watch(struct memmon *client, const void *addr, size_t len,
-			 struct memmon_watch **watch)
-{
-	return watch_range(client, addr, len, true, watch);
+	return memmon_private_watch(client, addr, len, MM_UNPINNED, watch);
 }
 
 int memmon_unwatch(struct memmon_watch *watch)

@@ -26,9 +26,15 @@ void memmon_private_warn(const char *format, ...) __attribute__((format(printf, 
 /* Says whether any runtime reports its releases. Every watch goes stale. */
 void memmon_private_importers(bool any);
 
-/* memmon_watch() for pages that are already pinned. */
+enum mm_pinning {
+	MM_UNPINNED,
+	MM_PINNED,
+	MM_PINNED_HIDDEN, /* from children too, by MADV_DONTFORK, until it is deregistered */
+};
+
+/* memmon_watch() for a caller that knows what has been done to the pages. */
 int memmon_private_watch(struct memmon *client, const void *addr, size_t len,
-			 struct memmon_watch **watch);
+			 enum mm_pinning pinning, struct memmon_watch **watch);
 
 /* memmon_valid() that counts no hit. */
 bool memmon_private_valid(struct memmon_watch *watch);

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "guard.h"
 #include "life.h"
@@ -151,6 +152,36 @@ void mm_table_begin_move(struct mm_range pages)
 void mm_table_end_move(void)
 {
 	table.moves--;
+}
+
+struct unhiding {
+	struct mm_range pages;
+	bool any;
+};
+
+static void unhide(void *record, void *arg)
+{
+	struct memmon_watch *watch = record;
+	struct unhiding *all = arg;
+	struct mm_range pages = mm_range_clip(mm_node_range(&watch->node), all->pages);
+
+	/* A stale watch counts too: a cache deregisters only at its next lookup. */
+	if (watch->state == MM_FREE || watch->subject.pinning != MM_PINNED_HIDDEN ||
+	    watch->life != mm_life_number() || mm_range_empty(pages))
+		return;
+	mm_syscall(SYS_madvise, pages.start, mm_range_len(pages), MADV_DOFORK);
+	all->any = true;
+}
+
+bool mm_table_unhide(struct mm_range pages)
+{
+	struct unhiding all = { pages };
+
+	if (!lock_or_doubt())
+		return false;
+	mm_pool_each(&pool, unhide, &all);
+	unlock();
+	return all.any;
 }
 
 void mm_table_release_all(enum mm_cause cause)

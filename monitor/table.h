@@ -25,6 +25,7 @@ struct mm_subject {
 	size_t len;
 	struct mm_range guard; /* to keep registered with userfaultfd for it; may be empty */
 	uintptr_t attached_at; /* no System V segment of it was attached below this */
+	enum mm_pinning pinning;
 	bool system_v;
 	bool shared; /* another mapping can discard its pages */
 	bool whole; /* its mapping would never merge again if a guard split it */
@@ -101,6 +102,12 @@ void mm_table_detach(uintptr_t segment);
 /* Around a second try of mremap(): makes the range one mapping again, and keeps it so. */
 void mm_table_begin_move(struct mm_range pages);
 void mm_table_end_move(void);
+
+/*
+ * Before that: lets children have the hidden buffers in the range again, as deregistering would
+ * have done but for the cache. Each has split the mapping. Returns whether there were any.
+ */
+bool mm_table_unhide(struct mm_range pages);
 
 /* Changes whenever everything is released; mm_table_add() fails with -EAGAIN on an old one. */
 unsigned long mm_table_epoch(void);

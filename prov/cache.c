@@ -12,6 +12,7 @@
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <time.h>
 
 #include "importers.h"
@@ -28,6 +29,7 @@ static struct {
 	struct memmon *_Atomic client;
 	_Atomic bool finished;
 	bool enabled, started;
+	enum mm_pinning pinning;
 	size_t hand;
 	/* Before 2.1, libfabric evicts without a word, so old ranges must be evicted here too. */
 	bool unsubscribes;
@@ -123,7 +125,7 @@ static int hold(const void *addr, size_t len)
 		return decline(MM_SETTLING);
 	if (mm_importers_subscribe(addr, len, &held.era))
 		return decline(MM_IMPORTER_REFUSED);
-	ret = memmon_private_watch(cache.client, addr, len, &held.watch);
+	ret = memmon_private_watch(cache.client, addr, len, cache.pinning, &held.watch);
 	if (!ret && !mm_ranges_add(&cache.ranges, &held)) {
 		memmon_unwatch(held.watch);
 		ret = decline(MM_NO_RESOURCES);
@@ -222,6 +224,9 @@ static int start(struct fid_mem_monitor *monitor)
 		return 0;
 	}
 	cache.stats = memmon_private_stats();
+	/* As libibverbs reads them: any value counts. */
+	cache.pinning =
+		getenv("RDMAV_FORK_SAFE") || getenv("IBV_FORK_SAFE") ? MM_PINNED_HIDDEN : MM_PINNED;
 	/* Last: a second domain does not wait for this start before it registers. */
 	cache.client = client;
 	log_sources();

@@ -138,8 +138,12 @@ static bool remap(struct mm_call *call)
 	if (flags & MREMAP_FIXED)
 		release(covered_by_new(call->args[4], new_len), MM_WILL_UNMAP);
 	map_and_note(call, new_len);
-	/* The mapping may be split after all: by a neighbour's new guard, or by a stray. */
-	if (call->number == -EFAULT && mm_life_number() && mm_uffd_present()) {
+	/*
+	 * The mapping may be split after all: by verbs' fork safety, a neighbour's new guard or a
+	 * stray. Only a caller that allows a move has given up its registrations.
+	 */
+	if (call->number == -EFAULT && mm_life_number() &&
+	    (((flags & MREMAP_MAYMOVE) && mm_table_unhide(old)) || mm_uffd_present())) {
 		call->number = SYS_mremap;
 		mm_table_begin_move(old);
 		map_and_note(call, new_len);

@@ -70,7 +70,7 @@ void mm_watch_add(const void *mr, const struct mm_event *event)
 	mm_watch_remove(mr);
 	if (client && !cache_will_watch(event))
 		memmon_private_watch(client, (void *)(uintptr_t)event->address, event->length,
-				     &held.watch);
+				     MM_PINNED, &held.watch);
 	take();
 	kept = mm_ranges_add(&watches, &held);
 	give();

@@ -40,7 +40,8 @@ CASE(hundred_thousand_watches_leave_mappings_free)
 	for (size_t i = 0; i < COUNT; i++) {
 		size_t at = i * 7919 % COUNT;
 
-		CHECK(!memmon_private_watch(client, p + 2 * PAGE * at, PAGE, &watches[at]));
+		CHECK(!memmon_private_watch(client, p + 2 * PAGE * at, PAGE, MM_PINNED,
+					    &watches[at]));
 	}
 	CHECK(count_mappings() < map_limit() / 2);
 	for (size_t at = 5; at < COUNT - 1; at += 997) {

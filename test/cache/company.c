@@ -169,6 +169,34 @@ CASE(child_has_a_cache_of_its_own)
 	CHECK(rig_current(&wire, p, LEN));
 }
 
+/* Verbs hides registered pages from children, which splits their mapping while they are cached. */
+CASE(fork_safety_lets_a_cached_buffer_move)
+{
+	char *p = fresh(4 * LEN);
+
+	need_hooks();
+	setenv("RDMAV_FORK_SAFE", "1", 1);
+	rig_open(&wire);
+	CHECK(rig_prime(&wire, p + LEN, LEN, RIG_PATIENCE_MS));
+	CHECK(rig_is_real || !madvise(p + LEN, LEN, MADV_DONTFORK));
+	CHECK(mremap(p, 4 * LEN, 8 * LEN, 0) == MAP_FAILED && errno == EFAULT);
+	CHECK(mremap(p, 4 * LEN, 8 * LEN, MREMAP_MAYMOVE) != MAP_FAILED);
+	CHECK(mmap(p, 4 * LEN, RW, PRIVATE | MAP_FIXED, -1, 0) == p);
+	CHECK(rig_current(&wire, p + LEN, LEN));
+}
+
+CASE(own_advice_still_fails_a_move)
+{
+	char *p = fresh(4 * LEN);
+
+	if (getenv("RDMAV_FORK_SAFE"))
+		cases_skip("verbs' fork safety gives the same advice");
+	rig_open(&wire);
+	CHECK(rig_prime(&wire, p + LEN, LEN, RIG_PATIENCE_MS));
+	CHECK(!madvise(p + LEN, LEN, MADV_DONTFORK));
+	CHECK(mremap(p, 4 * LEN, 8 * LEN, MREMAP_MAYMOVE) == MAP_FAILED && errno == EFAULT);
+}
+
 static void *free_for_ever(void *buffer)
 {
 	for (;;)
