@@ -68,7 +68,11 @@ need_packages() {
 build() {
 	local folder=$1 options=()
 	say "building in ${folder#"$root"/}"
-	[[ ! -e $folder/build.ninja ]] || options=(--reconfigure)
+	if [[ -e $folder/build.ninja ]]; then
+		options=(--reconfigure)
+		# meson remembers what it did not find, also after a package has brought it.
+		[[ ! /var/lib/dpkg/status -nt $folder/build.ninja ]] || options=(--wipe)
+	fi
 	while shift && (($#)) && [[ $1 != -- ]]; do
 		options+=("$1")
 	done
