@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What Valgrind needs to be told. Without the meson feature, none of it costs an instruction. */
+/* What debugging tools need. In a build that is not for them, none of it costs an instruction. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "range.h"
 
 #ifdef MM_VALGRIND
 #include <valgrind/memcheck.h>
@@ -45,3 +46,17 @@ static inline void mm_tools_code_changed(const void *addr, size_t len)
 {
 }
 #endif
+
+/*
+ * Whether a discard is libc's, of the stack that an ending thread has left. By then GCC's
+ * ThreadSanitizer has forgotten the thread, and crashes if code that it instruments takes a lock.
+ * So a memmon that is itself built with it leaves this release to userfaultfd.
+ */
+static inline bool mm_tools_thread_is_gone(struct mm_range pages)
+{
+#ifdef __SANITIZE_THREAD__
+	return (uintptr_t)__builtin_frame_address(0) - pages.end < 2 * (size_t)PTHREAD_STACK_MIN;
+#else
+	return false;
+#endif
+}

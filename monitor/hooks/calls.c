@@ -16,6 +16,7 @@
 #include "maps/sketch.h"
 #include "probe.h"
 #include "table.h"
+#include "tools.h"
 #include "uffd.h"
 
 #define SMALLEST_HUGE_PAGE (2UL << 20)
@@ -67,7 +68,7 @@ static bool keeps_pages(int advice)
 
 static void advise(struct mm_range pages, int advice)
 {
-	if (keeps_pages(advice))
+	if (keeps_pages(advice) || mm_tools_thread_is_gone(pages))
 		return;
 	/* This takes the pages from every mapping of the same memory, wherever it is. */
 	if (advice == MADV_REMOVE)
