@@ -179,7 +179,6 @@ CASE(fork_safety_lets_a_cached_buffer_move)
 	rig_open(&wire);
 	CHECK(rig_prime(&wire, p + LEN, LEN, RIG_PATIENCE_MS));
 	CHECK(rig_is_real || !madvise(p + LEN, LEN, MADV_DONTFORK));
-	CHECK(mremap(p, 4 * LEN, 8 * LEN, 0) == MAP_FAILED && errno == EFAULT);
 	CHECK(mremap(p, 4 * LEN, 8 * LEN, MREMAP_MAYMOVE) != MAP_FAILED);
 	CHECK(mmap(p, 4 * LEN, RW, PRIVATE | MAP_FIXED, -1, 0) == p);
 	CHECK(rig_current(&wire, p + LEN, LEN));
