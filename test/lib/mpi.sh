@@ -3,10 +3,8 @@
 # Two Open MPI ranks on this machine, talking through libfabric's verbs provider.
 
 # rxm sizes its queues by the universe, and its default is more than Soft-RoCE allows.
-mpi_launch=(env FI_UNIVERSE_SIZE=4 mpirun --allow-run-as-root --oversubscribe -n 2)
-mpi_mtl=(--mca btl self --mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include verbs)
-# The whole command, for use as another command's arguments.
-mpi_command=("${mpi_launch[@]}" "${mpi_mtl[@]}")
+mpi_command=(env FI_UNIVERSE_SIZE=4 mpirun --allow-run-as-root --oversubscribe -n 2
+	--mca btl self --mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include verbs)
 
 # mpi_job PROGRAM [ARGUMENT...]
 mpi_job() {
