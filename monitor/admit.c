@@ -4,13 +4,13 @@
 #include <errno.h>
 #include <linux/futex.h>
 
-#include "budget.h"
-#include "guard.h"
-#include "life.h"
-#include "maps/maps.h"
+#include "base/base.h"
 #include "notifier.h"
+#include "source/userfaultfd/budget.h"
+#include "source/userfaultfd/guard.h"
+#include "source/userfaultfd/uffd.h"
 #include "sources.h"
-#include "uffd.h"
+#include "vma/vma.h"
 
 /* Outcomes besides the reasons to decline. */
 enum { ACCEPTED = MM_REASONS, WRONG_GUESS };
@@ -34,7 +34,7 @@ static int outcome_of(int error)
 	case -EBUSY:
 		return MM_OTHER_USERFAULTFD;
 	case -EAGAIN:
-		return MM_SETTLING;
+		return MM_PURGE_PENDING;
 	case -EINVAL:
 	case -EPERM:
 		return MM_KERNEL_REFUSED;
@@ -131,7 +131,8 @@ static int check_kind(const struct request *r)
 {
 	unsigned int kind = r->region.kind;
 
-	if (((kind & MM_FILE) || ((kind & MM_NVIDIA) && !r->have.cuda)) && !mm_settings()->files)
+	if (((kind & MM_FILE) || ((kind & MM_NVIDIA) && !r->have.cuda)) &&
+	    mm_settings()->files != MM_FILES_ALL)
 		return MM_FILE_BACKED;
 	if ((kind & MM_SEGMENT) && r->have.kernel && !r->have.hooks)
 		return MM_SYSTEM_V;
@@ -190,7 +191,7 @@ static int decide(struct request *r)
 	if (mm_settings()->error[0])
 		return MM_BAD_SETTING;
 	if (mm_life->forks)
-		return MM_SETTLING;
+		return MM_PURGE_PENDING;
 	do {
 		r->epoch = mm_table_epoch();
 		r->have = mm_sources_coverage();
@@ -209,10 +210,10 @@ int mm_admit(struct memmon *client, const void *addr, size_t len, enum mm_pinnin
 	     struct memmon_watch **watch)
 {
 	static const int errors[WRONG_GUESS + 1] = {
-		[MM_NO_SOURCE] = ENODEV, [MM_BAD_SETTING] = ENODEV,
-		[MM_UNMAPPED] = EFAULT,	 [MM_OTHER_USERFAULTFD] = EBUSY,
-		[MM_MAP_COUNT] = ENOMEM, [MM_NO_RESOURCES] = ENOMEM,
-		[MM_SETTLING] = EAGAIN,
+		[MM_NO_SOURCE] = ENODEV,     [MM_BAD_SETTING] = ENODEV,
+		[MM_UNMAPPED] = EFAULT,	     [MM_OTHER_USERFAULTFD] = EBUSY,
+		[MM_MAP_COUNT] = ENOMEM,     [MM_NO_RESOURCES] = ENOMEM,
+		[MM_PURGE_PENDING] = EAGAIN,
 	};
 	struct request r = { .subject = { client, addr, len, .pinning = pinning },
 			     .pages = mm_pages((uintptr_t)addr, len) };

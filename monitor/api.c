@@ -4,12 +4,12 @@
 #include <stdlib.h>
 
 #include "admit.h"
-#include "cuda/cuda.h"
-#include "hooks/hooks.h"
-#include "life.h"
+#include "base/base.h"
 #include "notifier.h"
+#include "source/cuda/cuda.h"
+#include "source/libc/hooks.h"
+#include "source/userfaultfd/uffd.h"
 #include "sources.h"
-#include "uffd.h"
 
 /* Clients are reused and never freed, so that a closed one can be recognised. */
 static struct memmon *closed_first, *closed_last;
@@ -44,7 +44,7 @@ static void ensure_life(void)
 {
 	struct entry entry;
 
-	if (!mm_life_number() && !enter(&entry))
+	if (!mm_generation() && !enter(&entry))
 		leave(&entry, 0);
 }
 
@@ -150,14 +150,14 @@ int memmon_unwatch(struct memmon_watch *watch)
 
 bool memmon_private_valid(struct memmon_watch *watch)
 {
-	if (watch->state != MM_LIVE || watch->life != mm_life_number())
+	if (watch->state != MM_LIVE || watch->life != mm_generation())
 		return false;
 	if (mm_hooks_changed() || mm_cuda_changed())
-		mm_table_release_all(MM_BY_DOUBT);
+		mm_table_release_all(MM_BY_FLUSH);
 	else if ((!watch->subject.by_kernel || mm_uffd_settle()) && mm_table_live(watch))
 		return true;
 	/* The answer must not turn back to yes. */
-	mm_table_expire(watch, MM_BY_DOUBT, false);
+	mm_table_expire(watch, MM_BY_FLUSH, false);
 	return false;
 }
 
@@ -165,13 +165,13 @@ int memmon_valid(struct memmon_watch *watch)
 {
 	if (!watch || !memmon_private_valid(watch))
 		return 0;
-	mm_count(&mm_stats->client_hits);
+	mm_count(&mm_stats->hits[0].shared);
 	return 1;
 }
 
 enum mm_state memmon_private_state(struct memmon_watch *watch)
 {
-	return watch->life == mm_life_number() ? watch->state : MM_STALE;
+	return watch->life == mm_generation() ? watch->state : MM_STALE;
 }
 
 void memmon_private_expire(struct memmon_watch *watch, enum mm_cause cause)
@@ -188,7 +188,7 @@ void memmon_private_expire(struct memmon_watch *watch, enum mm_cause cause)
 
 int memmon_report(const void *addr, size_t len)
 {
-	if (mm_life_number()) {
+	if (mm_generation()) {
 		mm_count(&mm_stats->reports);
 		mm_table_release(mm_pages((uintptr_t)addr, len), MM_BY_IMPORT, MM_REPORTED);
 	}
@@ -209,11 +209,11 @@ int memmon_counters(struct memmon_counters *counters)
 	if (!counters || counters->size < sizeof(*counters))
 		return -EINVAL;
 	*counters = (struct memmon_counters){ .size = sizeof(*counters) };
-	if (!mm_life_number())
+	if (!mm_generation())
 		return 0;
 	counters->watches = mm_stats->watches;
 	counters->declined = sum(mm_stats->declined, MM_REASONS);
-	counters->hits = mm_stats->cache_hits + mm_stats->client_hits;
+	counters->hits = mm_stats_hits(mm_stats);
 	counters->invalidations = sum(mm_stats->invalidated, MM_CAUSES);
 	counters->reports = mm_stats->reports;
 	return 0;
@@ -229,4 +229,11 @@ bool memmon_private_claim(void)
 	static atomic_flag claimed = ATOMIC_FLAG_INIT;
 
 	return !atomic_flag_test_and_set(&claimed);
+}
+
+/* Only userfaultfd reports from another thread. */
+void memmon_private_flush(void)
+{
+	if (mm_generation() && mm_uffd_running())
+		mm_uffd_settle();
 }

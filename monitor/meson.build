@@ -2,17 +2,10 @@
 cpu = host_machine.cpu_family()
 has_patcher = (cpu in ['x86_64', 'aarch64'] and cc.sizeof('long') == 8
   and host_machine.endian() == 'little')
-monitor_headers = [public_headers, include_directories('.', has_patcher ? cpu : 'generic')]
+monitor_headers = [public_headers,
+  include_directories('.', 'base/arch' / (has_patcher ? cpu : 'generic'))]
 monitor_deps = [threads, dl]
 monitor_args = []
-
-monitor_sources = files(
-  'admit.c', 'api.c', 'budget.c', 'guard.c', 'life.c', 'lock.c', 'notifier.c', 'pool.c',
-  'sources.c', 'sys.c', 'table.c', 'tree.c', 'uffd.c', 'uffd_open.c', 'warn.c',
-  'maps/describe.c', 'maps/parse.c', 'maps/scan.c', 'maps/sketch.c',
-)
-subdir('stats')
-settings_source = files('settings.c')
 
 hooks_option = get_option('hooks')
 if hooks_option.enabled() and not has_patcher
@@ -28,27 +21,11 @@ if with_hooks and cpu == 'x86_64'
   endif
 endif
 
-# The pure part of the patcher for each CPU, which runs on any machine.
-relocators = {}
-foreach name : ['x86_64', 'aarch64']
-  relocators += {name: files('patch/flow.c', name / 'decode.c', name / 'emit.c', name / 'plan.c')}
-endforeach
-
-if with_hooks
-  monitor_sources += relocators[cpu] + files(
-    cpu / 'gate.S', cpu / 'store.c',
-    'cuda/adopt.c', 'cuda/cuda.c', 'cuda/driver.c', 'cuda/frees.c', 'cuda/objects.c',
-    'cuda/rebind.c',
-    'hooks/calls.c', 'hooks/hooks.c', 'hooks/probe.c', 'hooks/ucx.c',
-    'patch/extent.c', 'patch/origin.c', 'patch/patch.c', 'patch/segment.c', 'patch/sentry.c',
-    'patch/stubs.c', 'patch/symbols.c', 'patch/ucm.c',
-  )
-  if cpu == 'aarch64'
-    monitor_sources += files('aarch64/bti.c')
-  endif
-else
-  monitor_sources += files('cuda/none.c', 'hooks/none.c')
-endif
+monitor_sources = files('admit.c', 'api.c', 'notifier.c', 'sources.c', 'core/table.c',
+  'vma/cache.c', 'vma/describe.c', 'vma/parse.c', 'vma/procfs.c')
+subdir('base')
+subdir('patch')
+subdir('source')
 
 with_valgrind = cc.has_header('valgrind/memcheck.h', required: get_option('valgrind'))
 if with_valgrind

@@ -3,7 +3,7 @@
 
 #include <sys/prctl.h>
 
-#include "life.h"
+#include "base/base.h"
 
 /*
  * A stale watch waits out one whole round. A buffer that is registered again within that time is
@@ -27,7 +27,7 @@ static struct memmon anyone, *_Atomic calling;
 /* Returns whether any callback was due. */
 static bool deliver(void)
 {
-	uint32_t life = mm_life_number();
+	uint32_t life = mm_generation();
 	struct mm_notice notice;
 	bool any = false;
 
@@ -37,7 +37,7 @@ static bool deliver(void)
 		any = true;
 		calling = notice.client;
 		notice.stale(notice.context, notice.addr, notice.len);
-		if (mm_life_number() != life)
+		if (mm_generation() != life)
 			pthread_exit(NULL); /* the callback forked, and this is the child */
 	}
 	calling = NULL;
@@ -85,7 +85,7 @@ int mm_notifier_start(void)
 	pthread_t thread;
 	int ret;
 
-	if (mm_peek(&duty) == WANTED || atomic_exchange(&duty, WANTED) != ABSENT)
+	if (mm_read_once(&duty) == WANTED || atomic_exchange(&duty, WANTED) != ABSENT)
 		return 0;
 	arrived = false;
 	ret = mm_thread_start(&thread, run);

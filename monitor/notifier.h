@@ -2,7 +2,7 @@
 /* The thread that runs clients' callbacks, so that no release ever waits for a client's lock. */
 #pragma once
 
-#include "table.h"
+#include "core/core.h"
 
 /* Under the control lock. The thread leaves by itself once dismissed, unless started again. */
 int mm_notifier_start(void);

@@ -5,8 +5,7 @@
  */
 #pragma once
 
-#include "range.h"
-#include "settings.h"
+#include "base/base.h"
 
 #pragma GCC visibility push(default)
 
@@ -20,8 +19,8 @@ bool memmon_private_claim(void);
 
 struct mm_stats *memmon_private_stats(void);
 
-/* One line on standard error, from the first rank of a node. */
-void memmon_private_warn(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* Waits until each release that has returned to its caller is counted, and told to the observer. */
+void memmon_private_flush(void);
 
 /* Says whether any runtime reports its releases. Every watch goes stale. */
 void memmon_private_importers(bool any);

@@ -7,13 +7,12 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "cuda/cuda.h"
-#include "hooks/hooks.h"
-#include "life.h"
-#include "maps/maps.h"
+#include "base/base.h"
 #include "notifier.h"
-#include "tools.h"
-#include "uffd.h"
+#include "source/cuda/cuda.h"
+#include "source/libc/hooks.h"
+#include "source/userfaultfd/uffd.h"
+#include "vma/vma.h"
 
 #define FORK_PATIENCE_SECONDS 2
 
@@ -83,7 +82,7 @@ static void after_fork_in_child(void)
 	/* Unless the kernel has wiped it. Then an earlier handler may have begun the new life. */
 	if (mm_life->forks)
 		mm_life_end();
-	if (!mm_life_number()) {
+	if (!mm_generation()) {
 		mm_uffd_reset();
 		mm_maps_close();
 	}
@@ -106,7 +105,7 @@ int mm_sources_lock(void)
 	if (life_error == -ENOMEM)
 		return -ENOMEM;
 	pthread_mutex_lock(&mm_life->control);
-	if (!mm_life_number()) {
+	if (!mm_generation()) {
 		started = false;
 		mm_uffd_reset();
 		mm_maps_close();
@@ -129,24 +128,24 @@ static void describe_importers(void)
 			  : !importers		 ? "no runtime has imported a monitor"
 						 : NULL;
 
-	mm_stats_source(MM_BY_IMPORT, !why, "%s", why ? why : "");
+	mm_stats_source(MM_BY_IMPORT, !why ? MM_RUNNING : MM_BROKEN, "%s", why ? why : "");
 }
 
 void memmon_private_importers(bool any)
 {
 	importers = any;
 	describe_importers();
-	mm_table_release_all(MM_BY_DOUBT);
+	mm_table_release_all(MM_BY_FLUSH);
 }
 
 static void start_uffd(void)
 {
 	if (!allowed(MM_BY_USERFAULTFD))
-		mm_stats_source(MM_BY_USERFAULTFD, false, "not chosen");
+		mm_stats_source(MM_BY_USERFAULTFD, MM_NOT_CHOSEN, "not chosen");
 	else if (life_error)
-		mm_stats_source(MM_BY_USERFAULTFD, false, "the kernel lacks MADV_WIPEONFORK");
+		mm_stats_source(MM_BY_USERFAULTFD, MM_BROKEN, "the kernel lacks MADV_WIPEONFORK");
 	else if (!mm_uffd_running())
-		mm_uffd_start(settings.files);
+		mm_uffd_start(settings.files == MM_FILES_ALL);
 }
 
 static void warn_once(const char *what, unsigned int sources)
@@ -187,11 +186,11 @@ static void start(void)
 	if (allowed(MM_BY_MEMHOOKS))
 		mm_hooks_survey();
 	else
-		mm_stats_source(MM_BY_MEMHOOKS, false, "not chosen");
+		mm_stats_source(MM_BY_MEMHOOKS, MM_NOT_CHOSEN, "not chosen");
 	start_uffd();
 	describe_importers();
 	if (cuda_mode() == MM_CUDA_OFF)
-		mm_stats_source(MM_BY_CUDA, false, "not chosen");
+		mm_stats_source(MM_BY_CUDA, MM_NOT_CHOSEN, "not chosen");
 
 	if (!mm_hooks_complete())
 		failed |= MM_SOURCE(MM_BY_MEMHOOKS);
@@ -208,7 +207,7 @@ struct mm_coverage mm_sources_coverage(void)
 	if (!started)
 		start();
 	if (mm_hooks_changed()) {
-		mm_table_release_all(MM_BY_DOUBT);
+		mm_table_release_all(MM_BY_FLUSH);
 		mm_hooks_survey();
 	}
 	if (mm_uffd_broken()) {

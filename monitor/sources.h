@@ -2,7 +2,7 @@
 /* Starts the sources for the first client, keeps them working, and stops them after the last. */
 #pragma once
 
-#include "table.h"
+#include "core/core.h"
 
 /* What can be relied on for a new watch. */
 struct mm_coverage {

@@ -104,8 +104,8 @@ static int hold_again(struct mm_held *held)
 	uint32_t era;
 
 	if (!memmon_private_valid(held->watch) || held->holders == UINT16_MAX) {
-		memmon_private_expire(held->watch, MM_BY_DOUBT);
-		return decline(MM_SETTLING);
+		memmon_private_expire(held->watch, MM_BY_FLUSH);
+		return decline(MM_PURGE_PENDING);
 	}
 	if (mm_importers_subscribe(held->addr, held->len, &era))
 		return decline(MM_IMPORTER_REFUSED);
@@ -122,7 +122,7 @@ static int hold(const void *addr, size_t len)
 
 	/* Evictions wait for the notifier, which a busy caller can starve of libfabric's lock. */
 	if (!cache.unsubscribes && cache.ranges.count >= cache.limit + OVERFLOW)
-		return decline(MM_SETTLING);
+		return decline(MM_PURGE_PENDING);
 	if (mm_importers_subscribe(addr, len, &held.era))
 		return decline(MM_IMPORTER_REFUSED);
 	ret = memmon_private_watch(cache.client, addr, len, cache.pinning, &held.watch);
@@ -176,7 +176,7 @@ static bool valid(struct fid_mem_monitor *monitor, const void *addr, size_t len)
 
 	if (held && memmon_private_valid(held->watch)) {
 		if (mm_importers_valid(addr, len, held->era)) {
-			_Atomic uint64_t *hits = &cache.stats->cache_hits;
+			_Atomic uint64_t *hits = &cache.stats->hits[0].own;
 
 			/* libfabric's lock makes this the only writer. */
 			atomic_store_explicit(hits,
@@ -202,7 +202,8 @@ static void log_sources(void)
 		const struct mm_source_state *source = &cache.stats->sources[i];
 
 		used += snprintf(line + used, sizeof(line) - (size_t)used, "%s%s %s%s%.123s%s",
-				 i ? ", " : "", mm_cause_names[i], source->running ? "on" : "off",
+				 i ? ", " : "", mm_cause_names[i],
+				 source->status == MM_RUNNING ? "on" : "off",
 				 source->note[0] ? " (" : "", source->note,
 				 source->note[0] ? ")" : "");
 	}
@@ -240,7 +241,7 @@ static void stop(struct fid_mem_monitor *monitor)
 		memmon_private_abandon(cache.client);
 		MM_INFO("so far: %" PRIu64 " hits, %" PRIu64 " subscriptions, %" PRIu64
 			" reports from runtimes\n",
-			cache.stats->cache_hits, cache.stats->watches, cache.stats->reports);
+			mm_stats_hits(cache.stats), cache.stats->watches, cache.stats->reports);
 	}
 	cache.client = NULL;
 	mm_ranges_clear(&cache.ranges);

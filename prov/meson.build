@@ -42,16 +42,16 @@ if with_command
     to_libdir = ['..'] + to_libdir
   endforeach
 
-  command_sources = files('cmd/board.c', 'cmd/cli.c', 'cmd/places.c', 'cmd/traits.c',
+  command_sources = files('tool/board.c', 'tool/cli.c', 'tool/places.c', 'tool/traits.c',
     'report/format.c', 'report/text.c')
   default_providers = '-DMM_DEFAULT_PROVIDERS="@0@"'.format(default_provider_dir)
 
   checker = executable('fi_memmon-check', command_sources,
-    'check/fabric.c', 'check/jobs.c', 'check/main.c', 'check/print.c', 'check/survey.c',
-    'check/trials.c', with_trace ? 'check/devices.c' : 'check/devices_none.c',
-    'trial/ways.c', 'trial/wire.c',
+    'tool/check/fabric.c', 'tool/check/jobs.c', 'tool/check/main.c', 'tool/check/print.c', 'tool/check/survey.c',
+    'tool/check/trials.c', with_trace ? 'tool/check/devices.c' : 'tool/check/devices_none.c',
+    'tool/check/ways.c', 'tool/check/wire.c',
     c_args: [default_providers, '-DMM_TO_LIBDIR=".."'],
-    include_directories: [monitor_headers, include_directories('trial')],
+    include_directories: [monitor_headers, include_directories('tool/check')],
     dependencies: [jansson, libfabric, libibverbs],
     link_with: libmemmon,
     install: true,
@@ -60,9 +60,9 @@ if with_command
   )
 
   command = executable('fi_memmon', command_sources,
-    'cmd/child.c', 'cmd/lines.c', 'cmd/live.c', 'cmd/main.c', 'cmd/pinned.c', 'cmd/report.c',
-    'cmd/run.c', 'cmd/stat.c', 'cmd/summary.c', 'cmd/tables.c', 'cmd/tracer.c',
-    with_netlink ? 'cmd/regions.c' : 'cmd/regions_none.c', '../monitor/tree.c',
+    'tool/child.c', 'tool/lines.c', 'tool/live.c', 'tool/main.c', 'tool/pinned.c', 'tool/report.c',
+    'tool/run.c', 'tool/stat.c', 'tool/summary.c', 'tool/tables.c', 'tool/tracer.c',
+    with_netlink ? 'tool/regions.c' : 'tool/regions_none.c', '../monitor/base/tree.c',
     c_args: [
       default_providers,
       '-DMM_TO_LIBDIR="@0@"'.format('/'.join(['.'] + to_libdir)),
@@ -77,8 +77,8 @@ endif
 if with_trace
   # It is preloaded into every process of a job, so it links libibverbs into none.
   tracer = shared_library('memmon-trace',
-    'trace/call.c', 'trace/extended.c', 'trace/objects.c', 'trace/post.c', 'trace/regions.c',
-    'trace/watch.c', 'ranges.c', 'report/format.c', 'report/text.c',
+    'tool/trace/call.c', 'tool/trace/extended.c', 'tool/trace/objects.c', 'tool/trace/post.c', 'tool/trace/regions.c',
+    'tool/trace/watch.c', 'ranges.c', 'report/format.c', 'report/text.c',
     include_directories: monitor_headers,
     dependencies: [libibverbs.partial_dependency(compile_args: true, includes: true), threads, dl],
     link_with: libmemmon,

@@ -5,9 +5,9 @@
 #include <rdma/fabric.h>
 #include <rdma/fi_ext.h>
 
+#include "base/base.h"
 #include "private.h"
 #include "provider_abi.h"
-#include "stats/record.h"
 
 extern struct fi_provider mm_provider;
 

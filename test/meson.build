@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: BSD-2-Clause
 # Every test prints TAP. The suite "native" runs on this machine, and "guest" over real verbs.
-ways_source = files('../prov/trial/ways.c')
-wire_source = files('../prov/trial/wire.c')
-test_headers = [monitor_headers, include_directories('../prov/trial'),
+ways_source = files('../prov/tool/check/ways.c')
+wire_source = files('../prov/tool/check/wire.c')
+test_headers = [monitor_headers, include_directories('../prov/tool/check'),
   include_directories('lib')]
 test_env = environment({
   'MEMMON_BUILD': meson.project_build_root(),

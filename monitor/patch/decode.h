@@ -2,7 +2,7 @@
 /* One instruction, with what the patcher needs to know of it. Each CPU's folder has a decoder. */
 #pragma once
 
-#include "range.h"
+#include "base/base.h"
 
 enum mm_flow {
 	MM_GOES_ON,

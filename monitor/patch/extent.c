@@ -4,7 +4,7 @@
 #include <dlfcn.h>
 #include <string.h>
 
-#include "segment.h"
+#include "base/base.h"
 
 /* .eh_frame_hdr, with the encodings that linkers use: 32 bits each, relative to this header. */
 struct frame_index {

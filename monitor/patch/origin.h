@@ -2,6 +2,6 @@
 /* A loaded library's code as it was before anybody patched it. */
 #pragma once
 
-#include "range.h"
+#include "base/base.h"
 
 int mm_origin_read(uintptr_t address, size_t size, uint8_t *out);

@@ -5,14 +5,11 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "base/base.h"
 #include "cpu.h"
 #include "extent.h"
 #include "origin.h"
-#include "segment.h"
-#include "stats.h"
 #include "stubs.h"
-#include "sys.h"
-#include "tools.h"
 
 #define FORBIDDEN "the system's policy forbids writable code"
 
@@ -50,7 +47,7 @@ enum mm_owner mm_patch_owner(const struct mm_patch *patch)
 {
 	if (patch->patched && reads_as(&patch->function, patch->patched))
 		return MM_MEMMON;
-	return reads_as(&patch->function, patch->function.original) ? MM_NOBODY : MM_STRANGER;
+	return reads_as(&patch->function, patch->function.original) ? MM_NOBODY : MM_OTHER;
 }
 
 uintptr_t mm_patch_leads_to(const struct mm_patch *patch)
@@ -60,7 +57,7 @@ uintptr_t mm_patch_leads_to(const struct mm_patch *patch)
 	return mm_cpu_follow((const uint8_t *)function->address, function->size, function->address);
 }
 
-const char *mm_patch_stranger(const struct mm_patch *patch)
+const char *mm_patch_other_owner(const struct mm_patch *patch)
 {
 	struct dl_phdr_info owner;
 
@@ -71,11 +68,11 @@ const char *mm_patch_stranger(const struct mm_patch *patch)
 
 void mm_patch_publish(const struct mm_patch *patch, const char *name, bool seen)
 {
-	enum mm_owner owner = patch->function.original ? mm_patch_owner(patch) : MM_STRANGER;
+	enum mm_owner owner = patch->function.original ? mm_patch_owner(patch) : MM_OTHER;
 	const char *path = owner == MM_NOBODY ? "nobody" : "memmon";
 
-	if (owner == MM_STRANGER)
-		path = (patch->function.original ? mm_patch_stranger(patch) : NULL) ?: "unknown";
+	if (owner == MM_OTHER)
+		path = (patch->function.original ? mm_patch_other_owner(patch) : NULL) ?: "unknown";
 	mm_stats_symbol(name, strrchr(path, '/') ? strrchr(path, '/') + 1 : path, seen);
 }
 

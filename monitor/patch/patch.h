@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "range.h"
+#include "base/base.h"
 
 #define MM_MAX_SITES 4
 
@@ -45,7 +45,7 @@ struct mm_patch {
 	uint8_t *patched; /* the function's bytes with our jumps, once the stubs exist */
 };
 
-enum mm_owner { MM_NOBODY, MM_MEMMON, MM_STRANGER };
+enum mm_owner { MM_NOBODY, MM_MEMMON, MM_OTHER };
 
 /*
  * These run under the control lock, and return NULL or the reason for failing. A function that
@@ -62,7 +62,7 @@ enum mm_owner mm_patch_owner(const struct mm_patch *patch);
 
 /* Where a stranger's patch leads, or 0; and the path of the library there, or NULL. */
 uintptr_t mm_patch_leads_to(const struct mm_patch *patch);
-const char *mm_patch_stranger(const struct mm_patch *patch);
+const char *mm_patch_other_owner(const struct mm_patch *patch);
 
 /* Names the owner in the statistics. */
 void mm_patch_publish(const struct mm_patch *patch, const char *name, bool seen);

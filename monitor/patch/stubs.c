@@ -4,9 +4,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "base/base.h"
 #include "cpu.h"
-#include "sys.h"
-#include "tools.h"
 
 #define ALIGNMENT 16
 #define TRIES 256

@@ -2,7 +2,7 @@
 /* Executable memory within a jump's reach of the code that is patched. It is never freed. */
 #pragma once
 
-#include "range.h"
+#include "base/base.h"
 
 /* The address that the next stub near this code will have, with room for MM_MAX_STUB; or 0. */
 uintptr_t mm_stubs_reserve(uintptr_t near);

@@ -2,6 +2,13 @@
 #include "format.h"
 
 static const char *const reason_names[MM_REASONS] = {
+	[MM_FILE_SYSTEM] = "file_system",
+	[MM_DEVICE] = "device",
+	[MM_NO_HANDLE] = "no_handle",
+	[MM_FILE_LIMIT] = "file_limit",
+	[MM_GPU_MEMORY] = "gpu_memory",
+	[MM_MANAGED_MEMORY] = "managed_memory",
+	[MM_HMM] = "hmm",
 	[MM_NO_SOURCE] = "no_source",
 	[MM_BAD_SETTING] = "bad_setting",
 	[MM_UNMAPPED] = "unmapped",
@@ -13,7 +20,7 @@ static const char *const reason_names[MM_REASONS] = {
 	[MM_OTHER_USERFAULTFD] = "other_userfaultfd",
 	[MM_MAP_COUNT] = "map_count",
 	[MM_NO_RESOURCES] = "no_resources",
-	[MM_SETTLING] = "settling",
+	[MM_PURGE_PENDING] = "settling",
 	[MM_IMPORTER_REFUSED] = "importer_refused",
 };
 
@@ -63,10 +70,10 @@ static void sources(struct mm_text *text, const struct mm_source_state *states)
 	literal(text, "sources", "{");
 	for (size_t i = 0; i < MM_SOURCES; i++) {
 		/* Neither running nor excused: it was never started. */
-		if (!states[i].running && !states[i].note[0])
+		if (states[i].status != MM_RUNNING && !states[i].note[0])
 			continue;
 		literal(text, mm_cause_names[i], "{");
-		literal(text, "running", states[i].running ? "true" : "false");
+		literal(text, "running", states[i].status == MM_RUNNING ? "true" : "false");
 		STRING(text, "note", states[i].note);
 		mm_text_char(text, '}');
 	}
@@ -121,7 +128,7 @@ void mm_report_format(struct mm_text *text, const struct mm_record *record, cons
 	STRING(text, "program", record->program);
 	string(text, "ended", ended, SIZE_MAX);
 	string(text, "unused", why_unused(record, misses), sizeof(record->aside));
-	number(text, "hits", stats->cache_hits + stats->client_hits);
+	number(text, "hits", mm_stats_hits(stats));
 	number(text, "misses", misses);
 	counters(text, "invalidated", mm_cause_names, stats->invalidated, MM_CAUSES);
 	counters(text, "declined", reason_names, stats->declined, MM_REASONS);

@@ -2,7 +2,7 @@
 /* A process's report: one line of JSON. Its names are documented in fi_memmon(1), and frozen. */
 #pragma once
 
-#include "stats/record.h"
+#include "base/base.h"
 #include "text.h"
 
 #define MM_REPORT_KEY "memmon_report"

@@ -9,7 +9,7 @@
 #include <sys/resource.h>
 
 #include "client.h"
-#include "uffd_abi.h"
+#include "source/userfaultfd/uffd_abi.h"
 
 #define BOTH "memhooks,userfaultfd"
 #define HUGE_PAGE (2UL << 20)

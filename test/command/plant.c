@@ -11,8 +11,8 @@
 #include <signal.h>
 #include <sys/mman.h>
 
+#include "base/base.h"
 #include "need.h"
-#include "sys.h"
 
 #define LEN (64 * 1024UL)
 

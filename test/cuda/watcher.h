@@ -20,7 +20,8 @@ static inline bool watcher_state_is(bool running, const char *words)
 {
 	const struct mm_source_state *state = &memmon_private_stats()->sources[MM_BY_CUDA];
 
-	return state->running == running && (*words ? !!strstr(state->note, words) : !*state->note);
+	return (state->status == MM_RUNNING) == running &&
+	       (*words ? !!strstr(state->note, words) : !*state->note);
 }
 
 /* Whether a free of a new allocation makes the watch of its last page stale. */

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 /* The real one. */
-#include "sys.h"
+#include "base/base.h"
 
 bool (*_Atomic intercept)(struct request *request, long *result);
 _Atomic long allocations;

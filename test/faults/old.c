@@ -8,7 +8,7 @@
 #include "kernel.h"
 #include "process.h"
 #include "rig.h"
-#include "uffd_abi.h"
+#include "source/userfaultfd/uffd_abi.h"
 
 #define NR_CLOSE_RANGE 436
 

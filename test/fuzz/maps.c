@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "maps/maps.h"
+#include "vma/vma.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

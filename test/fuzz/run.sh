@@ -12,14 +12,15 @@ echo -n '1-2 rw-s 0 00:01 0 /SYSV00000000 (deleted)' >maps/segment
 # fuzz NAME SOURCE
 fuzz() {
 	clang -g -O1 -D_GNU_SOURCE -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
-		-I "$MEMMON_SOURCE/monitor" "$MEMMON_SOURCE/test/fuzz/$1.c" "$MEMMON_SOURCE/monitor/$2" \
+		-I "$MEMMON_SOURCE/monitor" -I "$MEMMON_SOURCE/monitor/base/arch/generic" \
+		"$MEMMON_SOURCE/test/fuzz/$1.c" "$MEMMON_SOURCE/monitor/$2" \
 		-o "$1.fuzzer"
 	"./$1.fuzzer" -runs="${MEMMON_FUZZ_RUNS:-100000}" -max_len=200 "$1"
 }
 
 if command -v clang >/dev/null; then
-	check 'fuzz settings' fuzz settings settings.c
-	check 'fuzz maps' fuzz maps maps/parse.c
+	check 'fuzz settings' fuzz settings base/settings.c
+	check 'fuzz maps' fuzz maps vma/parse.c
 else
 	skip fuzzers 'no clang here'
 fi

@@ -35,7 +35,7 @@ static void breakpoint_before_start(const void *sources)
 	CHECK(!memcmp(before, libc_code("munmap"), sizeof(before)));
 	release_breakpoint();
 	client_check_monitor();
-	CHECK(memmon_private_stats()->sources[MM_BY_MEMHOOKS].running);
+	CHECK(memmon_private_stats()->sources[MM_BY_MEMHOOKS].status == MM_RUNNING);
 }
 
 CASE(breakpoint_with_userfaultfd)

@@ -5,7 +5,7 @@
 #include <sys/uio.h>
 
 #include "client.h"
-#include "hooks/calls.h"
+#include "source/libc/calls.h"
 
 #define MAX_RESULTS 64
 #define UNTOUCHED 4242

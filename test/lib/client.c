@@ -18,7 +18,7 @@ void client_open(const char *sources)
 	setenv("FI_MEMMON_SOURCES", sources, 1);
 	CHECK(!memmon_open(NULL, &client));
 	for (size_t i = 0; i < MM_SOURCES; i++)
-		if (wanted[i] && !memmon_private_stats()->sources[i].running)
+		if (wanted[i] && memmon_private_stats()->sources[i].status != MM_RUNNING)
 			cases_fail("a source is off: %s", memmon_private_stats()->sources[i].note);
 }
 

@@ -7,8 +7,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/base.h"
 #include "cases.h"
-#include "sys.h"
 #include "ways.h"
 
 #define PAGE ((size_t)getpagesize())

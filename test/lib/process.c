@@ -12,7 +12,7 @@
 #include <sys/prctl.h>
 
 #include "memory.h"
-#include "uffd_abi.h"
+#include "source/userfaultfd/uffd_abi.h"
 
 #define PROCMAP_QUERY_REQUEST 0xc0686611
 #define SET_MDWE 65

@@ -8,8 +8,8 @@
 
 #include "jumps.h"
 #include "memory.h"
+#include "patch/check.h"
 #include "patch/cpu.h"
-#include "patch/sentry.h"
 #include "specimens.h"
 
 #define WRITABLE_CODE (RW | PROT_EXEC)
@@ -127,9 +127,9 @@ static void intrude(const struct foreign_jump *jump, const struct specimen *spec
 
 static void check_stranger(struct mm_patch *patch)
 {
-	const char *owner = mm_patch_stranger(patch);
+	const char *owner = mm_patch_other_owner(patch);
 
-	CHECK(mm_patch_owner(patch) == MM_STRANGER);
+	CHECK(mm_patch_owner(patch) == MM_OTHER);
 	CHECK(owner && strstr(owner, "libspecimens"));
 	CHECK(mm_cpu_follow((void *)patch->function.address, patch->function.size,
 			    patch->function.address) ==

@@ -7,9 +7,10 @@
 fuzz() {
 	local cpu=$1 monitor=$MEMMON_SOURCE/monitor libraries=()
 	[[ $cpu != x86_64 ]] || libraries=(-lZydis)
-	clang -g -O1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -I "$monitor" \
+	clang -g -O1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -D_GNU_SOURCE \
+		-I "$monitor" -I "$monitor/base/arch/generic" \
 		"$MEMMON_SOURCE/test/patch/fuzz_relocate.c" "$monitor/patch/flow.c" \
-		"$monitor/$cpu"/{decode,emit,plan}.c "${libraries[@]}" -o "$scratch/$cpu"
+		"$monitor/patch/arch/$cpu"/{decode,emit,plan}.c "${libraries[@]}" -o "$scratch/$cpu"
 	# System calls, which random bytes would seldom spell.
 	printf '%s\n' '"\x0f\x05"' '"\xb8\x0b\x00\x00\x00"' '"\x01\x00\x00\xd4"' >"$scratch/words"
 	"$scratch/$cpu" -max_total_time="${MEMMON_FUZZ_SECONDS:-2}" -max_len=160 \

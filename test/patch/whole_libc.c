@@ -16,7 +16,7 @@ static _Atomic unsigned long calls;
 
 static bool count_call(struct mm_call *call)
 {
-	mm_poke(&calls, mm_peek(&calls) + 1);
+	mm_write_once(&calls, mm_read_once(&calls) + 1);
 	return false;
 }
 

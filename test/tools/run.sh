@@ -19,7 +19,7 @@ for compiler in gcc clang; do
 		name="$compiler -fsanitize=$sanitizer"
 		# Only the test itself needs instrumenting: the sanitizer's runtime is what gets in the way.
 		if $name -D_GNU_SOURCE -rdynamic -o "$scratch/program" "$MEMMON_SOURCE/test/tools/program.c" \
-			-I"$MEMMON_SOURCE"/{test/lib,prov/trial,monitor,monitor/generic} \
+			-I"$MEMMON_SOURCE"/{test/lib,prov/tool/check,monitor,monitor/base/arch/generic} \
 			-Wl,--whole-archive "$MEMMON_BUILD"/test/{libcases,cache/librig-standin}.a \
 			-Wl,--no-whole-archive -lfabric -ldl -pthread 2>"$scratch/errors"; then
 			ASAN_OPTIONS=quarantine_size_mb=0 TSAN_OPTIONS=atexit_sleep_ms=0 \

@@ -2,7 +2,7 @@
 #include <criterion/criterion.h>
 #include <stdio.h>
 
-#include "maps/maps.h"
+#include "vma/vma.h"
 
 static unsigned int kind_of(const char *rest)
 {

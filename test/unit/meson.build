@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: BSD-2-Clause
 unit = executable('unit', 'maps.c', 'range.c', 'ranges.c', 'settings.c', 'tree.c',
-  '../../monitor/maps/parse.c', '../../monitor/tree.c', '../../prov/ranges.c', settings_source,
+  '../../monitor/vma/parse.c', '../../monitor/base/tree.c', '../../prov/ranges.c', settings_source,
   include_directories: [monitor_headers, include_directories('../../prov')],
   dependencies: [criterion, threads],
 )

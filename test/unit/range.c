@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include <criterion/criterion.h>
 
-#include "range.h"
+#include "base/base.h"
 
 static void expect_round(uintptr_t addr, size_t len, size_t unit, uintptr_t start, uintptr_t end)
 {

@@ -2,7 +2,7 @@
 #include <criterion/criterion.h>
 #include <string.h>
 
-#include "settings.h"
+#include "base/base.h"
 
 #define HOOKS MM_SOURCE(MM_BY_MEMHOOKS)
 #define UFFD MM_SOURCE(MM_BY_USERFAULTFD)
@@ -25,7 +25,8 @@ Test(settings, case_spaces_and_line_ends_are_harmless)
 {
 	cr_assert_eq(PARSE(" MemHooks ,,IMPORT\r\n")->sources, HOOKS | IMPORT);
 	cr_assert_eq(PARSE("uffd import")->sources, UFFD | IMPORT);
-	cr_assert(PARSE(.files = "Yes ")->files && !PARSE(.files = "0")->files);
+	cr_assert(PARSE(.files = "Yes ")->files == MM_FILES_ALL);
+	cr_assert(PARSE(.files = "0")->files == MM_FILES_NONE);
 	cr_assert_eq(PARSE(.cuda = "PATCH")->cuda, MM_CUDA_PATCH_ONLY);
 }
 

@@ -2,7 +2,7 @@
 #include <criterion/criterion.h>
 #include <stdlib.h>
 
-#include "tree.h"
+#include "base/base.h"
 
 #define NODES 500
 

@@ -243,4 +243,4 @@ elsewhere:
 	msr	fpsr, x0
 	ret
 
-#include "property.inc"
+#include "patch/arch/aarch64/property.inc"

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The ELF objects that the loader has mapped. Nothing here calls dlsym(): that takes the loader's
+ * lock, whose holder may be a constructor that is waiting for a lock of memmon's or libfabric's.
+ */
+#pragma once
+
+#include <link.h>
+
+#include "range.h"
+
+/* Finds the object that holds an address. What it points to lasts while the object is loaded. */
+bool mm_segment_owner(uintptr_t address, struct dl_phdr_info *object);
+
+/* Where the first segment of a type lies, or with `holding`, the one around that; else empty. */
+struct mm_range mm_segment(const struct dl_phdr_info *object, uint32_t type, uintptr_t holding);
+
+/* The value of an entry, or 0; and the table that it points to, or NULL. */
+uintptr_t mm_dynamic(const struct dl_phdr_info *object, long tag);
+const void *mm_dynamic_table(const struct dl_phdr_info *object, long tag);
+
+/* The default version of a function that the object itself defines, or NULL. */
+const ElfW(Sym) * mm_symbol(const struct dl_phdr_info *object, const char *name);
+
+static inline void *mm_symbol_address(const struct dl_phdr_info *object, const ElfW(Sym) * symbol)
+{
+	return symbol ? (void *)(object->dlpi_addr + symbol->st_value) : NULL;
+}

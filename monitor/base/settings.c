@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "settings.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+#define SEPARATORS ", \t\r\n"
+#define MAX_QUOTED 40
+
+#define HOOKS MM_SOURCE(MM_BY_MEMHOOKS)
+#define UFFD MM_SOURCE(MM_BY_USERFAULTFD)
+#define IMPORT MM_SOURCE(MM_BY_IMPORT)
+
+/* Every choice has a bit of its own, so that a list of them is a mask. */
+enum { AUTO = 1 << 8, NO = 1 << 9, YES = 1 << 10, PATCH = 1 << 11, KDREG2 = 1 << 12 };
+
+struct setting {
+	const char *name, *help;
+	unsigned int combinable;
+	struct {
+		const char *word;
+		unsigned int bit;
+	} choices[10];
+};
+
+static const struct setting sources = {
+	"FI_MEMMON_SOURCES",
+	"auto, off, or a list of memhooks, userfaultfd and import",
+	MM_ALL_SOURCES | AUTO,
+	{ { "auto", AUTO },
+	  { "off", NO },
+	  { "memhooks", HOOKS },
+	  { "userfaultfd", UFFD },
+	  { "uffd", UFFD },
+	  { "import", IMPORT } },
+};
+
+static const struct setting monitor = {
+	"FI_MR_CACHE_MONITOR",
+	"one of memhooks, userfaultfd, kdreg2 and disabled",
+	0,
+	{ { "memhooks", HOOKS },
+	  { "userfaultfd", UFFD },
+	  { "uffd", UFFD },
+	  { "kdreg2", KDREG2 },
+	  { "disabled", NO } },
+};
+
+/* The words that libfabric takes for a boolean. */
+#define BOOLEANS \
+	{ "1", YES }, { "on", YES }, { "yes", YES }, { "true", YES }, { "0", NO }, { "off", NO }, \
+		{ "no", NO }, { "false", NO },
+
+static const struct setting files = {
+	"FI_MEMMON_FILES", "auto, on or off", 0, { { "auto", AUTO }, BOOLEANS }
+};
+
+static const struct setting cuda = {
+	"FI_MEMMON_CUDA", "on, patch or off", 0, { { "patch", PATCH }, BOOLEANS }
+};
+
+static void complain(struct mm_settings *settings, const struct setting *setting, const char *word,
+		     size_t len, const char *fault)
+{
+	char quoted[MAX_QUOTED + 1] = "";
+
+	for (size_t i = 0; i < len && i < MAX_QUOTED; i++)
+		quoted[i] = (char)(word[i] >= ' ' && word[i] <= '~' ? word[i] : '?');
+	if (!settings->error[0])
+		snprintf(settings->error, sizeof(settings->error), "%s: \"%s\" %s; use %s",
+			 setting->name, quoted, fault, setting->help);
+}
+
+static unsigned int lookup(const struct setting *setting, const char *word, size_t len)
+{
+	for (size_t i = 0; setting->choices[i].word; i++)
+		if (strlen(setting->choices[i].word) == len &&
+		    !strncasecmp(setting->choices[i].word, word, len))
+			return setting->choices[i].bit;
+	return 0;
+}
+
+/* Returns the choices made: none if the text is empty or wrong. */
+static unsigned int choose(struct mm_settings *settings, const struct setting *setting,
+			   const char *text)
+{
+	unsigned int chosen = 0;
+
+	while (text && *(text += strspn(text, SEPARATORS))) {
+		size_t len = strcspn(text, SEPARATORS);
+		unsigned int bit = lookup(setting, text, len);
+
+		chosen |= bit;
+		if (!bit || (chosen != bit && (chosen & ~setting->combinable))) {
+			complain(settings, setting, text, len,
+				 bit ? "contradicts the word before it" : "is not a choice");
+			return 0;
+		}
+		text += len;
+	}
+	return chosen;
+}
+
+void mm_settings_parse(struct mm_settings *settings, const struct mm_words *words)
+{
+	unsigned int ours, theirs, gpu, mapped;
+
+	*settings = (struct mm_settings){ 0 };
+	ours = choose(settings, &sources, words->sources);
+	if (ours == NO) {
+		settings->stance = MM_OFF;
+		return;
+	}
+	theirs = choose(settings, &monitor, words->monitor);
+	gpu = choose(settings, &cuda, words->cuda);
+	mapped = choose(settings, &files, words->files);
+	settings->files = mapped == YES	 ? MM_FILES_ALL
+			  : mapped == NO ? MM_FILES_NONE
+					 : MM_FILES_WATCHED;
+	settings->cuda = gpu == YES ? MM_CUDA_ON : gpu == PATCH ? MM_CUDA_PATCH_ONLY : MM_CUDA_OFF;
+	settings->insisted = ours;
+
+	if (theirs == NO)
+		settings->stance = MM_CACHE_DISABLED;
+	else if (theirs == KDREG2 && !ours && !settings->error[0])
+		settings->stance = MM_LEAVE_TO_KDREG2;
+	if (settings->error[0])
+		return;
+	if (!ours && (theirs & MM_ALL_SOURCES))
+		ours = theirs | IMPORT;
+	settings->named = ours & (HOOKS | UFFD);
+	settings->sources = !ours || (ours & AUTO) ? MM_ALL_SOURCES : ours;
+}

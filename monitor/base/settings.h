@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The settings of fi_memmon(7). */
+#pragma once
+
+#include <stdbool.h>
+
+#include "stats.h"
+
+#define MM_SOURCE(cause) (1U << (cause))
+#define MM_ALL_SOURCES \
+	(MM_SOURCE(MM_BY_MEMHOOKS) | MM_SOURCE(MM_BY_USERFAULTFD) | MM_SOURCE(MM_BY_IMPORT))
+
+/* The settings as the user typed them; NULL where unset. */
+struct mm_words {
+	const char *sources, *files, *cuda;
+	const char *monitor; /* FI_MR_CACHE_MONITOR */
+};
+
+/* Of the provider; clients of the C API heed only MM_OFF. */
+enum mm_stance {
+	MM_IN_CHARGE,
+	MM_OFF, /* FI_MEMMON_SOURCES=off */
+	MM_CACHE_DISABLED, /* FI_MR_CACHE_MONITOR=disabled */
+	MM_LEAVE_TO_KDREG2, /* FI_MR_CACHE_MONITOR=kdreg2 */
+};
+
+enum mm_files_mode {
+	MM_FILES_WATCHED, /* the default: cached if the files source can watch them */
+	MM_FILES_ALL, /* FI_MEMMON_FILES=on */
+	MM_FILES_NONE, /* FI_MEMMON_FILES=off */
+};
+
+enum mm_cuda_mode { MM_CUDA_OFF, MM_CUDA_ON, MM_CUDA_PATCH_ONLY };
+
+struct mm_settings {
+	enum mm_stance stance;
+	unsigned int sources; /* those allowed; none if off or after an error */
+	unsigned int named; /* those asked for by name */
+	bool insisted; /* FI_MEMMON_SOURCES is set */
+	enum mm_files_mode files;
+	enum mm_cuda_mode cuda;
+	char error[256];
+};
+
+/* Pure. A bad word is described in `error`. */
+void mm_settings_parse(struct mm_settings *settings, const struct mm_words *words);

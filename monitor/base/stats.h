@@ -1,0 +1,229 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What memmon has done in this process, and why. Plain data, which another process can read. */
+#pragma once
+
+#include <fcntl.h>
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "range.h"
+
+/* The sources, with the names that settings and reports use. Each defines mm_NAME_source. */
+// clang-format off
+#define MM_EACH_SOURCE(source) \
+	source(MEMHOOKS, memhooks) \
+	source(USERFAULTFD, userfaultfd) \
+	source(IMPORT, import) \
+	source(CUDA, cuda) \
+	source(FILES, files)
+// clang-format on
+
+#define MM_CAUSE_OF(id, name) MM_BY_##id,
+#define MM_NAME_OF(id, name) #name,
+
+/* Why a watch went stale. The sources come first. */
+enum mm_cause {
+	MM_EACH_SOURCE(MM_CAUSE_OF) MM_SOURCES,
+	MM_BY_FORK = MM_SOURCES,
+	MM_BY_FLUSH, /* a release may have been missed; reports call it "doubt" */
+	MM_BY_EVICTION, /* to make room */
+	MM_CAUSES,
+};
+
+static const char *const mm_cause_names[MM_CAUSES] = {
+	MM_EACH_SOURCE(MM_NAME_OF) "fork",
+	"doubt",
+	"eviction",
+};
+
+/* Why a range was not watched. */
+enum mm_reason {
+	MM_NO_SOURCE,
+	MM_BAD_SETTING,
+	MM_UNMAPPED,
+	MM_FILE_BACKED,
+	MM_SYSTEM_V, /* and no hook sees shmdt() */
+	MM_LOADER, /* the loader unmaps it past every hook */
+	MM_VALGRIND_HEAP,
+	MM_KERNEL_REFUSED, /* userfaultfd cannot take this kind of memory */
+	MM_OTHER_USERFAULTFD,
+	MM_MAP_COUNT, /* too close to vm.max_map_count */
+	MM_NO_RESOURCES, /* memory, descriptors or /proc */
+	MM_PURGE_PENDING, /* an old registration of the range may still be cached */
+	MM_IMPORTER_REFUSED,
+	MM_FILE_SYSTEM, /* a network, FUSE or unknown file system */
+	MM_DEVICE, /* the mapping of a device */
+	MM_NO_HANDLE, /* neither a path nor a descriptor leads to the file */
+	MM_FILE_LIMIT, /* memmon's share of inotify or of descriptors is used up */
+	MM_GPU_MEMORY, /* and no running source sees its free */
+	MM_MANAGED_MEMORY, /* CUDA moves its pages without a call */
+	MM_HMM, /* it needs userfaultfd, which NVIDIA's HMM does not tolerate */
+	MM_REASONS,
+	MM_ACCEPTED = MM_REASONS,
+};
+
+/* Whether a source runs, or why not. fi_memmon chooses its advice by this. */
+enum mm_status {
+	MM_NOT_STARTED,
+	MM_RUNNING,
+	MM_NOT_CHOSEN, /* by the settings */
+	MM_NOT_NEEDED, /* by this process, so far */
+	MM_NOT_BUILT,
+	MM_FORBIDDEN, /* by a policy or a sandbox */
+	MM_OLD_KERNEL,
+	MM_OTHER_PATCHER, /* owns a function and hides its calls */
+	MM_UNPATCHABLE, /* a function has no instruction that can be replaced safely */
+	MM_BESIDE_HMM,
+	MM_BROKEN,
+};
+
+/* What the code scan found. */
+enum mm_process_kind {
+	MM_UNSCANNED, /* there are no hooks, so the answer would change nothing */
+	MM_SCANNING, /* treated as bypassing until the scan ends */
+	MM_PLAIN,
+	MM_BYPASSING,
+};
+
+#define MM_MAX_SYMBOLS 32
+#define MM_HIT_COUNTERS 64
+
+struct mm_source_state {
+	uint32_t status; /* enum mm_status */
+	char note[124]; /* why not, or what it lacks */
+};
+
+struct mm_symbol_state {
+	char name[32];
+	char owner[64]; /* "memmon", the file name of another patcher, "nobody" or "unknown" */
+	uint32_t seen; /* its calls reach memmon */
+};
+
+/* One cache line, so that no two threads' hits write the same one. */
+struct mm_hit_counter {
+	alignas(64) _Atomic uintptr_t thread; /* the only writer of `own`; 0 until one claims it */
+	_Atomic uint64_t own;
+	_Atomic uint64_t shared; /* by threads that found every counter claimed */
+};
+
+struct mm_stats {
+	struct mm_hit_counter hits[MM_HIT_COUNTERS];
+	alignas(64) _Atomic uint64_t reports;
+	alignas(64) _Atomic uint64_t watches;
+	_Atomic uint64_t invalidated[MM_CAUSES];
+	_Atomic uint64_t declined[MM_REASONS];
+	/* Pages of the registrations that caches hold, as far as they have told memmon, in bytes.
+	 */
+	_Atomic uint64_t pinned, peak_pinned;
+	/* A forked child inherits the rest. */
+	struct mm_source_state sources[MM_SOURCES];
+	uint32_t process; /* enum mm_process_kind */
+	char bypasser[192]; /* the path of the object that made it bypassing, or "io_uring" */
+	char bypass[96]; /* what that object does, such as "makes an inline madvise call" */
+	struct mm_symbol_state symbols[MM_MAX_SYMBOLS];
+};
+
+extern struct mm_stats *mm_stats;
+
+static inline void mm_count(_Atomic uint64_t *counter)
+{
+	atomic_fetch_add_explicit(counter, 1, memory_order_relaxed);
+}
+
+static inline uint64_t mm_stats_hits(const struct mm_stats *stats)
+{
+	uint64_t hits = 0;
+
+	for (size_t i = 0; i < MM_HIT_COUNTERS; i++)
+		hits += stats->hits[i].own + stats->hits[i].shared;
+	return hits;
+}
+
+/* Starts a process's own counts; a forked child's begin at zero. */
+void mm_stats_reset(void);
+
+void mm_stats_source(enum mm_cause source, enum mm_status status, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+void mm_stats_process(enum mm_process_kind kind, const char *bypasser, const char *bypass);
+
+/* `what` is the mapped file's path or the kind of mapping; NULL if that was not looked up. */
+void mm_stats_decline(enum mm_reason reason, const void *addr, size_t len, const char *what);
+
+/* Passes a line to the provider for libfabric's debug log. Not for hooks. */
+void mm_debug(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+void mm_stats_symbol(const char *name, const char *owner, int seen);
+
+/*
+ * A process's statistics as other processes read them. Records lie end to end in a memfd: one of
+ * the process's own, or the one that "fi_memmon run" keeps for all of its processes. Others reach
+ * it through /proc/PID/fd, so the kernel decides who may, and no file outlives its users.
+ */
+#define MM_BOARD_NAME "memmon-stats"
+#define MM_BOARD_VARIABLE "MEMMON_RUN_BOARD"
+/* The layout may change in any release. */
+#define MM_RECORD_MAGIC "memmon " MM_VERSION
+
+struct mm_record {
+	struct mm_stats stats;
+	char magic[32];
+	int32_t pid; /* in the process's own namespace */
+	int32_t rank; /* -1 if no launcher gave one */
+	char program[64], host[72], job[64];
+
+	/* The provider's. */
+	uint32_t loaded;
+	_Atomic uint32_t started; /* a domain's cache has taken memmon as its monitor */
+	char aside[160]; /* why it is not in charge */
+
+	_Atomic uint32_t traced; /* the counts include the watches of a verbs trace */
+};
+
+static inline size_t mm_record_stride(void)
+{
+	return mm_range_round(0, sizeof(struct mm_record), (size_t)getpagesize()).end;
+}
+
+/* A memfd that cannot shrink, so that no mapping of it ever gets SIGBUS. Sets errno on failure. */
+static inline int mm_memfd_create(const char *name)
+{
+	int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+
+	if (fd >= 0)
+		fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK);
+	return fd;
+}
+
+/* Whether a link in /proc/PID/fd leads to a memfd of this name. Opening anything else may act. */
+static inline bool mm_memfd_is(const char *link, const char *name)
+{
+	static const char prefix[] = "/memfd:";
+	char target[64] = "";
+	const char *rest = target + sizeof(prefix) - 1;
+
+	return link && readlink(link, target, sizeof(target) - 1) > 0 &&
+	       !strncmp(target, prefix, sizeof(prefix) - 1) && !strncmp(rest, name, strlen(name)) &&
+	       !strcmp(rest + strlen(name), " (deleted)");
+}
+
+/* Fills in who the calling process is. */
+void mm_record_identify(struct mm_record *record);
+
+#pragma GCC visibility push(default)
+
+/*
+ * The caller's record, which the first call publishes; later calls are safe in a signal handler.
+ * NULL in a forked child that has not used memmon yet, and so still sees its parent's.
+ */
+struct mm_record *memmon_private_record(void);
+
+/* One line on standard error, from the first rank of a node. */
+void memmon_private_warn(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Has `log` called with each line of mm_debug(). */
+void memmon_private_debug_to(void (*log)(const char *line));
+
+#pragma GCC visibility pop

@@ -1,0 +1,159 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "sys.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/futex.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+/* Too small for a transparent huge page, which would make an idle thread cost megabytes. */
+#define STACK_SIZE (1024 * 1024UL)
+
+/*
+ * Before Linux 5.12 a userfaultfd has the inode of every eventfd. So our descriptors also carry a
+ * signal number, which is never sent, and one without it is not closed.
+ */
+#define MARK SIGURG
+
+size_t mm_page_size;
+
+__attribute__((constructor)) static void find_page_size(void)
+{
+	mm_page_size = (size_t)getpagesize();
+}
+
+void __tsan_init(void) __attribute__((weak, visibility("default")));
+
+long mm_mmap(uintptr_t addr, size_t len, int protection, int flags, int fd, off_t offset)
+{
+	int saved = errno;
+	long ret;
+
+	if (!__tsan_init)
+		return mm_syscall(SYS_mmap, addr, len, protection, flags, fd, offset);
+	/* ThreadSanitizer must see it, or would hold our accesses against the last tenant's. */
+	ret = (long)mmap((void *)addr, len, protection, flags, fd, offset);
+	if (ret == -1)
+		ret = -errno;
+	errno = saved;
+	return ret;
+}
+
+void *mm_map(size_t len)
+{
+	long ret = mm_mmap(0, len, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	return mm_failed(ret) ? NULL : (void *)ret;
+}
+
+bool mm_wait(_Atomic uint32_t *word, uint32_t value, long timeout)
+{
+	struct timespec limit = { timeout / 1000000000, timeout % 1000000000 };
+	long ret = mm_syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value,
+			      timeout == MM_FOREVER ? NULL : &limit);
+
+	return ret != -ETIMEDOUT;
+}
+
+void mm_wake(_Atomic uint32_t *word)
+{
+	mm_syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX);
+}
+
+void mm_sleep(long nanoseconds)
+{
+	_Atomic uint32_t never = 0;
+
+	mm_wait(&never, 0, nanoseconds);
+}
+
+long mm_coarse_time(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+	return now.tv_sec * 1000 * MM_MILLISECOND + now.tv_nsec;
+}
+
+size_t mm_read_number(const char *path, size_t fallback)
+{
+	char text[32] = "";
+	long fd = mm_syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+	size_t number = 0;
+
+	if (fd < 0)
+		return fallback;
+	mm_syscall(SYS_read, fd, text, sizeof(text) - 1);
+	mm_syscall(SYS_close, fd);
+	for (const char *c = text; *c >= '0' && *c <= '9'; c++)
+		number = number * 10 + (size_t)(*c - '0');
+	return number ? number : fallback;
+}
+
+int mm_thread_start(pthread_t *thread, void *(*run)(void *))
+{
+	pthread_attr_t attr;
+	sigset_t all, before;
+	int ret;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	pthread_attr_init(&attr);
+	pthread_attr_setstacksize(&attr, STACK_SIZE);
+	ret = pthread_create(thread, &attr, run, NULL);
+	/* The program's thread-local data comes out of the stack, and may not fit. */
+	if (ret == EINVAL)
+		ret = pthread_create(thread, NULL, run, NULL);
+	pthread_attr_destroy(&attr);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return -ret;
+}
+
+int mm_fd_adopt(struct mm_fd *kept, long fd)
+{
+	struct stat st = { 0 };
+	long ret;
+
+	if (fd >= 0 && fd <= 2) {
+		long low = fd;
+
+		fd = mm_syscall(SYS_fcntl, low, F_DUPFD_CLOEXEC, 3);
+		mm_syscall(SYS_close, low);
+	}
+	if (fd < 0)
+		return (int)fd;
+	mm_syscall(SYS_fcntl, fd, F_SETSIG, MARK);
+	ret = mm_syscall(SYS_fstat, fd, &st);
+	if (ret) {
+		mm_syscall(SYS_close, fd);
+		return (int)ret;
+	}
+	kept->dev = st.st_dev;
+	kept->ino = st.st_ino;
+	kept->fd = (int)fd;
+	return 0;
+}
+
+bool mm_fd_ours(struct mm_fd *kept)
+{
+	struct stat st = { 0 };
+	int fd = kept->fd;
+
+	return fd && !mm_syscall(SYS_fstat, fd, &st) && st.st_dev == kept->dev &&
+	       st.st_ino == kept->ino;
+}
+
+void mm_fd_close(struct mm_fd *kept)
+{
+	int fd = mm_fd_ours(kept) ? kept->fd : 0;
+
+	kept->fd = 0;
+	if (fd && mm_syscall(SYS_fcntl, fd, F_GETSIG))
+		mm_syscall(SYS_close, fd);
+}

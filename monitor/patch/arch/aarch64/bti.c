@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Whether pages of code are guarded by branch target identification, which mprotect() would take
+ * away. Only /proc/self/smaps tells, and reading that walks the page tables; so it is worked out
+ * as the loader does.
+ */
+#include <stdlib.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+
+#include "a64.h"
+#include "base/base.h"
+#include "patch/cpu.h"
+#include "patch/origin.h"
+
+/* Under names of our own, since glibc 2.28 lacks them. */
+#define PROTECT_BTI 0x10
+#define CPU_HAS_BTI (1UL << 17)
+#define PROPERTY_SEGMENT 0x6474e553
+#define FEATURES_PROPERTY 0xc0000000
+#define FEATURE_BTI 1
+
+struct property {
+	uint32_t type, size, value;
+};
+
+static bool is_marked(const struct dl_phdr_info *object)
+{
+	struct mm_range note = mm_segment(object, PROPERTY_SEGMENT, 0);
+	uintptr_t at = note.start + sizeof(ElfW(Nhdr)) + sizeof("GNU");
+
+	while (at + sizeof(struct property) <= note.end) {
+		const struct property *property = (const void *)at;
+
+		if (property->type == FEATURES_PROPERTY)
+			return property->value & FEATURE_BTI;
+		at = mm_range_round(at, offsetof(struct property, value) + property->size, 8).end;
+	}
+	return false;
+}
+
+/*
+ * UCX and Open MPI write over landing pads, and their mprotect() lifts the guard. Putting it back
+ * would kill the next caller. Our own branches and a debugger's traps leave it as it was.
+ */
+static bool only_we_wrote(struct mm_range code)
+{
+	uint8_t *original = malloc(mm_range_len(code));
+	bool ours = original && !mm_origin_read(code.start, mm_range_len(code), original);
+
+	for (size_t at = 0; ours && at + A64_SIZE <= mm_range_len(code); at += A64_SIZE) {
+		uint32_t was = a64_word(original + at),
+			 is = *(volatile uint32_t *)(code.start + at);
+
+		ours = is == was || a64_is_brk(is) || (a64_is_b(is) && !a64_is_landing_pad(was));
+	}
+	free(original);
+	return ours;
+}
+
+int mm_cpu_protection(uintptr_t code, struct mm_range pages)
+{
+	struct dl_phdr_info object;
+	bool guarded = (getauxval(AT_HWCAP2) & CPU_HAS_BTI) && mm_segment_owner(code, &object) &&
+		       is_marked(&object) &&
+		       only_we_wrote(mm_range_clip(pages, mm_segment(&object, PT_LOAD, code)));
+
+	return PROT_READ | PROT_EXEC | (guarded ? PROTECT_BTI : 0);
+}

@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Writes to a program while its threads run. */
+#include <Zydis/Zydis.h>
+#include <elf.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "base/base.h"
+#include "patch/cpu.h"
+#include "sizes.h"
+
+int mm_cpu_protection(uintptr_t code, struct mm_range pages)
+{
+	return PROT_READ | PROT_EXEC;
+}
+
+/* One aligned store, which no CPU or emulator splits. Returns false if the bytes span two words. */
+static __attribute__((no_sanitize_thread)) bool store_word(uint8_t *where, const uint8_t *bytes,
+							   size_t size)
+{
+	size_t skew = (uintptr_t)where % sizeof(uint64_t);
+	volatile uint64_t *word = (void *)(where - skew);
+	uint64_t value = *word;
+
+	if (skew + size > sizeof(value))
+		return false;
+	memcpy((uint8_t *)&value + skew, bytes, size);
+	*word = value;
+	return true;
+}
+
+static void store_pair(uint8_t *where, const uint8_t *bytes)
+{
+	uint16_t pair = (uint16_t)(bytes[0] | bytes[1] << 8);
+
+	if (!store_word(where, bytes, sizeof(pair)))
+		__asm__ volatile("movw %1, %0"
+				 : "=m"(*(uint8_t(*)[2])where)
+				 : "r"(pair)
+				 : "memory");
+}
+
+static __attribute__((no_sanitize_thread)) void store_bytes(volatile uint8_t *where,
+							    const uint8_t *jump, size_t first)
+{
+	for (size_t i = first; i < MM_JUMP_SIZE; i++)
+		where[i] = jump[i];
+}
+
+bool mm_cpu_store(uint8_t *where, const uint8_t *jump, int protection, void (*sync)(void))
+{
+	static const uint8_t spin[] = { 0xeb, 0xfe };
+
+	if (!store_word(where, jump, MM_JUMP_SIZE)) {
+		/* A jump to itself holds arriving threads while the rest changes. */
+		store_pair(where, spin);
+		sync();
+		store_bytes(where, jump, sizeof(spin));
+		sync();
+		store_pair(where, jump);
+	}
+	/*
+	 * QEMU drops its translation of code just before a store to it, so another CPU can
+	 * translate the old bytes again and keep them. Storing the same bytes once more drops that
+	 * one too.
+	 */
+	sync();
+	store_bytes(where, jump, 0);
+	return true;
+}
+
+/* Zydis's tables are half a megabyte. Its pages come back from its file if they are needed. */
+void mm_cpu_rest(void)
+{
+	uintptr_t constant = (uintptr_t)ZydisMnemonicGetString(ZYDIS_MNEMONIC_NOP);
+	struct dl_phdr_info zydis;
+
+	/* Linked statically, it shares its segments with code that has work to do. */
+	if (!mm_segment_owner(constant, &zydis) ||
+	    !mm_range_empty(mm_segment(&zydis, PT_LOAD, (uintptr_t)mm_gate)) ||
+	    mm_dynamic(&zydis, DT_FLAGS) & DF_TEXTREL)
+		return;
+	for (const ElfW(Phdr) *h = zydis.dlpi_phdr; h < zydis.dlpi_phdr + zydis.dlpi_phnum; h++) {
+		struct mm_range pages = mm_pages(zydis.dlpi_addr + h->p_vaddr, h->p_filesz);
+
+		/* Not the first or last page, which another segment may share. */
+		if (h->p_type == PT_LOAD && !(h->p_flags & PF_W) &&
+		    mm_range_len(pages) > 2 * mm_page_size)
+			mm_syscall(SYS_madvise, pages.start + mm_page_size,
+				   mm_range_len(pages) - 2 * mm_page_size, MADV_DONTNEED);
+	}
+}
+
+bool mm_cpu_is_got_slot(unsigned long type)
+{
+	return type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT;
+}

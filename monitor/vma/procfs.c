@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Reading the whole map: works on every kernel, and takes time by the number of mappings. */
+#include <errno.h>
+#include <fcntl.h>
+
+#include "base/base.h"
+#include "vma.h"
+
+/* No name that means anything is longer, so the rest of a line can be dropped. */
+#define MAX_LINE 160
+
+static int read_lines(long fd, bool (*visit)(const struct mm_mapping *, void *), void *arg)
+{
+	char buffer[4096] = "", line[MAX_LINE];
+	struct mm_mapping mapping;
+	size_t used = 0;
+	long len;
+
+	while ((len = mm_syscall(SYS_read, fd, buffer, sizeof(buffer))) > 0) {
+		for (long i = 0; i < len; i++) {
+			if (buffer[i] != '\n') {
+				if (used < sizeof(line) - 1)
+					line[used++] = buffer[i];
+				continue;
+			}
+			line[used] = '\0';
+			used = 0;
+			if (!mm_maps_parse(line, &mapping))
+				return -EIO;
+			if (!visit(&mapping, arg))
+				return 0;
+		}
+	}
+	return (int)len;
+}
+
+int mm_maps_scan(bool (*visit)(const struct mm_mapping *, void *), void *arg)
+{
+	long fd = mm_syscall(SYS_openat, AT_FDCWD, "/proc/self/maps", O_RDONLY | O_CLOEXEC);
+	int ret;
+
+	if (fd < 0)
+		return (int)fd;
+	ret = read_lines(fd, visit, arg);
+	mm_syscall(SYS_close, fd);
+	return ret;
+}
+
+static bool count_one(const struct mm_mapping *mapping, void *count)
+{
+	++*(size_t *)count;
+	return true;
+}
+
+size_t mm_maps_count(void)
+{
+	size_t count = 0;
+
+	mm_maps_scan(count_one, &count);
+	return count;
+}

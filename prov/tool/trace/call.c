@@ -1,0 +1,82 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "call.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdlib.h>
+
+#include "private.h"
+
+static _Thread_local unsigned int depth;
+
+/* A program can find our wrapper of a function that its libibverbs is too old for. */
+static void *missing(void)
+{
+	errno = EOPNOTSUPP;
+	return NULL;
+}
+
+void *mm_call_real(void *_Atomic *known, const char *name)
+{
+	void *function = *known, *verbs;
+
+	if (function)
+		return function;
+	function = dlsym(RTLD_NEXT, name);
+	/* Open MPI loads it out of RTLD_NEXT's sight. The handle also keeps it from unloading. */
+	verbs = dlopen("libibverbs.so.1", RTLD_LAZY | (function ? RTLD_NOLOAD : 0));
+	if (!function && verbs)
+		function = dlsym(verbs, name);
+	*known = function ? function : (void *)missing;
+	return *known;
+}
+
+void mm_call_begin(struct mm_traced *call, const char *name, enum mm_event_kind kind,
+		   const struct ibv_context *device, const void *caller)
+{
+	int saved_errno = errno;
+	Dl_info info;
+
+	*call = (struct mm_traced){ .event = { .kind = kind, .device = (uintptr_t)device },
+				    .outermost = !depth++ && mm_post_ready() };
+	MM_POST_NAME(call->event.call, name);
+	if (call->outermost && dladdr(caller, &info)) {
+		MM_POST_NAME(call->event.library, info.dli_fname);
+		/* One back from the return address, so that addr2line names the call's line. */
+		call->event.offset = (uintptr_t)caller - 1 - (uintptr_t)info.dli_fbase;
+	}
+	errno = saved_errno;
+}
+
+void mm_call_end(struct mm_traced *call, int error)
+{
+	depth--;
+	if (!call->outermost)
+		return;
+	call->event.error = error;
+	/* A release that came before this call must come before it in the trace. */
+	memmon_private_flush();
+	mm_post(&call->event);
+}
+
+void *mm_call_made(struct mm_traced *call, void *object)
+{
+	call->event.object = (uintptr_t)object;
+	mm_call_end(call, object ? 0 : errno ?: EIO);
+	return object;
+}
+
+int mm_call_destroyed(struct mm_traced *call, uintptr_t object, int ret)
+{
+	call->event.object = object;
+	call->event.flags |= MM_EVENT_ENDS;
+	/* Some return the error, and some leave it in errno. */
+	mm_call_end(call, ret == -1 ? errno ?: EIO : abs(ret));
+	return ret;
+}
+
+/* The program's last releases may still be on their way. */
+__attribute__((destructor)) static void finish(void)
+{
+	memmon_private_flush();
+}

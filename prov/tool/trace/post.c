@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "post.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/base.h"
+
+#define NAP_NS 200000
+
+static struct mm_ring *ring;
+
+static void attach(void)
+{
+	const char *link = secure_getenv(MM_RING_VARIABLE);
+	int fd = mm_memfd_is(link, MM_RING_NAME) ? open(link, O_RDWR | O_CLOEXEC) : -1;
+	long ret = -EINVAL;
+
+	if (fd < 0)
+		return;
+	if (lseek(fd, 0, SEEK_END) == sizeof(*ring))
+		ret = mm_syscall(SYS_mmap, 0, sizeof(*ring), PROT_READ | PROT_WRITE, MAP_SHARED,
+				 fd);
+	close(fd);
+	if (!mm_failed(ret))
+		ring = (struct mm_ring *)ret;
+}
+
+bool mm_post_ready(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, attach);
+	return ring;
+}
+
+void mm_post_name(char *field, size_t size, const char *name)
+{
+	size_t len = strlen(name), kept = mm_min(len, size - 1);
+
+	memcpy(field, name + len - kept, kept + 1);
+}
+
+/* A reader that is gone costs one wait in all, and not one for each event. */
+static bool await_reader(uint64_t tail)
+{
+	uint64_t deadline = mm_ring_time() + MM_RING_PATIENCE_NS;
+
+	while (ring->tail == tail) {
+		if (ring->stuck == tail + 1 || mm_ring_time() > deadline) {
+			ring->stuck = tail + 1;
+			return false;
+		}
+		mm_syscall(SYS_nanosleep, (&(struct timespec){ 0, NAP_NS }));
+	}
+	return true;
+}
+
+static void put(struct mm_event *event)
+{
+	for (;;) {
+		/* The tail first, so that it is never beyond the head. */
+		uint64_t tail = ring->tail, head = ring->head;
+		struct mm_ring_slot *slot = &ring->slots[head % MM_RING_SLOTS];
+
+		if (head - tail >= MM_RING_SLOTS) {
+			if (await_reader(tail))
+				continue;
+			ring->lost++;
+			return;
+		}
+		/* Between reading the head and moving it, so that times never fall. */
+		event->time = mm_ring_time();
+		event->lost = ring->lost;
+		if (atomic_compare_exchange_weak(&ring->head, &head, head + 1)) {
+			slot->event = *event;
+			slot->filled = head + 1;
+			return;
+		}
+	}
+}
+
+static __attribute__((noinline)) void announce(int32_t pid, int32_t tid)
+{
+	struct mm_event first = {
+		.kind = MM_EVENT_PROCESS, .call = "process", .pid = pid, .tid = tid
+	};
+
+	MM_POST_NAME(first.name, program_invocation_short_name);
+	put(&first);
+}
+
+void mm_post(struct mm_event *event)
+{
+	static _Atomic int32_t announced;
+
+	event->pid = (int32_t)mm_syscall(SYS_getpid);
+	event->tid = (int32_t)mm_syscall(SYS_gettid);
+	if (atomic_exchange(&announced, event->pid) != event->pid)
+		announce(event->pid, event->tid);
+	put(event);
+}
