@@ -4,6 +4,8 @@
 
 root=$(dirname "$(dirname "$(realpath "${BASH_SOURCE[0]}")")")
 PATH=$PATH:/usr/sbin:/sbin
+# shellcheck disable=SC2034
+downloads=${XDG_CACHE_HOME:-$HOME/.cache}/memmon
 
 # The variables below are for the scripts that read this file.
 # shellcheck disable=SC2034
@@ -63,6 +65,44 @@ need_packages() {
 	quietly as_root env DEBIAN_FRONTEND=noninteractive \
 		apt-get install -y --no-install-recommends "${missing[@]}"
 }
+
+# Prints the sources.list lines for a Debian release, at the mirrors that this machine uses.
+debian_sources() {
+	# shellcheck disable=SC2016
+	apt-get indextargets --format '$(REPO_URI) $(CODENAME)' 'Origin: Debian' | sort -u |
+		awk -v release="$1" '$2 == "bookworm" { print "deb", $1, release, "main" }
+			$2 == release "-security" { print "deb", $1, $2, "main" }'
+}
+
+# use_debian FOLDER RELEASE ARCHITECTURE: sets "apt" to the options with which apt-get and apt-cache
+# see that release and no installed package. All their files, downloads too, stay in the folder.
+use_debian() {
+	mkdir -p "$1/lists/partial" "$1/archives/partial"
+	[[ $(debian_sources "$2") ]] || quietly as_root apt-get update
+	debian_sources "$2" >"$1/sources.list"
+	[[ -s $1/sources.list ]] || die "apt knows no mirror of Debian 12, and so none of $2"
+	apt=(-o "Dir::Etc::SourceList=$1/sources.list" -o Dir::Etc::SourceParts=/dev/null
+		-o "Dir::State=$1" -o Dir::State::status=/dev/null -o "Dir::Cache=$1"
+		-o "APT::Architecture=$3" -o "APT::Architectures=$3" -o Acquire::Languages=none
+		-o APT::Sandbox::User=root -o Debug::NoLocking=true)
+	quietly apt-get "${apt[@]}" --error-on=any update || die "apt cannot list Debian's $2 for $3"
+}
+
+# unpack_debian FOLDER RELEASE ARCHITECTURE PACKAGE...: unpacks the packages and all that they
+# depend on into a new folder. Nothing is installed, and no package's script runs.
+unpack_debian() (
+	folder=$1
+	work=$(mktemp -d "$folder.XXXXXX")
+	trap 'rm -rf "$work"' EXIT
+	use_debian "$work" "$2" "$3"
+	quietly apt-get "${apt[@]}" install -y --download-only --no-install-recommends "${@:4}" ||
+		die "apt cannot download ${*:4}"
+	for package in "$work"/archives/*.deb; do
+		dpkg-deb -x "$package" "$work/root" || exit
+	done
+	rm -rf "$folder"
+	mv "$work/root" "$folder"
+)
 
 # build FOLDER [MESON OPTION...] [-- TARGET...]
 build() {
