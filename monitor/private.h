@@ -11,9 +11,6 @@
 
 #include <memmon.h>
 
-/* Fixes the settings, unless a client has done so from the environment, and returns them. */
-const struct mm_settings *memmon_private_configure(const struct mm_words *words);
-
 /* True for the first caller only: a second copy of the provider must not import again. */
 bool memmon_private_claim(void);
 

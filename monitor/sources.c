@@ -16,8 +16,7 @@
 
 #define FORK_PATIENCE_SECONDS 2
 
-static struct mm_settings settings;
-static _Atomic bool configured, importers;
+static _Atomic bool importers;
 static int life_error;
 
 /* Under the control lock. */
@@ -26,33 +25,7 @@ static bool started, valgrind, cuda_asked;
 
 static bool allowed(enum mm_cause source)
 {
-	return settings.sources & MM_SOURCE(source);
-}
-
-const struct mm_settings *memmon_private_configure(const struct mm_words *words)
-{
-	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-
-	if (configured)
-		return &settings;
-	pthread_mutex_lock(&lock);
-	if (!configured) {
-		mm_settings_parse(&settings, words);
-		if (settings.error[0])
-			memmon_private_warn("%s; nothing is cached", settings.error);
-		configured = true;
-	}
-	pthread_mutex_unlock(&lock);
-	return &settings;
-}
-
-const struct mm_settings *mm_settings(void)
-{
-	if (configured)
-		return &settings;
-	return memmon_private_configure(&(struct mm_words){ .sources = getenv("FI_MEMMON_SOURCES"),
-							    .files = getenv("FI_MEMMON_FILES"),
-							    .cuda = getenv("FI_MEMMON_CUDA") });
+	return mm_settings()->sources & MM_SOURCE(source);
 }
 
 /*
@@ -145,7 +118,7 @@ static void start_uffd(void)
 	else if (life_error)
 		mm_stats_source(MM_BY_USERFAULTFD, MM_BROKEN, "the kernel lacks MADV_WIPEONFORK");
 	else if (!mm_uffd_running())
-		mm_uffd_start(settings.files == MM_FILES_ALL);
+		mm_uffd_start(mm_settings()->files == MM_FILES_ALL);
 }
 
 static void warn_once(const char *what, unsigned int sources)
@@ -166,16 +139,16 @@ static void warn_once(const char *what, unsigned int sources)
 
 void mm_sources_explain(void)
 {
-	if (settings.sources)
+	if (mm_settings()->sources)
 		warn_once("no source works, so registrations are not cached", MM_ALL_SOURCES);
 }
 
 /* A client may ask for CUDA's frees; the setting may ask too, or forbid the weaker way. */
 static enum mm_cuda_mode cuda_mode(void)
 {
-	if (!settings.sources)
+	if (!mm_settings()->sources)
 		return MM_CUDA_OFF;
-	return settings.cuda == MM_CUDA_OFF && cuda_asked ? MM_CUDA_ON : settings.cuda;
+	return mm_settings()->cuda == MM_CUDA_OFF && cuda_asked ? MM_CUDA_ON : mm_settings()->cuda;
 }
 
 static void start(void)
@@ -197,9 +170,9 @@ static void start(void)
 	if (!mm_uffd_running())
 		failed |= MM_SOURCE(MM_BY_USERFAULTFD);
 	/* If both failed, the first range that is declined says so: an importer may yet come. */
-	if ((failed & settings.named) &&
+	if ((failed & mm_settings()->named) &&
 	    (importers || failed != (MM_SOURCE(MM_BY_MEMHOOKS) | MM_SOURCE(MM_BY_USERFAULTFD))))
-		warn_once("a source that was asked for does not work", failed & settings.named);
+		warn_once("a source that was asked for does not work", failed & mm_settings()->named);
 }
 
 struct mm_coverage mm_sources_coverage(void)

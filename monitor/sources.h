@@ -13,8 +13,6 @@ struct mm_coverage {
 	bool valgrind;
 };
 
-const struct mm_settings *mm_settings(void);
-
 /* Takes the control lock; in a forked child, begins anew. Fails only without memory. */
 int mm_sources_lock(void);
 void mm_sources_unlock(void);

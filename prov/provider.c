@@ -66,10 +66,8 @@ static void record_aside(const char *why)
 static int start(struct fid_mem_monitor *monitor)
 {
 	int ret = mm_cache_ops.start(monitor);
-	struct mm_record *record = memmon_private_record();
 
-	if (record)
-		record->started = true;
+	memmon_private_note_domain();
 	return ret;
 }
 
@@ -126,15 +124,12 @@ static void begin(void)
 					.files = parameter(&mm_provider, "files"),
 					.cuda = parameter(&mm_provider, "cuda"),
 					.monitor = parameter(NULL, "mr_cache_monitor") };
-	const struct mm_settings *settings = memmon_private_configure(&words);
 	struct mm_settings asked;
 	struct mm_record *record;
 	bool free_choice;
 
-	/* A client of the C API may have fixed the sources, but not what libfabric was told. */
-	mm_settings_parse(&asked, &words);
+	memmon_private_configure(&words, &asked);
 	free_choice = !asked.insisted && !asked.error[0] && asked.stance == MM_IN_CHARGE;
-	asked.sources = settings->sources;
 
 	/* Switched off and with nobody asking, memmon does not even keep a descriptor. */
 	if (!mm_report_at_exit(parameter(&mm_provider, "report")) && asked.stance == MM_OFF &&

@@ -113,3 +113,9 @@ void mm_stats_reset(void)
 		leave_parent();
 	lived = true;
 }
+
+void memmon_private_note_domain(void)
+{
+	if (memmon_private_record())
+		record->started = true;
+}

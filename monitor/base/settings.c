@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "settings.h"
 
+#include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -131,4 +133,44 @@ void mm_settings_parse(struct mm_settings *settings, const struct mm_words *word
 		ours = theirs | IMPORT;
 	settings->named = ours & (HOOKS | UFFD);
 	settings->sources = !ours || (ours & AUTO) ? MM_ALL_SOURCES : ours;
+}
+
+static struct mm_settings current;
+static _Atomic bool configured;
+
+void memmon_private_configure(const struct mm_words *words, struct mm_settings *parsed)
+{
+	/* Protects `current` until `configured` is set. No lock is taken under it. */
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	bool first = false;
+
+	mm_settings_parse(parsed, words);
+	if (!configured) {
+		pthread_mutex_lock(&lock);
+		first = !configured;
+		if (first)
+			current = *parsed;
+		configured = true;
+		pthread_mutex_unlock(&lock);
+	}
+	if (first && parsed->error[0])
+		memmon_private_warn("%s; nothing is cached", parsed->error);
+	parsed->sources = current.sources;
+}
+
+static __attribute__((noinline)) void configure_from_environment(void)
+{
+	const struct mm_words words = { .sources = getenv("FI_MEMMON_SOURCES"),
+					.files = getenv("FI_MEMMON_FILES"),
+					.cuda = getenv("FI_MEMMON_CUDA") };
+	struct mm_settings parsed;
+
+	memmon_private_configure(&words, &parsed);
+}
+
+const struct mm_settings *mm_settings(void)
+{
+	if (!configured)
+		configure_from_environment();
+	return &current;
 }

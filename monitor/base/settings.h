@@ -44,3 +44,16 @@ struct mm_settings {
 
 /* Pure. A bad word is described in `error`. */
 void mm_settings_parse(struct mm_settings *settings, const struct mm_words *words);
+
+/* The process's settings. The first call reads the environment, unless the provider came first. */
+const struct mm_settings *mm_settings(void);
+
+#pragma GCC visibility push(default)
+
+/*
+ * Parses libfabric's parameters into `parsed`, and makes them the process's settings. If a client
+ * of the C API has fixed the settings already, they stay, and `parsed` gets their sources.
+ */
+void memmon_private_configure(const struct mm_words *words, struct mm_settings *parsed);
+
+#pragma GCC visibility pop

@@ -220,6 +220,9 @@ void mm_record_identify(struct mm_record *record);
  */
 struct mm_record *memmon_private_record(void);
 
+/* Records that a domain's cache has taken memmon as its monitor. */
+void memmon_private_note_domain(void);
+
 /* One line on standard error, from the first rank of a node. */
 void memmon_private_warn(const char *format, ...) __attribute__((format(printf, 1, 2)));
 

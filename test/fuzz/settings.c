@@ -5,6 +5,11 @@
 
 #include "base/base.h"
 
+/* The parser is tested without the rest of libmemmon. */
+__attribute__((weak)) void memmon_private_warn(const char *format, ...)
+{
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

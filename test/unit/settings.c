@@ -4,6 +4,11 @@
 
 #include "base/base.h"
 
+/* The parser is tested without the rest of libmemmon. */
+__attribute__((weak)) void memmon_private_warn(const char *format, ...)
+{
+}
+
 #define HOOKS MM_SOURCE(MM_BY_MEMHOOKS)
 #define UFFD MM_SOURCE(MM_BY_USERFAULTFD)
 #define IMPORT MM_SOURCE(MM_BY_IMPORT)
