@@ -172,7 +172,8 @@ static void start(void)
 	/* If both failed, the first range that is declined says so: an importer may yet come. */
 	if ((failed & mm_settings()->named) &&
 	    (importers || failed != (MM_SOURCE(MM_BY_MEMHOOKS) | MM_SOURCE(MM_BY_USERFAULTFD))))
-		warn_once("a source that was asked for does not work", failed & mm_settings()->named);
+		warn_once("a source that was asked for does not work",
+			  failed & mm_settings()->named);
 }
 
 struct mm_coverage mm_sources_coverage(void)

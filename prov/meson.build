@@ -46,13 +46,17 @@ if with_command
     'report/format.c', 'report/text.c')
   default_providers = '-DMM_DEFAULT_PROVIDERS="@0@"'.format(default_provider_dir)
 
+  inline_module = shared_module('memmon-inline', 'tool/check/inline.c',
+    include_directories: monitor_headers, install: true, install_dir: private_dir)
+
   checker = executable('fi_memmon-check', command_sources,
     'tool/check/fabric.c', 'tool/check/jobs.c', 'tool/check/main.c', 'tool/check/print.c', 'tool/check/survey.c',
     'tool/check/trials.c', with_trace ? 'tool/check/devices.c' : 'tool/check/devices_none.c',
-    'tool/check/ways.c', 'tool/check/wire.c',
+    'tool/check/releases.c', 'tool/check/loopback.c',
     c_args: [default_providers, '-DMM_TO_LIBDIR=".."'],
     include_directories: [monitor_headers, include_directories('tool/check')],
-    dependencies: [jansson, libfabric, libibverbs],
+    dependencies: [jansson, libfabric, libibverbs, dl],
+    link_depends: inline_module,
     link_with: libmemmon,
     install: true,
     install_dir: private_dir,

@@ -1,9 +1,14 @@
 # SPDX-License-Identifier: BSD-2-Clause
 # Every test prints TAP. The suite "native" runs on this machine, and "guest" over real verbs.
-ways_source = files('../prov/tool/check/ways.c')
-wire_source = files('../prov/tool/check/wire.c')
+loopback_source = files('../prov/tool/check/loopback.c')
 test_headers = [monitor_headers, include_directories('../prov/tool/check'),
   include_directories('lib')]
+# Built here too, since prov/ is left out of a build without libfabric.
+test_inline = shared_module('inline', '../prov/tool/check/inline.c',
+  include_directories: monitor_headers)
+releases = static_library('releases', '../prov/tool/check/releases.c', 'lib/inline.c',
+  c_args: '-DINLINE_MODULE="@0@"'.format(test_inline.full_path()),
+  include_directories: test_headers, link_depends: test_inline)
 test_env = environment({
   'MEMMON_BUILD': meson.project_build_root(),
   'MEMMON_SOURCE': meson.project_source_root(),
@@ -17,7 +22,8 @@ sanitized = get_option('b_sanitize') != 'none'
 
 cases = declare_dependency(
   link_whole: static_library('cases',
-    'lib/cases.c', 'lib/patchers.c', 'lib/process.c', ways_source,
+    'lib/cases.c', 'lib/patchers.c', 'lib/process.c',
+    objects: releases.extract_all_objects(recursive: false), link_depends: test_inline,
     c_args: '-DWITH_HOOKS=@0@'.format(with_hooks.to_int()),
     include_directories: test_headers),
   include_directories: test_headers,

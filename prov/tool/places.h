@@ -3,6 +3,7 @@
 #pragma once
 
 #define MM_CHECKER "fi_memmon-check"
+#define MM_INLINE_MODULE "libmemmon-inline.so"
 #define MM_TRACER "libmemmon-trace.so"
 /* Makes the checker print libfabric's default folder for providers. */
 #define MM_ASK_DEFAULT "--default-provider-path"

@@ -24,7 +24,7 @@ static void check_inline(char *p, size_t len)
 
 static void faults_never_wait(const void *sources)
 {
-	char *p = mm_ways_fenced(LEN);
+	char *p = mm_map_fenced(LEN);
 	int zero = open("/dev/zero", O_RDONLY);
 
 	client_open(sources);
@@ -77,7 +77,7 @@ static void grow(const void *p)
 
 static void partly_watched_mapping_can_grow(const void *sources)
 {
-	char *p = mm_ways_fenced(4 * LEN);
+	char *p = mm_map_fenced(4 * LEN);
 
 	client_open(sources);
 	/* It has no page yet, which is when a split could become permanent. */
@@ -204,7 +204,7 @@ static void unprivileged(const void *sources)
 static void locked_memory(const void *sources)
 {
 	need_no_sanitizer();
-	if (mlockall(MCL_FUTURE) || !mm_ways_fenced(4 * HUGE_PAGE))
+	if (mlockall(MCL_FUTURE) || !mm_map_fenced(4 * HUGE_PAGE))
 		cases_skip("too little memory may be locked here");
 	client_open(sources);
 	client_check_monitor();
@@ -302,7 +302,7 @@ static void holds_no_descriptor_of_the_program(const void *sources)
 
 static void huge_pages_stay_huge(const void *sources)
 {
-	char *p = mm_ways_fenced(5 * HUGE_PAGE);
+	char *p = mm_map_fenced(5 * HUGE_PAGE);
 	size_t before;
 
 	p = (char *)mm_range_round((uintptr_t)p, 1, HUGE_PAGE).end;
@@ -352,7 +352,7 @@ static void address_is_reused_at_once(const void *sources)
 		CHECK(!memmon_valid(watch) && !memmon_unwatch(watch));
 		while (doomed)
 			sched_yield();
-		CHECK(!mm_ways_refill(p, LEN));
+		CHECK(!mm_map_hole(p, LEN));
 	}
 }
 

@@ -32,7 +32,7 @@ CASE(hundred_thousand_watches_leave_mappings_free)
 {
 	enum { COUNT = 100000 };
 	static struct memmon_watch *watches[COUNT];
-	char *p = mm_ways_fenced(2 * PAGE * COUNT);
+	char *p = mm_map_fenced(2 * PAGE * COUNT);
 
 	need_no_sanitizer();
 	client_open(BOTH);

@@ -15,7 +15,7 @@
 
 #define VAST (64UL << 30)
 
-static struct mm_wire wire;
+static struct mm_loopback loopback;
 static char *cached, *unwatched, *spot, *vast;
 
 static void bare_system_call(void)
@@ -25,7 +25,7 @@ static void bare_system_call(void)
 
 static void hit(void)
 {
-	rig_key(&wire, cached, LEN);
+	rig_key(&loopback, cached, LEN);
 }
 
 static void release(void)
@@ -43,7 +43,7 @@ static void use_buffer(int uses)
 	char *p = mmap(spot, LEN, RW, PRIVATE, -1, 0);
 
 	while (uses--)
-		rig_key(&wire, p, LEN);
+		rig_key(&loopback, p, LEN);
 	munmap(p, LEN);
 }
 
@@ -54,13 +54,13 @@ static void register_unmap(void)
 
 static void release_vast(void)
 {
-	rig_key(&wire, vast + VAST / 2, LEN);
+	rig_key(&loopback, vast + VAST / 2, LEN);
 	madvise(vast, VAST, MADV_DONTNEED);
 }
 
 static void release_small(void)
 {
-	rig_key(&wire, vast + VAST / 2, LEN);
+	rig_key(&loopback, vast + VAST / 2, LEN);
 	madvise(vast + VAST / 2, LEN, MADV_DONTNEED);
 }
 
@@ -76,12 +76,12 @@ static void prepare(void)
 	pthread_t thread;
 
 	CHECK(!pthread_create(&thread, NULL, idle, NULL));
-	rig_open(&wire);
+	rig_open(&loopback);
 	for (int i = 0; i < 500; i++)
-		rig_key(&wire, fresh(PAGE), PAGE);
+		rig_key(&loopback, fresh(PAGE), PAGE);
 	cached = fresh(4 * LEN);
 	unwatched = fresh(PAGE);
-	timing_print("cached", mm_wire_cached(&wire, cached, LEN, 50));
+	timing_print("cached", mm_loopback_cached(&loopback, cached, LEN, 50));
 }
 
 static void time_releases(void)
@@ -96,7 +96,7 @@ static void time_misses(char *high)
 {
 	timing_rate("register-unmap", register_unmap, NULL);
 	for (int i = 0; i < 5000; i++)
-		CHECK(mm_ways_fenced(PAGE));
+		CHECK(mm_map_fenced(PAGE));
 	spot = high;
 	CHECK(!munmap(spot, LEN));
 	timing_rate("register-unmap-10k-maps", register_unmap, NULL);
@@ -192,18 +192,18 @@ CASE(growth)
 	char *area;
 
 	setenv("FI_MR_CACHE_MAX_COUNT", "200000", 1);
-	area = mm_ways_fenced(PAGE * 2 * 100000);
+	area = mm_map_fenced(PAGE * 2 * 100000);
 	vast = mmap(NULL, VAST, PROT_READ, PRIVATE | MAP_NORESERVE, -1, 0);
 	CHECK(vast != MAP_FAILED);
 	prepare();
 	for (; count < 500; count++)
-		rig_key(&wire, area + 2 * PAGE * count, PAGE);
+		rig_key(&loopback, area + 2 * PAGE * count, PAGE);
 	timing_rate("hit-1k", hit, NULL);
 	timing_rate("release-1k", release, NULL);
 	timing_rate("release-64KiB", release_small, NULL);
 	timing_rate("release-64GiB", release_vast, NULL);
 	for (; count < 99500; count++)
-		rig_key(&wire, area + 2 * PAGE * count, PAGE);
+		rig_key(&loopback, area + 2 * PAGE * count, PAGE);
 	timing_print("all-cached", standin_registrations() - standin_deregistrations() >= 100000);
 	timing_rate("hit-100k", hit, NULL);
 	timing_rate("release-100k", release, NULL);
@@ -218,7 +218,7 @@ static double resident_kib(void)
 /* Figures of the whole process; memmon's share is the difference from a stock run. */
 CASE(footprint)
 {
-	char *area = mm_ways_fenced(PAGE * 2 * 20000);
+	char *area = mm_map_fenced(PAGE * 2 * 20000);
 	double begun;
 
 	area[0] = 1;
@@ -226,10 +226,10 @@ CASE(footprint)
 	CHECK(!dlsym(RTLD_DEFAULT, "no_such_symbol"));
 	rig_load();
 	begun = timing_now();
-	rig_open(&wire);
+	rig_open(&loopback);
 	timing_print("first-domain", timing_now() - begun);
 	for (size_t i = 0; i < 20000; i++)
-		rig_key(&wire, area + 2 * PAGE * i, PAGE);
+		rig_key(&loopback, area + 2 * PAGE * i, PAGE);
 	timing_print("resident-KiB", resident_kib());
 	timing_print("private-KiB", (double)proc_number("/proc/self/smaps_rollup", "Anonymous"));
 }

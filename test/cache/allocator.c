@@ -9,7 +9,7 @@
 
 #define THREADS 3
 
-static struct mm_wire wire;
+static struct mm_loopback loopback;
 static pthread_mutex_t reading = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic int hits;
 
@@ -24,13 +24,13 @@ static void *churn(void *seed)
 		char *p = malloc(size);
 
 		CHECK(p);
-		rig_key(&wire, p, LEN);
+		rig_key(&loopback, p, LEN);
 		if (rig_is_real) {
 			pthread_mutex_lock(&reading);
-			CHECK(rig_current(&wire, p, LEN));
+			CHECK(rig_current(&loopback, p, LEN));
 			pthread_mutex_unlock(&reading);
 		}
-		hits += mm_wire_cached(&wire, p, LEN, 0) == 1;
+		hits += mm_loopback_cached(&loopback, p, LEN, 0) == 1;
 		free(p);
 	}
 	return NULL;
@@ -40,7 +40,7 @@ CASE(threads_register_and_free)
 {
 	pthread_t threads[THREADS];
 
-	rig_open(&wire);
+	rig_open(&loopback);
 	for (uintptr_t i = 0; i < THREADS; i++)
 		CHECK(!pthread_create(&threads[i], NULL, churn, (void *)(i + 1)));
 	for (size_t i = 0; i < THREADS; i++)

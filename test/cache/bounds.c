@@ -6,7 +6,7 @@
 #include "rig.h"
 #include "standin.h"
 
-static struct mm_wire wire;
+static struct mm_loopback loopback;
 
 static size_t resident_kib(void)
 {
@@ -23,11 +23,11 @@ static void stays_flat(const void *frees)
 
 	need_no_sanitizer();
 	cases_allow((unsigned int)(60 + rounds / 5000));
-	rig_open(&wire);
+	rig_open(&loopback);
 	for (unsigned long round = 0; round < rounds; round++) {
 		char *p = area + round * 3 * PAGE % (span - LEN);
 
-		rig_key(&wire, p, 1 + round % PAGE);
+		rig_key(&loopback, p, 1 + round % PAGE);
 		if (frees)
 			CHECK(!madvise(p, PAGE, MADV_DONTNEED));
 		if (round == 30000)
@@ -35,7 +35,7 @@ static void stays_flat(const void *frees)
 	}
 	if (resident_kib() > early + 600)
 		cases_fail("memory grew from %zu to %zu KiB", early, resident_kib());
-	rig_check_monitor(&wire);
+	rig_check_monitor(&loopback);
 }
 
 CASE(memory_stays_flat_with_frees)
@@ -50,15 +50,15 @@ CASE(memory_stays_flat_without_frees)
 
 CASE(busy_buffers_survive_eviction)
 {
-	char *area = mm_ways_fenced(20000 * PAGE), *busy;
+	char *area = mm_map_fenced(20000 * PAGE), *busy;
 	uint64_t key;
 
-	rig_open(&wire);
-	busy = rig_cached_buffer(&wire);
-	key = rig_key(&wire, busy, LEN);
+	rig_open(&loopback);
+	busy = rig_cached_buffer(&loopback);
+	key = rig_key(&loopback, busy, LEN);
 	for (size_t i = 0; i < 20000; i++) {
-		rig_key(&wire, area + i * PAGE, PAGE);
-		CHECK(i % 100 || rig_key(&wire, busy, LEN) == key);
+		rig_key(&loopback, area + i * PAGE, PAGE);
+		CHECK(i % 100 || rig_key(&loopback, busy, LEN) == key);
 	}
 }
 
@@ -67,11 +67,11 @@ CASE(just_freed_address_is_cached_at_once)
 	char *p = fresh(LEN);
 	uint32_t before;
 
-	rig_open(&wire);
+	rig_open(&loopback);
 	before = standin_registrations();
 	for (int round = 0; round < 2000; round++) {
 		for (int use = 0; use < 8; use++)
-			rig_key(&wire, p, LEN);
+			rig_key(&loopback, p, LEN);
 		replace(p, LEN);
 	}
 	CHECK(standin_registrations() - before >= 2000 && standin_registrations() - before < 2400);
@@ -83,11 +83,11 @@ CASE(released_buffers_are_unpinned)
 	char *gone, *kept;
 	uint32_t before;
 
-	rig_open(&wire);
-	gone = rig_cached_buffer(&wire);
-	kept = rig_cached_buffer(&wire);
+	rig_open(&loopback);
+	gone = rig_cached_buffer(&loopback);
+	kept = rig_cached_buffer(&loopback);
 	before = standin_deregistrations();
 	CHECK(!munmap(gone, LEN));
 	while (standin_deregistrations() == before)
-		rig_key(&wire, kept, LEN);
+		rig_key(&loopback, kept, LEN);
 }

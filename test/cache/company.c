@@ -7,19 +7,19 @@
 #include "process.h"
 #include "rig.h"
 
-static struct mm_wire wire;
+static struct mm_loopback loopback;
 
 /* "d" opens the domain, "u" loads UCX, "o" and "x" load and unload Open MPI's patcher. */
 static void take_steps(const void *steps)
 {
 	for (const char *step = steps; *step; step++) {
-		char *p = wire.domain ? rig_cached_buffer(&wire) : NULL;
+		char *p = loopback.domain ? rig_cached_buffer(&loopback) : NULL;
 
 		if (*step == '-') {
 			need_hooks();
 			forbid_userfaultfd();
 		} else if (*step == 'd') {
-			rig_open(&wire);
+			rig_open(&loopback);
 		} else if (*step == 'u') {
 			load_ucx(false);
 		} else {
@@ -27,11 +27,11 @@ static void take_steps(const void *steps)
 		}
 		if (p) {
 			replace(p, LEN);
-			CHECK(rig_current(&wire, p, LEN));
+			CHECK(rig_current(&loopback, p, LEN));
 		}
 		check_patchers_events();
 	}
-	rig_check_monitor(&wire);
+	rig_check_monitor(&loopback);
 }
 
 __attribute__((constructor)) static void add_orders(void)
@@ -46,8 +46,8 @@ CASE(no_writable_code)
 {
 	need_userfaultfd();
 	forbid_writable_code();
-	rig_open(&wire);
-	rig_check_monitor(&wire);
+	rig_open(&loopback);
+	rig_check_monitor(&loopback);
 }
 
 CASE(unprivileged)
@@ -61,28 +61,28 @@ CASE(unprivileged)
 	setenv("FI_PROVIDER_PATH", ".", 1);
 	if (!getuid() && (setgid(65534) || setuid(65534)))
 		cases_skip("no other user here");
-	rig_open(&wire);
-	p = rig_cached_buffer(&wire);
+	rig_open(&loopback);
+	p = rig_cached_buffer(&loopback);
 	discard_inline(p, LEN);
-	CHECK(rig_current(&wire, p, LEN));
+	CHECK(rig_current(&loopback, p, LEN));
 }
 
 /* Whichever domain asks first, and however often, the other's old registration stays dead. */
 CASE(two_domains_hold_one_range)
 {
-	static struct mm_wire other;
+	static struct mm_loopback other;
 	char *p;
 
-	rig_open(&wire);
+	rig_open(&loopback);
 	rig_open(&other);
-	p = rig_cached_buffer(&wire);
+	p = rig_cached_buffer(&loopback);
 	for (int round = 0; round < 6; round++) {
 		CHECK(rig_prime(&other, p, LEN, RIG_PATIENCE_MS));
-		CHECK(rig_prime(&wire, p, LEN, RIG_PATIENCE_MS));
+		CHECK(rig_prime(&loopback, p, LEN, RIG_PATIENCE_MS));
 		replace(p, LEN);
 		for (int again = 0; again <= round; again++)
 			rig_key(&other, p, LEN);
-		CHECK(rig_current(&wire, p, LEN) && rig_current(&other, p, LEN));
+		CHECK(rig_current(&loopback, p, LEN) && rig_current(&other, p, LEN));
 	}
 }
 
@@ -91,12 +91,12 @@ CASE(domains_come_and_go)
 	char *p = fresh(LEN);
 
 	for (int round = 0; round < 5; round++) {
-		rig_open(&wire);
-		CHECK(rig_prime(&wire, p, LEN, RIG_PATIENCE_MS));
+		rig_open(&loopback);
+		CHECK(rig_prime(&loopback, p, LEN, RIG_PATIENCE_MS));
 		replace(p, LEN);
 		if (round % 2)
-			CHECK(rig_current(&wire, p, LEN));
-		mm_wire_close(&wire);
+			CHECK(rig_current(&loopback, p, LEN));
+		mm_loopback_close(&loopback);
 	}
 }
 
@@ -108,7 +108,7 @@ static void *register_and_free(void *unused)
 		char *p = mmap(NULL, PAGE, RW, PRIVATE, -1, 0);
 
 		for (int i = 0; i < 20; i++)
-			rig_key(&wire, p, PAGE);
+			rig_key(&loopback, p, PAGE);
 		munmap(p, PAGE);
 	}
 	return unused;
@@ -123,13 +123,13 @@ CASE(forks_beside_a_busy_thread)
 {
 	pthread_t thread;
 
-	rig_open(&wire);
+	rig_open(&loopback);
 	CHECK(!pthread_create(&thread, NULL, register_and_free, NULL));
 	for (int i = 0; i < 30; i++)
 		CHECK(!cases_fork(free_something, NULL));
 	done = true;
 	CHECK(!pthread_join(thread, NULL));
-	rig_check_monitor(&wire);
+	rig_check_monitor(&loopback);
 }
 
 static uint64_t parents_key;
@@ -140,13 +140,13 @@ static uint64_t parents_key;
  */
 static void register_in_child(const void *inherited)
 {
-	static struct mm_wire own;
+	static struct mm_loopback own;
 	char *p = (char *)inherited;
 	uint64_t key;
 
 	rig_open_domain(&own);
-	CHECK(mm_wire_cached(&own, p, LEN, RIG_PATIENCE_MS) == 1);
-	CHECK(rig_key(&wire, p, LEN) != parents_key);
+	CHECK(mm_loopback_cached(&own, p, LEN, RIG_PATIENCE_MS) == 1);
+	CHECK(rig_key(&loopback, p, LEN) != parents_key);
 	key = rig_key(&own, p, LEN);
 	discard_inline(p, LEN);
 	CHECK(rig_key(&own, p, LEN) != key);
@@ -160,13 +160,13 @@ CASE(child_has_a_cache_of_its_own)
 	need_threads_after_fork();
 	if (getenv("RDMAV_FORK_SAFE"))
 		cases_skip("verbs' fork safety takes registered pages from the child");
-	rig_open(&wire);
-	p = rig_cached_buffer(&wire);
-	parents_key = rig_key(&wire, p, LEN);
+	rig_open(&loopback);
+	p = rig_cached_buffer(&loopback);
+	parents_key = rig_key(&loopback, p, LEN);
 	CHECK(!cases_fork(register_in_child, p));
-	CHECK(rig_prime(&wire, p, LEN, RIG_PATIENCE_MS));
+	CHECK(rig_prime(&loopback, p, LEN, RIG_PATIENCE_MS));
 	discard_inline(p, LEN);
-	CHECK(rig_current(&wire, p, LEN));
+	CHECK(rig_current(&loopback, p, LEN));
 }
 
 /* Verbs hides registered pages from children, which splits their mapping while they are cached. */
@@ -176,12 +176,12 @@ CASE(fork_safety_lets_a_cached_buffer_move)
 
 	need_hooks();
 	setenv("RDMAV_FORK_SAFE", "1", 1);
-	rig_open(&wire);
-	CHECK(rig_prime(&wire, p + LEN, LEN, RIG_PATIENCE_MS));
+	rig_open(&loopback);
+	CHECK(rig_prime(&loopback, p + LEN, LEN, RIG_PATIENCE_MS));
 	CHECK(rig_is_real || !madvise(p + LEN, LEN, MADV_DONTFORK));
 	CHECK(mremap(p, 4 * LEN, 8 * LEN, MREMAP_MAYMOVE) != MAP_FAILED);
 	CHECK(mmap(p, 4 * LEN, RW, PRIVATE | MAP_FIXED, -1, 0) == p);
-	CHECK(rig_current(&wire, p + LEN, LEN));
+	CHECK(rig_current(&loopback, p + LEN, LEN));
 }
 
 CASE(own_advice_still_fails_a_move)
@@ -190,8 +190,8 @@ CASE(own_advice_still_fails_a_move)
 
 	if (getenv("RDMAV_FORK_SAFE"))
 		cases_skip("verbs' fork safety gives the same advice");
-	rig_open(&wire);
-	CHECK(rig_prime(&wire, p + LEN, LEN, RIG_PATIENCE_MS));
+	rig_open(&loopback);
+	CHECK(rig_prime(&loopback, p + LEN, LEN, RIG_PATIENCE_MS));
 	CHECK(!madvise(p + LEN, LEN, MADV_DONTFORK));
 	CHECK(mremap(p, 4 * LEN, 8 * LEN, MREMAP_MAYMOVE) == MAP_FAILED && errno == EFAULT);
 }
@@ -215,9 +215,9 @@ static void leave_untidily(const void *unused)
 {
 	pthread_t thread;
 
-	rig_open(&wire);
-	left_over = rig_cached_buffer(&wire);
-	CHECK(!pthread_create(&thread, NULL, free_for_ever, rig_cached_buffer(&wire)));
+	rig_open(&loopback);
+	left_over = rig_cached_buffer(&loopback);
+	CHECK(!pthread_create(&thread, NULL, free_for_ever, rig_cached_buffer(&loopback)));
 	pthread_detach(thread);
 	exit(0);
 }

@@ -12,7 +12,7 @@ struct runtime {
 	bool denies;
 };
 
-static struct mm_wire wire;
+static struct mm_loopback loopback;
 
 static int start(struct fid_mem_monitor *monitor)
 {
@@ -83,11 +83,11 @@ static void depart(struct runtime *runtime)
 /* Nothing is released, so only the report can explain a new key. */
 static void check_report(struct runtime *runtime)
 {
-	char *p = rig_cached_buffer(&wire), *other = rig_cached_buffer(&wire);
-	uint64_t key = rig_key(&wire, p, LEN), other_key = rig_key(&wire, other, LEN);
+	char *p = rig_cached_buffer(&loopback), *other = rig_cached_buffer(&loopback);
+	uint64_t key = rig_key(&loopback, p, LEN), other_key = rig_key(&loopback, other, LEN);
 
 	runtime->monitor.import_ops->notify(&runtime->monitor, p + LEN - 1, 1);
-	CHECK(rig_key(&wire, p, LEN) != key && rig_key(&wire, other, LEN) == other_key);
+	CHECK(rig_key(&loopback, p, LEN) != key && rig_key(&loopback, other, LEN) == other_key);
 }
 
 static void come_and_go(const void *order)
@@ -95,13 +95,13 @@ static void come_and_go(const void *order)
 	struct runtime *runtimes[3] = { arrive(), arrive() };
 
 	CHECK(!runtimes[0]->starts);
-	rig_open(&wire);
+	rig_open(&loopback);
 	runtimes[2] = arrive();
 	for (const char *leaver = order; *leaver; leaver++) {
 		for (const char *stayer = leaver; *stayer; stayer++)
 			check_report(runtimes[*stayer - '0']);
 		depart(runtimes[*leaver - '0']);
-		rig_check_monitor(&wire);
+		rig_check_monitor(&loopback);
 	}
 }
 
@@ -141,8 +141,8 @@ CASE(malformed_imports_get_the_errors_of_libfabric)
 CASE(silent_runtime_changes_nothing)
 {
 	arrive();
-	rig_open(&wire);
-	rig_check_monitor(&wire);
+	rig_open(&loopback);
+	rig_check_monitor(&loopback);
 }
 
 CASE(start_and_stop_follow_the_domains)
@@ -150,15 +150,15 @@ CASE(start_and_stop_follow_the_domains)
 	struct runtime *runtime = arrive(), *broken = new_runtime();
 
 	for (int round = 1; round <= 2; round++) {
-		rig_open_domain(&wire);
+		rig_open_domain(&loopback);
 		CHECK(runtime->starts == round && runtime->stops == round - 1);
-		mm_wire_close(&wire);
+		mm_loopback_close(&loopback);
 		CHECK(runtime->stops == round);
 	}
-	rig_open(&wire);
+	rig_open(&loopback);
 	broken->start_error = -FI_EIO;
 	CHECK(import(broken, 0) == -FI_EIO);
-	rig_check_monitor(&wire);
+	rig_check_monitor(&loopback);
 	CHECK(!broken->subscriptions && !broken->stops);
 }
 
@@ -168,17 +168,17 @@ CASE(runtime_may_decline_and_deny)
 	int held;
 	char *p;
 
-	rig_open(&wire);
-	p = rig_cached_buffer(&wire);
+	rig_open(&loopback);
+	p = rig_cached_buffer(&loopback);
 	held = polite->subscriptions;
 	CHECK(held && runtime->questions);
 	runtime->subscribe_error = -FI_ENOMEM;
-	CHECK(!rig_prime(&wire, fresh(LEN), LEN, 0) && polite->subscriptions == held);
+	CHECK(!rig_prime(&loopback, fresh(LEN), LEN, 0) && polite->subscriptions == held);
 	runtime->subscribe_error = 0;
 	runtime->denies = true;
-	CHECK(!rig_prime(&wire, p, LEN, 0));
+	CHECK(!rig_prime(&loopback, p, LEN, 0));
 	runtime->denies = false;
-	CHECK(rig_prime(&wire, p, LEN, RIG_PATIENCE_MS));
+	CHECK(rig_prime(&loopback, p, LEN, RIG_PATIENCE_MS));
 }
 
 CASE(late_runtime_hears_of_every_cached_range)
@@ -186,10 +186,10 @@ CASE(late_runtime_hears_of_every_cached_range)
 	struct runtime *runtime;
 	char *p;
 
-	rig_open(&wire);
-	p = rig_cached_buffer(&wire);
+	rig_open(&loopback);
+	p = rig_cached_buffer(&loopback);
 	runtime = arrive();
-	CHECK(rig_prime(&wire, p, LEN, RIG_PATIENCE_MS) && runtime->subscriptions == 1);
+	CHECK(rig_prime(&loopback, p, LEN, RIG_PATIENCE_MS) && runtime->subscriptions == 1);
 }
 
 CASE(imports_alone_cache_only_while_one_is_there)
@@ -199,13 +199,13 @@ CASE(imports_alone_cache_only_while_one_is_there)
 
 	setenv("FI_MEMMON_SOURCES", "import", 1);
 	runtime = arrive();
-	rig_open(&wire);
+	rig_open(&loopback);
 	check_report(runtime);
-	p = rig_cached_buffer(&wire);
+	p = rig_cached_buffer(&loopback);
 	capture_stderr();
 	depart(runtime);
 	replace(p, LEN);
-	CHECK(rig_current(&wire, p, LEN) && !rig_prime(&wire, p, LEN, 20));
+	CHECK(rig_current(&loopback, p, LEN) && !rig_prime(&loopback, p, LEN, 20));
 	CHECK(strstr(captured_stderr(), "no source works"));
 }
 

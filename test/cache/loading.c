@@ -31,18 +31,18 @@ static const struct setting {
 	{ "import_without_importer", "import", NULL, UNCACHED, "no source works" },
 };
 
-static struct mm_wire wire;
+static struct mm_loopback loopback;
 
 /* Only memmon sees an inline call; libfabric's default monitor does not. */
 static enum outcome find_outcome(void)
 {
 	char *p = fresh(LEN);
 
-	rig_open(&wire);
-	if (!rig_prime(&wire, p, LEN, 50))
+	rig_open(&loopback);
+	if (!rig_prime(&loopback, p, LEN, 50))
 		return UNCACHED;
 	discard_inline(p, LEN);
-	return rig_current(&wire, p, LEN) ? BY_MEMMON : BY_STOCK;
+	return rig_current(&loopback, p, LEN) ? BY_MEMMON : BY_STOCK;
 }
 
 static void check_message(const char *expected)
@@ -109,7 +109,7 @@ CASE(one_log_line_names_the_sources)
 	setenv("FI_LOG_PROV", "memmon", 1);
 	setenv("FI_MEMMON_SOURCES", "userfaultfd,import", 1);
 	capture_stderr();
-	rig_open_domain(&wire);
+	rig_open_domain(&loopback);
 	log = captured_stderr();
 	CHECK(strstr(log, "sources: memhooks off (not chosen), userfaultfd on, import off (no"));
 }

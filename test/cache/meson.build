@@ -6,7 +6,7 @@ foreach suffix, sources : {
   '-standin': ['../lib/rig_standin.c', '../lib/standin.c'],
 }
   rigs += {suffix: declare_dependency(
-    link_whole: static_library('rig' + suffix, sources, wire_source,
+    link_whole: static_library('rig' + suffix, sources, loopback_source,
       include_directories: test_headers, dependencies: [libfabric, verbs_headers]),
     dependencies: [cases, libfabric],
   )}

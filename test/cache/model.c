@@ -22,13 +22,13 @@ struct actor {
 	unsigned int seed;
 	char *area, *spare;
 	uint32_t changed[PAGES]; /* the newest key when each page last changed */
-	struct mm_wire own; /* opened and closed */
+	struct mm_loopback own; /* opened and closed */
 	struct fid_mem_monitor runtime;
 	bool imported;
 	size_t first, count; /* the pages of the current operation */
 };
 
-static struct mm_wire shared[DOMAINS];
+static struct mm_loopback shared[DOMAINS];
 static bool inline_calls;
 static _Atomic unsigned long registrations, hits;
 
@@ -56,10 +56,10 @@ static void changed(struct actor *a)
 		a->changed[a->first + i] = standin_registrations();
 }
 
-static uint64_t check_key(struct actor *a, struct mm_wire *wire, size_t skip)
+static uint64_t check_key(struct actor *a, struct mm_loopback *loopback, size_t skip)
 {
 	uint32_t before = standin_registrations();
-	uint64_t key = rig_key(wire, at(a) + skip, len(a) - skip);
+	uint64_t key = rig_key(loopback, at(a) + skip, len(a) - skip);
 
 	for (size_t i = 0; i < a->count; i++)
 		if (key <= a->changed[a->first + i])
@@ -69,7 +69,7 @@ static uint64_t check_key(struct actor *a, struct mm_wire *wire, size_t skip)
 	return key;
 }
 
-static struct mm_wire *some_domain(struct actor *a)
+static struct mm_loopback *some_domain(struct actor *a)
 {
 	size_t which = below(a, DOMAINS + !!a->own.domain);
 
@@ -84,10 +84,10 @@ static void do_register(struct actor *a)
 /* A buffer that stays put must come to hit, whatever the others do meanwhile. */
 static void do_expect_hit(struct actor *a)
 {
-	struct mm_wire *wire = some_domain(a);
+	struct mm_loopback *loopback = some_domain(a);
 	uint64_t last = 0, key;
 
-	for (int tries = 0; (key = check_key(a, wire, 0)) != last; last = key) {
+	for (int tries = 0; (key = check_key(a, loopback, 0)) != last; last = key) {
 		if (++tries > DUE_PATIENCE_MS)
 			cases_fail("no hit where one is due");
 		if (tries > 2)
@@ -168,7 +168,7 @@ static void do_import(struct actor *a)
 static void do_domain(struct actor *a)
 {
 	if (a->own.domain)
-		mm_wire_close(&a->own);
+		mm_loopback_close(&a->own);
 	else
 		rig_open(&a->own);
 }
@@ -217,7 +217,7 @@ static void *act(void *arg)
 	}
 	if (a->imported)
 		do_import(a);
-	mm_wire_close(&a->own);
+	mm_loopback_close(&a->own);
 	return NULL;
 }
 

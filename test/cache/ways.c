@@ -13,7 +13,7 @@
 static const char *const columns[] = { "auto", "memhooks", "userfaultfd" };
 
 static struct cell {
-	const struct mm_way *way;
+	const struct mm_release *way;
 	size_t column;
 } cells[64][MM_COUNT(columns)];
 
@@ -37,7 +37,7 @@ static void look_up(const struct cell *cell, char word[16])
 static void try_way(const void *arg)
 {
 	static struct mm_buffer buffer;
-	static struct mm_wire wire;
+	static struct mm_loopback loopback;
 	const struct cell *cell = arg;
 	const char *found;
 	char promised[16];
@@ -52,12 +52,12 @@ static void try_way(const void *arg)
 	if (!strcmp(cell->way->name, "free"))
 		need_no_sanitizer();
 	setenv("FI_MEMMON_SOURCES", columns[cell->column], 1);
-	rig_open(&wire);
-	rig_check_monitor(&wire);
+	rig_open(&loopback);
+	rig_check_monitor(&loopback);
 	take_step(cell->way->make, &buffer);
-	cached = rig_prime(&wire, buffer.addr, buffer.len, 200);
+	cached = rig_prime(&loopback, buffer.addr, buffer.len, 200);
 	take_step(cell->way->replace, &buffer);
-	if (!rig_current(&wire, buffer.addr, buffer.len))
+	if (!rig_current(&loopback, buffer.addr, buffer.len))
 		found = "MISSED";
 	else
 		found = cached ? "seen" : "declined";
@@ -68,10 +68,10 @@ static void try_way(const void *arg)
 __attribute__((constructor)) static void add_cells(void)
 {
 	for (size_t column = 0; column < MM_COUNT(columns); column++) {
-		for (size_t row = 0; mm_ways[row].name; row++) {
-			cells[row][column] = (struct cell){ &mm_ways[row], column };
+		for (size_t row = 0; mm_releases[row].name; row++) {
+			cells[row][column] = (struct cell){ &mm_releases[row], column };
 			cases_add(try_way, &cells[row][column], "%s/%s", columns[column],
-				  mm_ways[row].name);
+				  mm_releases[row].name);
 		}
 	}
 }

@@ -4,7 +4,7 @@ if not with_command
 endif
 
 subject = {
-  'sources': ['subject.c', '../lib/standin.c', wire_source],
+  'sources': ['subject.c', '../lib/standin.c', loopback_source],
   'include_directories': test_headers,
   'dependencies': [libfabric, verbs_headers, threads, dl],
 }
@@ -17,7 +17,7 @@ programs = [
 ]
 if with_trace and cc.has_header_symbol('infiniband/verbs.h', 'ibv_reg_dmabuf_mr')
   # A library, since the trace cannot wrap what a program defines itself.
-  verbs_standin = shared_library('verbs-standin', '../lib/standin.c', wire_source,
+  verbs_standin = shared_library('verbs-standin', '../lib/standin.c', loopback_source,
     include_directories: test_headers, dependencies: [libfabric, verbs_headers])
   foreach suffix, libraries : {'': [], '-standin': [verbs_standin]}
     programs += executable('plant' + suffix, 'plant.c',

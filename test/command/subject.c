@@ -13,7 +13,7 @@
 #define LEN (64 * 1024UL)
 #define HITS 7
 
-static struct mm_wire wire;
+static struct mm_loopback loopback;
 static void *importer;
 static bool late;
 
@@ -30,7 +30,7 @@ static void register_once(void *p)
 {
 	uint64_t key;
 
-	NEED(!mm_wire_key(&wire, p, LEN, &key));
+	NEED(!mm_loopback_key(&loopback, p, LEN, &key));
 }
 
 static void say(const char *line)
@@ -41,19 +41,20 @@ static void say(const char *line)
 
 static void open_domain(void)
 {
-	NEED(!standin_open(&wire));
+	NEED(!standin_open(&loopback));
 }
 
 static void open_tcp_domain(void)
 {
 	struct fi_info *hints = fi_allocinfo();
 
-	NEED(hints && !setenv("FI_PROVIDER", "tcp", 1) && !mm_wire_open_domain(&wire, hints));
+	NEED(hints && !setenv("FI_PROVIDER", "tcp", 1) &&
+	     !mm_loopback_open_domain(&loopback, hints));
 }
 
 static void close_domain(void)
 {
-	mm_wire_close(&wire);
+	mm_loopback_close(&loopback);
 }
 
 /* One miss, HITS hits and one invalidation. The address stays taken, so no other step meets it. */

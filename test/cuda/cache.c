@@ -8,18 +8,18 @@
 
 static bool is_dropped(const char *mode, const char *symbol)
 {
-	static struct mm_wire wire;
+	static struct mm_loopback loopback;
 	char *p;
 
 	need_hooks();
 	setenv("FI_MEMMON_CUDA", mode, 1);
-	rig_open(&wire);
-	rig_check_monitor(&wire);
+	rig_open(&loopback);
+	rig_check_monitor(&loopback);
 	gpu_load(GPU_DRIVER);
 	p = gpu_allocate();
-	CHECK(rig_prime(&wire, p, LEN, RIG_PATIENCE_MS));
+	CHECK(rig_prime(&loopback, p, LEN, RIG_PATIENCE_MS));
 	gpu_free(symbol, p);
-	return rig_current(&wire, p, LEN);
+	return rig_current(&loopback, p, LEN);
 }
 
 CASE(cache_drops_freed_host_memory)

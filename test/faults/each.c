@@ -64,17 +64,18 @@ static bool fail_in_turn(struct request *request, long *result)
 		request->nr != SYS_read && request->nr != SYS_ppoll);
 }
 
-static void try_way(struct mm_wire *wire, const char *name)
+static void try_way(struct mm_loopback *loopback, const char *name)
 {
-	const struct mm_way *way = mm_ways;
+	const struct mm_release *way = mm_releases;
 	struct mm_buffer buffer;
 
 	while (strcmp(way->name, name) != 0)
 		way++;
 	take_step(way->make, &buffer);
-	tally->cached &= rig_prime(wire, buffer.addr, buffer.len, 0) || !strcmp(name, "file-punch");
+	tally->cached &=
+		rig_prime(loopback, buffer.addr, buffer.len, 0) || !strcmp(name, "file-punch");
 	take_step(way->replace, &buffer);
-	if (!rig_current(wire, buffer.addr, buffer.len))
+	if (!rig_current(loopback, buffer.addr, buffer.len))
 		cases_fail("%s is stale after request %ld (number %ld) failed", name, tally->target,
 			   tally->hit);
 }
@@ -84,20 +85,20 @@ static void live_a_life(const void *unused)
 	static struct fi_ops_mem_monitor ops = { sizeof(ops) };
 	struct fid_mem_monitor runtime = { { FI_CLASS_MEM_MONITOR }, &ops };
 	size_t files;
-	struct mm_wire wire;
+	struct mm_loopback loopback;
 
 	alarm(20);
 	intercept = fail_in_turn;
 	/* It leaves at once: one that stayed would be trusted when all else had failed. */
 	if (!rig_import(&runtime, 0))
 		CHECK(!fi_close(&runtime.fid));
-	rig_open(&wire);
-	try_way(&wire, "munmap-part");
-	try_way(&wire, "munmap-shared");
-	try_way(&wire, "mremap-away");
-	try_way(&wire, "file-punch");
+	rig_open(&loopback);
+	try_way(&loopback, "munmap-part");
+	try_way(&loopback, "munmap-shared");
+	try_way(&loopback, "mremap-away");
+	try_way(&loopback, "file-punch");
 	intercept = NULL;
-	mm_wire_close(&wire);
+	mm_loopback_close(&loopback);
 	/* What memmon keeps for good is known from the run without a fault. */
 	files = count_entries("/proc/self/fd");
 	if (!tally->target) {

@@ -104,7 +104,7 @@ static bool be_old(struct request *request, long *result)
 
 static void run_on(const struct kernel *kernel, bool hooks)
 {
-	static struct mm_wire wire;
+	static struct mm_loopback loopback;
 	char *p = fresh(LEN);
 
 	need_userfaultfd();
@@ -115,18 +115,18 @@ static void run_on(const struct kernel *kernel, bool hooks)
 		forbid_procmap_query();
 	intercept = be_old;
 	capture_stderr();
-	rig_open(&wire);
+	rig_open(&loopback);
 
-	CHECK(rig_prime(&wire, p, LEN, 20) == (hooks || kernel->watches_private));
+	CHECK(rig_prime(&loopback, p, LEN, 20) == (hooks || kernel->watches_private));
 	if (kernel->watches_private)
 		discard_inline(p, LEN);
 	else
 		replace(p, LEN);
-	CHECK(rig_current(&wire, p, LEN));
+	CHECK(rig_current(&loopback, p, LEN));
 
-	CHECK(rig_prime(&wire, shared, LEN, 20) == (hooks || kernel->watches_shared));
+	CHECK(rig_prime(&loopback, shared, LEN, 20) == (hooks || kernel->watches_shared));
 	replace(shared, LEN);
-	CHECK(rig_current(&wire, shared, LEN));
+	CHECK(rig_current(&loopback, shared, LEN));
 	CHECK(!*captured_stderr() == (hooks || kernel->watches_private));
 }
 

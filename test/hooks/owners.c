@@ -48,7 +48,7 @@ static void check_ways(void)
 	static const char tried[] = " munmap mmap-fixed mremap-shrink madvise-dontneed brk sbrk "
 				    "madvise-dontneed-locked shmdt shmat-remap syscall-munmap ";
 
-	for (const struct mm_way *way = mm_ways; way->name; way++) {
+	for (const struct mm_release *way = mm_releases; way->name; way++) {
 		struct memmon_watch *watch;
 		struct mm_buffer buffer;
 		char word[64];

@@ -10,7 +10,7 @@
 
 static void is_seen(const void *arg)
 {
-	const struct mm_way *way = arg;
+	const struct mm_release *way = arg;
 	static struct mm_buffer buffer;
 	struct memmon_watch *watch;
 
@@ -26,7 +26,7 @@ static void is_seen(const void *arg)
 
 __attribute__((constructor)) static void add_ways(void)
 {
-	for (const struct mm_way *way = mm_ways; way->name; way++)
+	for (const struct mm_release *way = mm_releases; way->name; way++)
 		if (!strstr(way->name, "inline-") && !strstr(way->name, "file-"))
 			cases_add(is_seen, way, "%s", way->name);
 }

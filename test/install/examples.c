@@ -19,7 +19,7 @@ static struct {
 	struct ibv_mr *sink;
 } loop;
 
-static struct mm_wire wire;
+static struct mm_loopback loopback;
 
 static void connect_loop(struct ibv_context *context)
 {
@@ -93,29 +93,29 @@ static uint32_t read_back(struct regcache *cache, const struct mm_buffer *buffer
 
 static void both_caches_see(const void *arg)
 {
-	const struct mm_way *way = arg;
+	const struct mm_release *way = arg;
 	bool cacheable = !strstr(way->name, "file-");
 	struct regcache *cache;
 	struct mm_buffer buffer;
 	uint32_t key;
 
-	rig_open(&wire);
+	rig_open(&loopback);
 	open_loop();
 	cache = regcache_create(loop.pd, ACCESS);
 	CHECK(cache);
 	take_step(way->make, &buffer);
 	key = read_back(cache, &buffer);
 	CHECK((read_back(cache, &buffer) == key) == cacheable);
-	CHECK(rig_prime(&wire, buffer.addr, buffer.len, 50) == cacheable);
+	CHECK(rig_prime(&loopback, buffer.addr, buffer.len, 50) == cacheable);
 	take_step(way->replace, &buffer);
 	read_back(cache, &buffer);
-	CHECK(rig_current(&wire, buffer.addr, buffer.len));
+	CHECK(rig_current(&loopback, buffer.addr, buffer.len));
 	regcache_destroy(cache);
 }
 
 __attribute__((constructor)) static void add_ways(void)
 {
-	for (const struct mm_way *way = mm_ways; way->name; way++)
+	for (const struct mm_release *way = mm_releases; way->name; way++)
 		cases_add(both_caches_see, way, "regcache/%s", way->name);
 }
 
@@ -126,8 +126,8 @@ CASE(runtime_is_the_only_source)
 	setenv("FI_MEMMON_SOURCES", "import", 1);
 	rig_load();
 	CHECK(!runtime_start());
-	rig_open(&wire);
-	p = rig_cached_buffer(&wire);
-	CHECK(!runtime_purge(p, LEN) && rig_current(&wire, p, LEN));
+	rig_open(&loopback);
+	p = rig_cached_buffer(&loopback);
+	CHECK(!runtime_purge(p, LEN) && rig_current(&loopback, p, LEN));
 	runtime_stop();
 }

@@ -4,7 +4,8 @@ examples_headers = include_directories('../../man/examples')
 static_library('examples', examples, include_directories: public_headers,
   dependencies: [libfabric, verbs_headers])
 examples_test = static_library('examples-test',
-  'examples.c', '../lib/cases.c', '../lib/rig_verbs.c', ways_source, wire_source,
+  'examples.c', '../lib/cases.c', '../lib/rig_verbs.c', loopback_source,
+  objects: releases.extract_all_objects(recursive: false), link_depends: test_inline,
   include_directories: [test_headers, examples_headers],
   dependencies: [libfabric, verbs_headers],
 )

@@ -9,7 +9,7 @@
 
 #include "base/base.h"
 #include "cases.h"
-#include "ways.h"
+#include "releases.h"
 
 #define PAGE ((size_t)getpagesize())
 #define LEN (16 * PAGE)
@@ -19,7 +19,7 @@
 /* A mapping of its own, with pages. */
 static inline char *fresh(size_t len)
 {
-	char *p = mm_ways_fenced(len);
+	char *p = mm_map_fenced(len);
 
 	CHECK(p);
 	for (size_t at = 0; at < len; at += PAGE)
@@ -29,16 +29,16 @@ static inline char *fresh(size_t len)
 
 static inline void replace(void *p, size_t len)
 {
-	CHECK(!munmap(p, len) && !mm_ways_refill(p, len));
+	CHECK(!munmap(p, len) && !mm_map_hole(p, len));
 }
 
 /* Past every hook. */
 static inline void discard_inline(void *p, size_t len)
 {
-	CHECK(!mm_syscall(SYS_madvise, p, len, MADV_DONTNEED));
+	CHECK(!mm_inline_syscall(SYS_madvise, (long)p, (long)len, MADV_DONTNEED));
 }
 
-/* One step of a way in ways.h. */
+/* One step of a way in releases.h. */
 static inline void take_step(int (*run)(struct mm_buffer *), struct mm_buffer *buffer)
 {
 	int ret = run(buffer);

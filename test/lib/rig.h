@@ -8,20 +8,20 @@
 #include <rdma/fabric.h>
 #include <rdma/fi_ext.h>
 
+#include "loopback.h"
 #include "memory.h"
-#include "wire.h"
 
 extern const bool rig_is_real;
 
 /* A domain that can register, and one that can also judge. */
-void rig_open_domain(struct mm_wire *wire);
-void rig_open(struct mm_wire *wire);
+void rig_open_domain(struct mm_loopback *loopback);
+void rig_open(struct mm_loopback *loopback);
 
 /* Registers and uses a buffer. Returns whether it stays in the cache. */
-bool rig_prime(struct mm_wire *wire, void *addr, size_t len, int patience_ms);
+bool rig_prime(struct mm_loopback *loopback, void *addr, size_t len, int patience_ms);
 
 /* After a primed buffer's pages were replaced: whether the device gets the new ones. */
-bool rig_current(struct mm_wire *wire, void *addr, size_t len);
+bool rig_current(struct mm_loopback *loopback, void *addr, size_t len);
 
 #define RIG_PATIENCE_MS 2000
 
@@ -47,27 +47,27 @@ static inline int rig_import(struct fid_mem_monitor *monitor, uint64_t flags)
 	return ret;
 }
 
-static inline uint64_t rig_key(struct mm_wire *wire, const void *addr, size_t len)
+static inline uint64_t rig_key(struct mm_loopback *loopback, const void *addr, size_t len)
 {
 	uint64_t key = 0;
 
-	CHECK(!mm_wire_key(wire, addr, len, &key));
+	CHECK(!mm_loopback_key(loopback, addr, len, &key));
 	return key;
 }
 
-static inline char *rig_cached_buffer(struct mm_wire *wire)
+static inline char *rig_cached_buffer(struct mm_loopback *loopback)
 {
 	char *p = fresh(LEN);
 
-	CHECK(rig_prime(wire, p, LEN, RIG_PATIENCE_MS));
+	CHECK(rig_prime(loopback, p, LEN, RIG_PATIENCE_MS));
 	return p;
 }
 
 /* The whole promise, once: a buffer is cached, and is not served after munmap(). */
-static inline void rig_check_monitor(struct mm_wire *wire)
+static inline void rig_check_monitor(struct mm_loopback *loopback)
 {
-	char *p = rig_cached_buffer(wire);
+	char *p = rig_cached_buffer(loopback);
 
 	replace(p, LEN);
-	CHECK(rig_current(wire, p, LEN));
+	CHECK(rig_current(loopback, p, LEN));
 }

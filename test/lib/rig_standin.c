@@ -7,29 +7,29 @@ const bool rig_is_real = false;
 /* The newest key when this thread last primed a buffer: only later ones have the new pages. */
 static _Thread_local uint32_t primed;
 
-void rig_open_domain(struct mm_wire *wire)
+void rig_open_domain(struct mm_loopback *loopback)
 {
-	int ret = standin_open(wire);
+	int ret = standin_open(loopback);
 
 	if (ret)
-		cases_fail("%s: %s", wire->failed, fi_strerror(-ret));
+		cases_fail("%s: %s", loopback->failed, fi_strerror(-ret));
 }
 
-void rig_open(struct mm_wire *wire)
+void rig_open(struct mm_loopback *loopback)
 {
-	rig_open_domain(wire);
+	rig_open_domain(loopback);
 }
 
-bool rig_prime(struct mm_wire *wire, void *addr, size_t len, int patience_ms)
+bool rig_prime(struct mm_loopback *loopback, void *addr, size_t len, int patience_ms)
 {
-	int cached = mm_wire_cached(wire, addr, len, patience_ms);
+	int cached = mm_loopback_cached(loopback, addr, len, patience_ms);
 
 	CHECK(cached >= 0);
 	primed = standin_registrations();
 	return cached;
 }
 
-bool rig_current(struct mm_wire *wire, void *addr, size_t len)
+bool rig_current(struct mm_loopback *loopback, void *addr, size_t len)
 {
-	return rig_key(wire, addr, len) > primed;
+	return rig_key(loopback, addr, len) > primed;
 }

@@ -25,9 +25,9 @@ __attribute__((constructor)) static void configure(void)
 	setenv("FI_VERBS_DGRAM_USE_NAME_SERVER", "0", 1);
 }
 
-int standin_open(struct mm_wire *wire)
+int standin_open(struct mm_loopback *loopback)
 {
-	return mm_wire_open_domain(wire, mm_wire_hints(FI_EP_DGRAM));
+	return mm_loopback_open_domain(loopback, mm_loopback_hints(FI_EP_DGRAM));
 }
 
 uint32_t standin_registrations(void)

@@ -6,9 +6,9 @@
  */
 #pragma once
 
-#include "wire.h"
+#include "loopback.h"
 
-int standin_open(struct mm_wire *wire);
+int standin_open(struct mm_loopback *loopback);
 
 /* The newest key, which is also the number of registrations so far. */
 uint32_t standin_registrations(void);

@@ -7,14 +7,14 @@
 #include "process.h"
 #include "rig.h"
 
-static void check_across(struct mm_wire *wire, int (*step)(void))
+static void check_across(struct mm_loopback *loopback, int (*step)(void))
 {
-	char *p = rig_cached_buffer(wire);
+	char *p = rig_cached_buffer(loopback);
 
 	CHECK(step() == MPI_SUCCESS);
 	replace(p, LEN);
-	CHECK(rig_current(wire, p, LEN));
-	rig_check_monitor(wire);
+	CHECK(rig_current(loopback, p, LEN));
+	rig_check_monitor(loopback);
 }
 
 static int init(void)
@@ -24,7 +24,7 @@ static int init(void)
 
 static void live_through(const char *sources)
 {
-	static struct mm_wire wire;
+	static struct mm_loopback loopback;
 	unsigned char ours[16];
 
 	setenv("FI_MEMMON_SOURCES", sources, 1);
@@ -34,11 +34,11 @@ static void live_through(const char *sources)
 	setenv("OMPI_MCA_pml", "cm", 1);
 	setenv("OMPI_MCA_mtl", "ofi", 1);
 	setenv("OMPI_MCA_mtl_ofi_provider_include", "verbs", 1);
-	rig_open(&wire);
+	rig_open(&loopback);
 	memcpy(ours, libc_code("munmap"), sizeof(ours));
-	check_across(&wire, init);
+	check_across(&loopback, init);
 	CHECK(memcmp(ours, libc_code("munmap"), sizeof(ours)) != 0);
-	check_across(&wire, MPI_Finalize);
+	check_across(&loopback, MPI_Finalize);
 }
 
 CASE(with_every_source)

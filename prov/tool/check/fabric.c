@@ -36,19 +36,19 @@ void mm_fabric_load(void)
 		fi_freeparams(parameters);
 }
 
-static int connect_by(struct mm_wire *wire, uint32_t address_format)
+static int connect_by(struct mm_loopback *loopback, uint32_t address_format)
 {
-	struct fi_info *hints = mm_wire_hints(FI_EP_MSG);
+	struct fi_info *hints = mm_loopback_hints(FI_EP_MSG);
 
 	if (hints)
 		hints->addr_format = address_format;
-	return mm_wire_open_domain(wire, hints) ?: mm_wire_connect(wire);
+	return mm_loopback_open_domain(loopback, hints) ?: mm_loopback_connect(loopback);
 }
 
-int mm_fabric_connect(struct mm_wire *wire)
+int mm_fabric_connect(struct mm_loopback *loopback)
 {
 	/* IPv4 first, since the first address of all may be one that is local to a link. */
-	int ret = connect_by(wire, FI_SOCKADDR_IN);
+	int ret = connect_by(loopback, FI_SOCKADDR_IN);
 
-	return ret == -FI_ENODATA && !wire->info ? connect_by(wire, FI_FORMAT_UNSPEC) : ret;
+	return ret == -FI_ENODATA && !loopback->info ? connect_by(loopback, FI_FORMAT_UNSPEC) : ret;
 }

@@ -2,7 +2,7 @@
 /* Questions to libfabric. Each starts it, which fixes its settings for the life of the process. */
 #pragma once
 
-#include "wire.h"
+#include "loopback.h"
 
 /* The folder in which libfabric looks for providers unless told another; to be freed, or NULL. */
 char *mm_fabric_default_path(void);
@@ -11,4 +11,4 @@ char *mm_fabric_default_path(void);
 void mm_fabric_load(void);
 
 /* Connects the first verbs domain that can be connected to itself. */
-int mm_fabric_connect(struct mm_wire *wire);
+int mm_fabric_connect(struct mm_loopback *loopback);

@@ -11,7 +11,7 @@
 #include "tool/cli.h"
 
 #define AT_ONCE 4
-#define PATIENCE_SECONDS 60
+#define TIMEOUT_SECONDS 60
 
 struct mm_job *mm_jobs_create(size_t count)
 {
@@ -48,7 +48,7 @@ static _Noreturn void be_child(struct mm_job *job)
 	if (!getenv("FI_LOG_LEVEL"))
 		dup2(open("/dev/null", O_WRONLY), STDERR_FILENO);
 	dup2(STDERR_FILENO, STDOUT_FILENO);
-	alarm(PATIENCE_SECONDS);
+	alarm(TIMEOUT_SECONDS);
 	job->outcome = job->run(job);
 	_exit(0);
 }

@@ -63,12 +63,13 @@ static enum mm_outcome load(struct mm_job *job)
 static enum mm_outcome connect_and_start(struct mm_job *job)
 {
 	struct memmon *client;
-	struct mm_wire wire;
-	int ret = mm_fabric_connect(&wire);
+	struct mm_loopback loopback;
+	int ret = mm_fabric_connect(&loopback);
 
 	/* Without a domain, nothing else would start the sources. */
 	memmon_open(NULL, &client);
-	return keep_record(job, ret ? mm_job_fail(job, wire.failed, fi_strerror(-ret)) : MM_SEEN);
+	return keep_record(job,
+			   ret ? mm_job_fail(job, loopback.failed, fi_strerror(-ret)) : MM_SEEN);
 }
 
 static enum mm_outcome find_default(struct mm_job *job)

@@ -8,11 +8,12 @@
 
 #include "fabric.h"
 #include "jobs.h"
-#include "ways.h"
+#include "releases.h"
+#include "tool/places.h"
 
 /* Once connected, a trial takes a moment. One that takes this long has met a monitor that hangs. */
-#define PATIENCE_SECONDS 10
-#define CACHE_PATIENCE_MS 200
+#define TIMEOUT_SECONDS 10
+#define CACHE_TIMEOUT_MS 200
 
 struct monitor {
 	const char *name;
@@ -40,6 +41,13 @@ static const char *const outcomes[] = {
 	[MM_FAILED] = "failed",
 };
 
+const char *mm_inline_module(void)
+{
+	static char *path;
+
+	return path = path ?: mm_private_file(MM_INLINE_MODULE);
+}
+
 static void configure(const struct monitor *monitor)
 {
 	if (monitor->sources)
@@ -55,19 +63,19 @@ static enum mm_outcome step_failed(struct mm_job *job, const char *step, int err
 
 static enum mm_outcome ask_sources(struct mm_job *job)
 {
-	const struct mm_way *way = job->subject;
+	const struct mm_release *release = job->subject;
 	struct memmon_watch *watch = NULL;
 	struct mm_buffer buffer = { 0 };
 	struct memmon *client;
 	int ret;
 
 	configure(job->setting);
-	ret = memmon_open(NULL, &client) ?: way->make(&buffer);
+	ret = memmon_open(NULL, &client) ?: release->make(&buffer);
 	if (ret)
 		return step_failed(job, "preparing", ret);
 	memset(buffer.addr, 1, buffer.len);
 	memmon_watch(client, buffer.addr, buffer.len, &watch);
-	ret = way->replace(&buffer);
+	ret = release->replace(&buffer);
 	if (ret)
 		return step_failed(job, "releasing", ret);
 	return !watch ? MM_UNCACHED : memmon_valid(watch) ? MM_STALE : MM_SEEN;
@@ -75,54 +83,55 @@ static enum mm_outcome ask_sources(struct mm_job *job)
 
 static enum mm_outcome read_by_rdma(struct mm_job *job)
 {
-	const struct mm_way *way = job->subject;
+	const struct mm_release *release = job->subject;
 	struct mm_buffer buffer = { 0 };
-	struct mm_wire wire;
+	struct mm_loopback loopback;
 	int ret, cached;
 
 	configure(job->setting);
-	ret = mm_fabric_connect(&wire);
+	ret = mm_fabric_connect(&loopback);
 	if (ret)
-		return mm_job_fail(job, wire.failed, fi_strerror(-ret));
-	alarm(PATIENCE_SECONDS);
-	ret = way->make(&buffer);
+		return mm_job_fail(job, loopback.failed, fi_strerror(-ret));
+	alarm(TIMEOUT_SECONDS);
+	ret = release->make(&buffer);
 	if (ret)
 		return step_failed(job, "preparing", ret);
-	ret = mm_wire_reads_current(&wire, buffer.addr, buffer.len);
+	ret = mm_loopback_reads_current(&loopback, buffer.addr, buffer.len);
 	if (!ret)
 		return mm_job_fail(job, "fi_read", "wrong data, before any release");
-	cached = ret < 0 ? ret : mm_wire_cached(&wire, buffer.addr, buffer.len, CACHE_PATIENCE_MS);
+	cached = ret < 0 ? ret
+			 : mm_loopback_cached(&loopback, buffer.addr, buffer.len, CACHE_TIMEOUT_MS);
 	if (cached < 0)
-		return mm_job_fail(job, wire.failed, fi_strerror(-cached));
-	ret = way->replace(&buffer);
+		return mm_job_fail(job, loopback.failed, fi_strerror(-cached));
+	ret = release->replace(&buffer);
 	if (ret)
 		return step_failed(job, "releasing", ret);
-	ret = mm_wire_reads_current(&wire, buffer.addr, buffer.len);
+	ret = mm_loopback_reads_current(&loopback, buffer.addr, buffer.len);
 	if (ret < 0)
-		return mm_job_fail(job, wire.failed, fi_strerror(-ret));
+		return mm_job_fail(job, loopback.failed, fi_strerror(-ret));
 	return !ret ? MM_STALE : cached ? MM_SEEN : MM_UNCACHED;
 }
 
 void mm_trials_check_patterns(char *const *patterns)
 {
 	for (; *patterns; patterns++) {
-		const struct mm_way *way = mm_ways;
+		const struct mm_release *release = mm_releases;
 
-		while (way->name && fnmatch(*patterns, way->name, 0))
-			way++;
-		if (!way->name)
+		while (release->name && fnmatch(*patterns, release->name, 0))
+			release++;
+		if (!release->name)
 			mm_refuse("no way of releasing memory is called \"%s\"; "
 				  "\"fi_memmon check\" lists them",
 				  *patterns);
 	}
 }
 
-static bool is_chosen(const struct mm_way *way, char *const *patterns)
+static bool is_chosen(const struct mm_release *release, char *const *patterns)
 {
 	bool chosen = !*patterns;
 
 	for (; *patterns; patterns++)
-		chosen |= !fnmatch(*patterns, way->name, 0);
+		chosen |= !fnmatch(*patterns, release->name, 0);
 	return chosen;
 }
 
@@ -143,7 +152,7 @@ static void assess(const struct monitor *monitor, const struct mm_job *jobs, siz
 				findings,
 				mm_json_format("%s: %s in %zu of the trials, first %s%s%s",
 					       monitor->name, outcomes[bad], times,
-					       ((const struct mm_way *)first->subject)->name,
+					       ((const struct mm_release *)first->subject)->name,
 					       first->text[0] ? ": " : "", first->text));
 	}
 }
@@ -151,23 +160,23 @@ static void assess(const struct monitor *monitor, const struct mm_job *jobs, siz
 json_t *mm_trials(enum mm_trial_mode mode, char *const *patterns, json_t *findings)
 {
 	const struct monitor *monitors = mode == MM_SOURCES_ALONE ? alone : rivals;
-	size_t columns = mode == MM_BY_RDMA ? 1 : MONITORS, ways = 0, count = 0;
+	size_t columns = mode == MM_BY_RDMA ? 1 : MONITORS, rows = 0, count = 0;
 	json_t *table = mm_need(json_object());
 	struct mm_job *jobs;
 
-	while (mm_ways[ways].name)
-		ways++;
-	jobs = mm_jobs_create(ways * columns);
-	for (const struct mm_way *way = mm_ways; way->name; way++)
-		for (size_t i = 0; i < columns && is_chosen(way, patterns); i++)
+	while (mm_releases[rows].name)
+		rows++;
+	jobs = mm_jobs_create(rows * columns);
+	for (const struct mm_release *release = mm_releases; release->name; release++)
+		for (size_t i = 0; i < columns && is_chosen(release, patterns); i++)
 			jobs[count++] = (struct mm_job){ mode == MM_SOURCES_ALONE ? ask_sources
 										  : read_by_rdma,
-							 way, &monitors[i] };
+							 release, &monitors[i] };
 	mm_jobs_run(jobs, count);
 	for (size_t i = 0; i < count; i++) {
-		const struct mm_way *way = jobs[i].subject;
+		const struct mm_release *release = jobs[i].subject;
 
-		json_object_set_new(mm_get_or_add(table, way->name, json_object),
+		json_object_set_new(mm_get_or_add(table, release->name, json_object),
 				    monitors[i % columns].name,
 				    json_string(outcomes[jobs[i].outcome]));
 	}

@@ -14,16 +14,15 @@ static void attach(void)
 {
 	const char *link = secure_getenv(MM_RING_VARIABLE);
 	int fd = mm_memfd_is(link, MM_RING_NAME) ? open(link, O_RDWR | O_CLOEXEC) : -1;
-	long ret = -EINVAL;
+	void *mapped = MAP_FAILED;
 
 	if (fd < 0)
 		return;
 	if (lseek(fd, 0, SEEK_END) == sizeof(*ring))
-		ret = mm_syscall(SYS_mmap, 0, sizeof(*ring), PROT_READ | PROT_WRITE, MAP_SHARED,
-				 fd);
+		mapped = mmap(NULL, sizeof(*ring), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	close(fd);
-	if (!mm_failed(ret))
-		ring = (struct mm_ring *)ret;
+	if (mapped != MAP_FAILED)
+		ring = mapped;
 }
 
 bool mm_post_ready(void)
@@ -51,7 +50,7 @@ static bool await_reader(uint64_t tail)
 			ring->stuck = tail + 1;
 			return false;
 		}
-		mm_syscall(SYS_nanosleep, (&(struct timespec){ 0, NAP_NS }));
+		syscall(SYS_nanosleep, &(struct timespec){ 0, NAP_NS }, NULL);
 	}
 	return true;
 }
@@ -93,10 +92,12 @@ static __attribute__((noinline)) void announce(int32_t pid, int32_t tid)
 void mm_post(struct mm_event *event)
 {
 	static _Atomic int32_t announced;
+	int saved_errno = errno;
 
-	event->pid = (int32_t)mm_syscall(SYS_getpid);
-	event->tid = (int32_t)mm_syscall(SYS_gettid);
+	event->pid = getpid();
+	event->tid = (int32_t)syscall(SYS_gettid);
 	if (atomic_exchange(&announced, event->pid) != event->pid)
 		announce(event->pid, event->tid);
 	put(event);
+	errno = saved_errno;
 }

@@ -1,16 +1,17 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "ways.h"
+#include "releases.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <malloc.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
-
-#include "base/base.h"
 
 #define RW (PROT_READ | PROT_WRITE)
 #define PRIVATE (MAP_PRIVATE | MAP_ANONYMOUS)
@@ -33,22 +34,38 @@ static int optional(bool worked)
 	return worked ? 0 : -ENOTSUP;
 }
 
-char *mm_ways_fenced(size_t len)
+char *mm_map_fenced(size_t len)
 {
 	char *fence = mmap(NULL, len + 2 * PAGE, PROT_NONE, PRIVATE, -1, 0);
 
 	return fence == MAP_FAILED || mprotect(fence + PAGE, len, RW) ? NULL : fence + PAGE;
 }
 
-int mm_ways_refill(void *addr, size_t len)
+int mm_map_hole(void *addr, size_t len)
 {
 	/* A hint, not MAP_FIXED, which would be a second release. */
 	return mmap(addr, len, RW, PRIVATE, -1, 0) == addr ? 0 : -EADDRINUSE;
 }
 
+static long (*_Atomic inline_entry)(long nr, long a, long b, long c);
+
+int mm_inline_load(void)
+{
+	void *module = inline_entry ? NULL : dlopen(mm_inline_module(), RTLD_NOW);
+
+	if (module)
+		inline_entry = (long (*)(long, long, long, long))dlsym(module, "mm_inline_entry");
+	return inline_entry ? 0 : -ELIBACC;
+}
+
+long mm_inline_syscall(long nr, long a, long b, long c)
+{
+	return mm_inline_load() ?: inline_entry(nr, a, b, c);
+}
+
 static int refill(const struct mm_buffer *b)
 {
-	return mm_ways_refill(b->addr, b->len);
+	return mm_map_hole(b->addr, b->len);
 }
 
 static int take(struct mm_buffer *b, void *addr, size_t len)
@@ -60,7 +77,13 @@ static int take(struct mm_buffer *b, void *addr, size_t len)
 
 static int private(struct mm_buffer *b)
 {
-	return take(b, mm_ways_fenced(LEN), LEN);
+	return take(b, mm_map_fenced(LEN), LEN);
+}
+
+/* The module is loaded first: a watch from before would go stale for that reason alone. */
+static int private_bypassing(struct mm_buffer *b)
+{
+	return mm_inline_load() ?: private(b);
 }
 
 static int shared(struct mm_buffer *b)
@@ -135,7 +158,7 @@ static int unmap_huge(struct mm_buffer *b)
 /* The length rounds up to a page. */
 static int unmap_one_byte(struct mm_buffer *b)
 {
-	return check(!munmap(b->addr + 5 * PAGE, 1)) ?: mm_ways_refill(b->addr + 5 * PAGE, PAGE);
+	return check(!munmap(b->addr + 5 * PAGE, 1)) ?: mm_map_hole(b->addr + 5 * PAGE, PAGE);
 }
 
 static int map_over(struct mm_buffer *b)
@@ -150,23 +173,23 @@ static int move(void *from, void *to, int flags)
 
 static int move_away(struct mm_buffer *b)
 {
-	return move(b->addr, mm_ways_fenced(LEN), 0) ?: refill(b);
+	return move(b->addr, mm_map_fenced(LEN), 0) ?: refill(b);
 }
 
 static int move_onto(struct mm_buffer *b)
 {
-	return move(mm_ways_fenced(LEN), b->addr, 0);
+	return move(mm_map_fenced(LEN), b->addr, 0);
 }
 
 static int move_pages(struct mm_buffer *b)
 {
-	return optional(!move(b->addr, mm_ways_fenced(LEN), DONTUNMAP));
+	return optional(!move(b->addr, mm_map_fenced(LEN), DONTUNMAP));
 }
 
 static int shrink(struct mm_buffer *b)
 {
 	return check(mremap(b->addr, LEN, PAGE, 0) == b->addr)
-		       ?: mm_ways_refill(b->addr + PAGE, LEN - PAGE);
+		       ?: mm_map_hole(b->addr + PAGE, LEN - PAGE);
 }
 
 static int discard(struct mm_buffer *b)
@@ -253,12 +276,12 @@ static int unmap_by_number(struct mm_buffer *b)
 
 static int unmap_inline(struct mm_buffer *b)
 {
-	return (int)mm_syscall(SYS_munmap, b->addr, b->len) ?: refill(b);
+	return (int)mm_inline_syscall(SYS_munmap, (long)b->addr, (long)b->len, 0) ?: refill(b);
 }
 
 static int discard_inline(struct mm_buffer *b)
 {
-	return (int)mm_syscall(SYS_madvise, b->addr, b->len, MADV_DONTNEED);
+	return (int)mm_inline_syscall(SYS_madvise, (long)b->addr, (long)b->len, MADV_DONTNEED);
 }
 
 static int punch(struct mm_buffer *b)
@@ -271,7 +294,7 @@ static int truncate_file(struct mm_buffer *b)
 	return check(!ftruncate(b->fd, 0) && !ftruncate(b->fd, (off_t)LEN));
 }
 
-const struct mm_way mm_ways[] = {
+const struct mm_release mm_releases[] = {
 	{ "munmap", private, unmap },
 	{ "munmap-part", private, unmap_one_byte },
 	{ "munmap-shared", shared, unmap },
@@ -295,8 +318,8 @@ const struct mm_way mm_ways[] = {
 	{ "shmat-remap", private, attach_over },
 	{ "remap_file_pages", shared, rearrange },
 	{ "syscall-munmap", private, unmap_by_number },
-	{ "inline-munmap", private, unmap_inline },
-	{ "inline-madvise", private, discard_inline },
+	{ "inline-munmap", private_bypassing, unmap_inline, .bypasses = true },
+	{ "inline-madvise", private_bypassing, discard_inline, .bypasses = true },
 	{ "file-punch", shared_file, punch },
 	{ "file-truncate", private_file, truncate_file },
 	{ NULL },

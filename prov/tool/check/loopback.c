@@ -1,0 +1,206 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "loopback.h"
+
+#include <rdma/fi_cm.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_rma.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+#define API_VERSION FI_VERSION(1, 14)
+#define ACCESS (FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
+#define TIMEOUT_SECONDS 20
+#define RETRY_MS 5
+
+/* Calls libfabric, and keeps the name of the first call that fails. */
+#define TRY(loopback, function, ...) note(loopback, #function, (int)function(__VA_ARGS__))
+
+static int note(struct mm_loopback *loopback, const char *name, int ret)
+{
+	if (ret < 0)
+		loopback->failed = name;
+	return ret < 0 ? ret : 0;
+}
+
+struct fi_info *mm_loopback_hints(enum fi_ep_type type)
+{
+	struct fi_info *hints = fi_allocinfo();
+
+	if (!hints)
+		return NULL;
+	hints->caps = type == FI_EP_MSG ? FI_MSG | FI_RMA : FI_MSG;
+	hints->mode = type == FI_EP_MSG ? FI_RX_CQ_DATA : ~0ULL;
+	hints->ep_attr->type = type;
+	hints->domain_attr->mr_mode =
+		FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
+	hints->fabric_attr->prov_name = strdup("verbs");
+	return hints;
+}
+
+int mm_loopback_open_domain(struct mm_loopback *loopback, struct fi_info *hints)
+{
+	int ret;
+
+	*loopback = (struct mm_loopback){ 0 };
+	if (!hints)
+		return note(loopback, "fi_allocinfo", -FI_ENOMEM);
+	ret = TRY(loopback, fi_getinfo, API_VERSION, NULL, NULL, 0, hints, &loopback->info);
+	fi_freeinfo(hints);
+	ret = ret ?: TRY(loopback, fi_fabric, loopback->info->fabric_attr, &loopback->fabric, NULL);
+	return ret
+		       ?: TRY(loopback, fi_domain, loopback->fabric, loopback->info,
+			      &loopback->domain, NULL);
+}
+
+static int open_endpoint(struct mm_loopback *loopback, struct fi_info *info, struct fid_ep **ep)
+{
+	int ret = TRY(loopback, fi_endpoint, loopback->domain, info, ep, NULL);
+
+	ret = ret ?: TRY(loopback, fi_ep_bind, *ep, &loopback->eq->fid, 0);
+	ret = ret ?: TRY(loopback, fi_ep_bind, *ep, &loopback->cq->fid, FI_TRANSMIT | FI_RECV);
+	return ret ?: TRY(loopback, fi_enable, *ep);
+}
+
+static int start_listening(struct mm_loopback *loopback)
+{
+	struct fi_eq_attr eq = { .wait_obj = FI_WAIT_UNSPEC };
+	struct fi_cq_attr cq = { .format = FI_CQ_FORMAT_CONTEXT, .size = 16 };
+	int ret = TRY(loopback, fi_eq_open, loopback->fabric, &eq, &loopback->eq, NULL);
+
+	ret = ret ?: TRY(loopback, fi_cq_open, loopback->domain, &cq, &loopback->cq, NULL);
+	ret = ret
+		      ?: TRY(loopback, fi_passive_ep, loopback->fabric, loopback->info,
+			     &loopback->listener, NULL);
+	ret = ret ?: TRY(loopback, fi_pep_bind, loopback->listener, &loopback->eq->fid, 0);
+	return ret ?: TRY(loopback, fi_listen, loopback->listener);
+}
+
+static int call_listener(struct mm_loopback *loopback)
+{
+	struct fi_info *hints = mm_loopback_hints(FI_EP_MSG), *route = NULL;
+	int ret;
+
+	if (!hints)
+		return note(loopback, "fi_allocinfo", -FI_ENOMEM);
+	hints->addr_format = loopback->info->addr_format;
+	hints->dest_addrlen = loopback->info->src_addrlen;
+	hints->dest_addr = malloc(hints->dest_addrlen);
+	ret = hints->dest_addr ? 0 : note(loopback, "malloc", -FI_ENOMEM);
+	ret = ret
+		      ?: TRY(loopback, fi_getname, &loopback->listener->fid, hints->dest_addr,
+			     &hints->dest_addrlen);
+	ret = ret ?: TRY(loopback, fi_getinfo, API_VERSION, NULL, NULL, 0, hints, &route);
+	ret = ret ?: open_endpoint(loopback, route, &loopback->reader);
+	ret = ret ?: TRY(loopback, fi_connect, loopback->reader, route->dest_addr, NULL, 0);
+	fi_freeinfo(route);
+	fi_freeinfo(hints);
+	return ret;
+}
+
+int mm_loopback_connect(struct mm_loopback *loopback)
+{
+	int ret = start_listening(loopback) ?: call_listener(loopback);
+
+	for (int ends = 0; !ret && ends < 2;) {
+		struct fi_eq_cm_entry entry;
+		uint32_t event = 0;
+
+		ret = TRY(loopback, fi_eq_sread, loopback->eq, &event, &entry, sizeof(entry),
+			  TIMEOUT_SECONDS * 1000, 0);
+		ends += !ret && event == FI_CONNECTED;
+		if (ret || event != FI_CONNREQ)
+			continue;
+		ret = open_endpoint(loopback, entry.info, &loopback->target);
+		ret = ret ?: TRY(loopback, fi_accept, loopback->target, NULL, 0);
+		fi_freeinfo(entry.info);
+	}
+	if (ret)
+		return ret;
+	loopback->sink = mmap(NULL, MM_LOOPBACK_MAX_READ, PROT_READ | PROT_WRITE,
+			      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	return TRY(loopback, fi_mr_reg, loopback->domain, loopback->sink, MM_LOOPBACK_MAX_READ,
+		   ACCESS, 0, 0, 0, &loopback->sink_mr, NULL);
+}
+
+void mm_loopback_close(struct mm_loopback *loopback)
+{
+	/* Each of these begins with its struct fid. */
+	void *const objects[] = { loopback->reader,  loopback->target, loopback->listener,
+				  loopback->sink_mr, loopback->cq,     loopback->domain,
+				  loopback->eq,	     loopback->fabric };
+
+	for (size_t i = 0; i < sizeof(objects) / sizeof(*objects); i++)
+		if (objects[i])
+			fi_close(objects[i]);
+	if (loopback->sink)
+		munmap(loopback->sink, MM_LOOPBACK_MAX_READ);
+	fi_freeinfo(loopback->info);
+	*loopback = (struct mm_loopback){ 0 };
+}
+
+int mm_loopback_key(struct mm_loopback *loopback, const void *addr, size_t len, uint64_t *key)
+{
+	struct fid_mr *mr;
+	int ret = TRY(loopback, fi_mr_reg, loopback->domain, addr, len, ACCESS, 0, 0, 0, &mr, NULL);
+
+	if (ret)
+		return ret;
+	*key = fi_mr_key(mr);
+	return TRY(loopback, fi_close, &mr->fid);
+}
+
+int mm_loopback_cached(struct mm_loopback *loopback, const void *addr, size_t len, int timeout_ms)
+{
+	for (;; timeout_ms -= RETRY_MS) {
+		uint64_t keys[3] = { 0 };
+
+		/* Three, since a device may hand out a key again now and then. */
+		for (size_t i = 0; i < 3; i++) {
+			int ret = mm_loopback_key(loopback, addr, len, &keys[i]);
+
+			if (ret)
+				return ret;
+		}
+		if (keys[0] == keys[1] && keys[1] == keys[2])
+			return 1;
+		if (timeout_ms <= 0)
+			return 0;
+		usleep(RETRY_MS * 1000);
+	}
+}
+
+static int await_completion(struct mm_loopback *loopback)
+{
+	time_t deadline = time(NULL) + TIMEOUT_SECONDS;
+	struct fi_cq_entry entry;
+	ssize_t ret;
+
+	while ((ret = fi_cq_read(loopback->cq, &entry, 1)) == -FI_EAGAIN && time(NULL) < deadline)
+		sched_yield();
+	return note(loopback, "fi_cq_read", (int)ret);
+}
+
+int mm_loopback_reads_current(struct mm_loopback *loopback, void *addr, size_t len)
+{
+	static _Atomic unsigned int writes;
+	struct fid_mr *mr;
+	int ret;
+
+	if (len > MM_LOOPBACK_MAX_READ)
+		return note(loopback, "fi_read", -FI_EMSGSIZE);
+	memset(addr, (int)(1 + writes++ % 255), len);
+	memset(loopback->sink, 0, len);
+	ret = TRY(loopback, fi_mr_reg, loopback->domain, addr, len, ACCESS, 0, 0, 0, &mr, NULL);
+	if (ret)
+		return ret;
+	ret = TRY(loopback, fi_read, loopback->reader, loopback->sink, len,
+		  fi_mr_desc(loopback->sink_mr), 0, (uintptr_t)addr, fi_mr_key(mr), NULL);
+	ret = ret ?: await_completion(loopback);
+	fi_close(&mr->fid);
+	return ret ?: !memcmp(loopback->sink, addr, len);
+}

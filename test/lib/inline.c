@@ -1,0 +1,7 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "releases.h"
+
+const char *mm_inline_module(void)
+{
+	return INLINE_MODULE;
+}
