@@ -45,6 +45,7 @@ endif
 subdir('api')
 subdir('hooks')
 subdir('patch')
+subdir('scan')
 
 verbs_headers = []
 foreach name : ['libibverbs', 'librdmacm']

@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "extent.h"
+#include "internal.h"
 
 #include <dlfcn.h>
 #include <string.h>
-
-#include "base/base.h"
 
 /* .eh_frame_hdr, with the encodings that linkers use: 32 bits each, relative to this header. */
 struct frame_index {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "flow.h"
+#include "internal.h"
 
 #define NO_INSTRUCTION "it holds bytes that are no instruction"
 #define MAX_PROLOGUE 64 /* bytes */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "origin.h"
+#include "internal.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -8,7 +8,6 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "base/base.h"
 #include "vma/vma.h"
 
 #ifndef MREMAP_DONTUNMAP

@@ -5,13 +5,10 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "base/base.h"
-#include "cpu.h"
-#include "extent.h"
-#include "origin.h"
-#include "stubs.h"
+#include "internal.h"
 
-#define FORBIDDEN "the system's policy forbids writable code"
+const char mm_patch_forbidden[] = "the system's policy forbids writable code";
+const char mm_patch_taken[] = "someone else has patched it";
 
 const char *mm_patch_find(struct mm_patch *patch, const void *address, size_t size)
 {
@@ -91,7 +88,7 @@ static const char *build_stub(const struct mm_patch *patch, const struct mm_site
 	if (!stub_size || !jump_size)
 		return "an operand is out of the stub's reach";
 	if (mm_stubs_commit(at, stub, stub_size))
-		return FORBIDDEN;
+		return mm_patch_forbidden;
 	memcpy(patched + site->start, jump, jump_size);
 	return NULL;
 }
@@ -149,9 +146,9 @@ static const char *write_jumps(struct mm_patch *patch)
 	open_pages = mm_pages(function->address, function->size);
 	code_protection = mm_cpu_protection(function->address, open_pages);
 	if (protect(PROT_WRITE))
-		why = FORBIDDEN;
+		why = mm_patch_forbidden;
 	else if (mm_patch_owner(patch) != MM_NOBODY)
-		why = "someone else has patched it";
+		why = mm_patch_taken;
 	for (size_t i = 0; !why && i < patch->plan.count; i++) {
 		size_t start = patch->plan.sites[i].start;
 
@@ -171,7 +168,7 @@ const char *mm_patch_apply(struct mm_patch *patch, enum mm_point point, mm_handl
 	const char *why;
 
 	if (owner != MM_NOBODY)
-		return owner == MM_MEMMON ? NULL : "someone else has patched it";
+		return owner == MM_MEMMON ? NULL : mm_patch_taken;
 	if (!MM_TOOLS_CAN_PATCH)
 		return "this build cannot patch under Valgrind";
 	why = patch->patched ? NULL : build_stubs(patch, point, handler);

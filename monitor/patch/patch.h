@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/base.h"
+#include "scan.h"
 
 #define MM_MAX_SITES 4
 
@@ -52,6 +53,10 @@ enum mm_owner { MM_NOBODY, MM_MEMMON, MM_OTHER };
  * cannot be patched at every site stays untouched.
  */
 
+/* Two of the reasons, which callers can compare by address. */
+extern const char mm_patch_forbidden[]; /* policy forbids writable code */
+extern const char mm_patch_taken[]; /* someone else has patched the function */
+
 /* Finds the function at this address, and its original bytes. `size` 0 looks the size up. */
 const char *mm_patch_find(struct mm_patch *patch, const void *address, size_t size);
 
@@ -60,9 +65,18 @@ const char *mm_patch_apply(struct mm_patch *patch, enum mm_point point, mm_handl
 
 enum mm_owner mm_patch_owner(const struct mm_patch *patch);
 
-/* Where a stranger's patch leads, or 0; and the path of the library there, or NULL. */
+/* Where another patcher's jump leads, or 0; and the path of the library there, or NULL. */
 uintptr_t mm_patch_leads_to(const struct mm_patch *patch);
 const char *mm_patch_other_owner(const struct mm_patch *patch);
 
 /* Names the owner in the statistics. */
 void mm_patch_publish(const struct mm_patch *patch, const char *name, bool seen);
+
+/* Whether a relocation of this type fills a slot of the global offset table with a symbol. */
+bool mm_cpu_is_got_slot(unsigned long type);
+
+/* Gives back the memory that decoding took. */
+void mm_cpu_rest(void);
+
+/* Last, because it uses struct mm_patch. */
+#include "check.h"

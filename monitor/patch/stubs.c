@@ -1,11 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "stubs.h"
+#include "internal.h"
 
 #include <string.h>
 #include <sys/mman.h>
-
-#include "base/base.h"
-#include "cpu.h"
 
 #define ALIGNMENT 16
 #define TRIES 256

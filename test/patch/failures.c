@@ -9,7 +9,7 @@
 #include "jumps.h"
 #include "memory.h"
 #include "patch/check.h"
-#include "patch/cpu.h"
+#include "patch/internal.h"
 #include "specimens.h"
 
 #define WRITABLE_CODE (RW | PROT_EXEC)

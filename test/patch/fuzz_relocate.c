@@ -6,8 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "patch/cpu.h"
-#include "patch/flow.h"
+#include "patch/internal.h"
 
 #define REQUIRE(condition) ((condition) ? (void)0 : abort())
 #define BASE 0x7f0000000000UL

@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "patch/cpu.h"
+#include "patch/internal.h"
 
 void mm_gate(void)
 {

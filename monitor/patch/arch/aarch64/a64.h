@@ -42,6 +42,18 @@ static inline bool a64_is_brk(uint32_t word)
 	return (word & 0xffe0001f) == 0xd4200000;
 }
 
+/* With any immediate: Linux ignores it. */
+static inline bool a64_is_svc(uint32_t word)
+{
+	return (word & 0xffe0001f) == A64_SVC;
+}
+
+/* Hints, barriers, mrs, msr and sys */
+static inline bool a64_is_system(uint32_t word)
+{
+	return (word & 0xffc00000) == 0xd5000000;
+}
+
 /* adr and adrp */
 static inline bool a64_is_address(uint32_t word)
 {

@@ -9,9 +9,7 @@
 #include <sys/mman.h>
 
 #include "a64.h"
-#include "base/base.h"
-#include "patch/cpu.h"
-#include "patch/origin.h"
+#include "patch/internal.h"
 
 /* Under names of our own, since glibc 2.28 lacks them. */
 #define PROTECT_BTI 0x10

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Few classes of A64 instruction depend on their place. Any other word may be copied as it is. */
-#include "patch/decode.h"
+#include "patch/internal.h"
 
 #include "a64.h"
 
@@ -55,11 +55,6 @@ static bool signs_with_place(uint32_t word)
 	return (word & 0xffc0001f) == 0xf380001f || (word & 0xfffffbff) == 0xdac1a3fe;
 }
 
-static bool is_system(uint32_t word)
-{
-	return (word & 0xffc00000) == 0xd5000000;
-}
-
 /* Only what a prologue is made of is known to spare x0, x1 and x2. */
 static bool changes_arguments(uint32_t word)
 {
@@ -81,6 +76,7 @@ bool mm_decode(const uint8_t *code, size_t available, uintptr_t address,
 		return false;
 	word = a64_word(code);
 	*instruction = (struct mm_instruction){ .size = A64_SIZE,
+						.is_nop = word == A64_NOP,
 						.movable = true,
 						.changes_arguments = changes_arguments(word) };
 	if ((word & 0x7c000000) == A64_B) {
@@ -101,7 +97,10 @@ bool mm_decode(const uint8_t *code, size_t available, uintptr_t address,
 		instruction->flow = register_branch(word);
 	} else if (word == A64_SVC) {
 		instruction->flow = MM_SYSCALL;
-	} else if (!(word >> 16) || (a64_field(word, 26, 3) == 5 && !is_system(word))) {
+	} else if (a64_is_svc(word)) {
+		instruction->flow = MM_ODD_SYSCALL;
+		instruction->movable = false;
+	} else if (!(word >> 16) || (a64_field(word, 26, 3) == 5 && !a64_is_system(word))) {
 		/* udf, a trap, or a branch that is newer than this code. */
 		instruction->flow = MM_STOPS;
 		instruction->movable = false;
@@ -111,4 +110,10 @@ bool mm_decode(const uint8_t *code, size_t available, uintptr_t address,
 	    is_part_of_sequence(word) || signs_with_place(word))
 		instruction->movable = false;
 	return true;
+}
+
+bool mm_decode_flow(const uint8_t *code, size_t available, uintptr_t address,
+		    struct mm_instruction *instruction)
+{
+	return mm_decode(code, available, address, instruction);
 }

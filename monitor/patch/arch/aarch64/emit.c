@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Writes stubs and the branches to them. */
 #include "a64.h"
-#include "patch/cpu.h"
-#include "patch/flow.h"
+#include "patch/internal.h"
 
 /* Every stub has the same size, with the addresses that it loads at its end. */
 #define CODE_SIZE 64

@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Chooses the instruction that gives way to a branch, and reads other patchers' jumps. */
 #include "a64.h"
-#include "patch/cpu.h"
-#include "patch/flow.h"
+#include "patch/internal.h"
 
 #define WIDEST_LITERAL 16
 #define UCX_JUMP_SIZE 16

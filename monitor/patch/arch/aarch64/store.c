@@ -4,8 +4,7 @@
 #include <sys/mman.h>
 
 #include "a64.h"
-#include "base/base.h"
-#include "patch/cpu.h"
+#include "patch/internal.h"
 
 /* Of the few instructions that the architecture lets a branch replace under a running thread. */
 static bool may_change_in_place(uint32_t word)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "patch/decode.h"
+#include "patch/internal.h"
 
 #include <Zydis/Zydis.h>
 
@@ -7,6 +7,12 @@ static enum mm_flow flow_of(const ZydisDecodedInstruction *decoded, bool direct)
 {
 	if (decoded->mnemonic == ZYDIS_MNEMONIC_SYSCALL)
 		return MM_SYSCALL;
+	if (decoded->mnemonic == ZYDIS_MNEMONIC_SYSENTER ||
+	    (decoded->mnemonic == ZYDIS_MNEMONIC_INT && decoded->raw.imm[0].value.u == 0x80))
+		return MM_ODD_SYSCALL;
+	/* Zydis files these under branches, but outside a transaction they go on. */
+	if (decoded->mnemonic == ZYDIS_MNEMONIC_XABORT || decoded->mnemonic == ZYDIS_MNEMONIC_XEND)
+		return MM_GOES_ON;
 	if (decoded->mnemonic == ZYDIS_MNEMONIC_UD2 || decoded->mnemonic == ZYDIS_MNEMONIC_HLT)
 		return MM_STOPS;
 	switch (decoded->meta.category) {
@@ -55,6 +61,7 @@ bool mm_decode(const uint8_t *code, size_t available, uintptr_t address,
 	*instruction = (struct mm_instruction){
 		.size = decoded.length,
 		.flow = flow_of(&decoded, direct),
+		.is_nop = decoded.mnemonic == ZYDIS_MNEMONIC_NOP,
 		.is_relative = decoded.attributes & ZYDIS_ATTRIB_IS_RELATIVE,
 	};
 	for (size_t i = 0; i < decoded.operand_count; i++)
@@ -75,5 +82,25 @@ bool mm_decode(const uint8_t *code, size_t available, uintptr_t address,
 	if (direct && ((decoded.attributes & ZYDIS_ATTRIB_HAS_OPERANDSIZE) ||
 		       decoded.mnemonic == ZYDIS_MNEMONIC_XBEGIN))
 		instruction->movable = false;
+	return true;
+}
+
+bool mm_decode_flow(const uint8_t *code, size_t available, uintptr_t address,
+		    struct mm_instruction *instruction)
+{
+	ZydisDecodedInstruction decoded;
+	ZydisDecoder decoder;
+	bool direct;
+
+	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+	if (!ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, NULL, code, available, &decoded)))
+		return false;
+	direct = decoded.raw.imm[0].is_relative;
+	*instruction = (struct mm_instruction){
+		.size = decoded.length,
+		.flow = flow_of(&decoded, direct),
+		.is_nop = decoded.mnemonic == ZYDIS_MNEMONIC_NOP,
+		.target = direct ? address + decoded.length + decoded.raw.imm[0].value.u : 0,
+	};
 	return true;
 }

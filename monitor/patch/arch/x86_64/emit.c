@@ -2,8 +2,7 @@
 /* Writes stubs and the jumps to them. */
 #include <string.h>
 
-#include "patch/cpu.h"
-#include "patch/decode.h"
+#include "patch/internal.h"
 #include "sizes.h"
 
 struct emitter {

@@ -2,8 +2,7 @@
 /* Chooses the instruction that gives way to a jump, and reads other patchers' jumps. */
 #include <string.h>
 
-#include "patch/cpu.h"
-#include "patch/flow.h"
+#include "patch/internal.h"
 #include "sizes.h"
 
 /* The most that a stub runs in the function's stead. */

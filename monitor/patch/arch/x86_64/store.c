@@ -5,8 +5,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "base/base.h"
-#include "patch/cpu.h"
+#include "patch/internal.h"
 #include "sizes.h"
 
 int mm_cpu_protection(uintptr_t code, struct mm_range pages)

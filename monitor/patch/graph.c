@@ -1,0 +1,424 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Finds the numbers that a system call can have. It decodes the call's function into a control flow
+ * graph, then follows the number's register backwards along every path, through copies, to the
+ * constants that set it. A path that ends in anything else makes the number unknown.
+ *
+ * The graph also holds the functions that this one jumps to, since its cold part has an unwind
+ * entry of its own, and the neighbours that jump into it, as hand-written code does.
+ */
+#include <string.h>
+
+#include "internal.h"
+
+#define MAX_BYTES (128UL << 10)
+#define MAX_NODES (32UL << 10)
+#define MAX_PARTS 64
+#define MAX_FUNCTION (MAX_BYTES / 2)
+#define WINDOW (4UL << 10) /* each way, where a function's extent is unknown or too large */
+#define NEIGHBOURHOOD 256UL /* each way, searched for jumps into a function */
+#define STEPS_PER_BYTE 2
+#define SPARE_STEPS (1L << 20)
+
+/* A node's index in the array; 0 is none. An edge is twice its source's index, plus its kind. */
+typedef uint16_t index_t;
+enum edge_kind { FALLS, BRANCHES, EDGE_KINDS };
+
+/*
+ * A path is possible, or only suspected. Jump tables are not read, so an indirect jump is
+ * suspected of leading to every instruction. Such a path counts if it brings a constant or an
+ * argument of the function; most bring what the jump itself computed.
+ */
+enum certainty { POSSIBLE, SUSPECTED, CERTAINTIES };
+
+struct node {
+	uintptr_t address, target;
+	uint32_t offset; /* in `bytes` */
+	uint8_t size, flow;
+	bool is_nop, is_entry, is_queued;
+	index_t next_queued;
+	index_t first_edge; /* of those that lead here */
+	index_t next_edge[EDGE_KINDS]; /* after each of this node's, in its destination's list */
+	uint32_t wanted[CERTAINTIES]; /* the registers whose values before it are needed */
+	uint32_t traced[CERTAINTIES]; /* those of them that have been followed */
+};
+
+/* A function, or a window on code whose functions are unknown. */
+struct part {
+	struct mm_range code;
+	size_t offset; /* in `bytes` */
+};
+
+struct mm_graph {
+	struct mm_elf *elf;
+	long steps_left;
+	struct mm_range serves; /* the matches that the graph was built for */
+	bool is_function; /* the first part is one whole function */
+	bool incomplete; /* something did not fit */
+	size_t part_count, byte_count, node_count;
+	index_t queue;
+	index_t indirect_jumps; /* a list of edges, as if to one node */
+	uint32_t traced_to_jumps[CERTAINTIES];
+	struct part parts[MAX_PARTS];
+	uint8_t neighbours[NEIGHBOURHOOD];
+	uint8_t bytes[MAX_BYTES];
+	bool decoded[MAX_BYTES]; /* the byte belongs to a node */
+	index_t node_at[MAX_BYTES];
+	struct node nodes[MAX_NODES];
+};
+
+struct mm_graph *mm_graph_create(struct mm_elf *elf)
+{
+	struct mm_graph *graph = mm_map(sizeof(*graph));
+
+	if (graph) {
+		graph->elf = elf;
+		graph->steps_left = SPARE_STEPS + STEPS_PER_BYTE * (long)elf->file_size;
+	}
+	return graph;
+}
+
+void mm_graph_destroy(struct mm_graph *graph)
+{
+	mm_syscall(SYS_munmap, graph, sizeof(*graph));
+}
+
+/* Charges work to the file's budget, so that no file keeps the scan busy for long. */
+static bool spend(struct mm_graph *graph, size_t steps)
+{
+	graph->steps_left -= (long)steps;
+	graph->incomplete |= graph->steps_left < 0;
+	return graph->steps_left >= 0;
+}
+
+static bool holds(struct mm_range range, uintptr_t address)
+{
+	return address >= range.start && address < range.end;
+}
+
+static const struct part *part_of(const struct mm_graph *graph, uintptr_t address)
+{
+	for (size_t i = 0; i < graph->part_count; i++)
+		if (holds(graph->parts[i].code, address))
+			return &graph->parts[i];
+	return NULL;
+}
+
+static size_t offset_of(const struct part *part, uintptr_t address)
+{
+	return part->offset + (address - part->code.start);
+}
+
+static struct node *find_node(struct mm_graph *graph, uintptr_t address)
+{
+	const struct part *part = part_of(graph, address);
+	index_t index = part ? graph->node_at[offset_of(part, address)] : 0;
+
+	return index ? &graph->nodes[index] : NULL;
+}
+
+static void enqueue(struct mm_graph *graph, struct node *node)
+{
+	if (node->is_queued)
+		return;
+	node->is_queued = true;
+	node->next_queued = graph->queue;
+	graph->queue = (index_t)(node - graph->nodes);
+}
+
+static struct node *dequeue(struct mm_graph *graph)
+{
+	struct node *node = &graph->nodes[graph->queue];
+
+	if (!graph->queue)
+		return NULL;
+	graph->queue = node->next_queued;
+	node->is_queued = false;
+	return node;
+}
+
+static bool falls_through(const struct node *node)
+{
+	return node->flow != MM_JUMPS && node->flow != MM_JUMPS_ANYWHERE && node->flow != MM_STOPS;
+}
+
+static bool branches(const struct node *node)
+{
+	return node->flow == MM_JUMPS || node->flow == MM_MAY_JUMP;
+}
+
+/* Decodes and queues the instruction at an address, if that is new and in one of the parts. */
+static void add_node(struct mm_graph *graph, uintptr_t address)
+{
+	const struct part *part = part_of(graph, address);
+	size_t offset = part ? offset_of(part, address) : 0;
+	struct mm_instruction instruction;
+
+	if (!part || graph->node_at[offset] || !spend(graph, 1) ||
+	    !mm_decode_flow(graph->bytes + offset, part->code.end - address, address, &instruction))
+		return;
+	if (graph->node_count == MAX_NODES) {
+		graph->incomplete = true;
+		return;
+	}
+	graph->nodes[graph->node_count] = (struct node){ .address = address,
+							 .target = instruction.target,
+							 .offset = (uint32_t)offset,
+							 .size = (uint8_t)instruction.size,
+							 .flow = (uint8_t)instruction.flow,
+							 .is_nop = instruction.is_nop };
+	memset(graph->decoded + offset, true, instruction.size);
+	graph->node_at[offset] = (index_t)graph->node_count;
+	enqueue(graph, &graph->nodes[graph->node_count++]);
+}
+
+static void decode_from(struct mm_graph *graph, uintptr_t address)
+{
+	add_node(graph, address);
+	for (const struct node *node; (node = dequeue(graph));) {
+		if (branches(node) || node->flow == MM_CALLS)
+			add_node(graph, node->target);
+		if (falls_through(node))
+			add_node(graph, node->address + node->size);
+	}
+}
+
+/*
+ * Decoding follows the branches, and so steps over data. What it leaves out is decoded too: the
+ * cases of a switch, exception handlers, and further functions in a window.
+ */
+static void add_part(struct mm_graph *graph, struct mm_range code, bool is_function)
+{
+	size_t offset = graph->byte_count, size = mm_range_len(code);
+	struct node *first;
+
+	if (graph->part_count == MAX_PARTS || size > MAX_BYTES - offset ||
+	    !spend(graph, size / 16) ||
+	    !mm_elf_read(graph->elf, code.start, graph->bytes + offset, size)) {
+		graph->incomplete = true;
+		return;
+	}
+	graph->parts[graph->part_count++] = (struct part){ code, offset };
+	graph->byte_count += size;
+	memset(graph->decoded + offset, 0, size * sizeof(*graph->decoded));
+	memset(graph->node_at + offset, 0, size * sizeof(*graph->node_at));
+	for (size_t at = 0; at < size; at += mm_cpu.alignment)
+		if (!graph->decoded[offset + at])
+			decode_from(graph, code.start + at);
+	first = find_node(graph, code.start);
+	if (first)
+		first->is_entry = is_function;
+}
+
+static struct mm_range window_on(uintptr_t address, struct mm_range bounds, size_t reach)
+{
+	return mm_range_clip((struct mm_range){ address - mm_min(address, reach), address + reach },
+			     bounds);
+}
+
+/* Adds the function that holds an address. Without an unwind entry, `reach` bytes each way. */
+static void add_code_at(struct mm_graph *graph, uintptr_t address, size_t reach)
+{
+	struct mm_range segment = mm_elf_code_segment(graph->elf, address), function;
+	uintptr_t next;
+
+	if (mm_range_empty(segment) || part_of(graph, address) || !spend(graph, 64))
+		return;
+	function = mm_elf_function(graph->elf, address, &next);
+	if (!holds(function, address))
+		add_part(graph,
+			 window_on(address,
+				   mm_range_clip(segment, (struct mm_range){ function.end, next }),
+				   reach),
+			 false);
+	else if (mm_range_len(function) > MAX_FUNCTION)
+		add_part(graph, window_on(address, function, WINDOW), false);
+	else
+		add_part(graph, function, true);
+}
+
+/* Adds the code in `around` that seems to branch into the middle of the first part. */
+static void add_neighbours(struct mm_graph *graph, struct mm_range around)
+{
+	struct mm_range inside = { graph->parts[0].code.start + 1, graph->parts[0].code.end };
+
+	if (mm_range_empty(around) ||
+	    !mm_elf_read(graph->elf, around.start, graph->neighbours, mm_range_len(around)))
+		return;
+	for (uintptr_t at = around.start; at < around.end; at += mm_cpu.alignment) {
+		uintptr_t target = mm_cpu_branch_target(graph->neighbours + (at - around.start),
+							around.end - at, at);
+
+		if (holds(inside, target) && find_node(graph, target))
+			add_code_at(graph, at, NEIGHBOURHOOD);
+	}
+}
+
+static void add_edge(struct mm_graph *graph, struct node *from, enum edge_kind kind, index_t *list)
+{
+	from->next_edge[kind] = *list;
+	*list = (index_t)((from - graph->nodes) * EDGE_KINDS + kind);
+}
+
+static void link_nodes(struct mm_graph *graph)
+{
+	graph->indirect_jumps = 0;
+	for (size_t i = 1; i < graph->node_count; i++)
+		graph->nodes[i].first_edge = 0;
+	for (size_t i = 1; i < graph->node_count; i++) {
+		struct node *node = &graph->nodes[i], *to;
+
+		to = falls_through(node) ? find_node(graph, node->address + node->size) : NULL;
+		if (to)
+			add_edge(graph, node, FALLS, &to->first_edge);
+		to = branches(node) || node->flow == MM_CALLS ? find_node(graph, node->target)
+							      : NULL;
+		if (to && node->flow == MM_CALLS)
+			to->is_entry = true;
+		else if (to)
+			add_edge(graph, node, BRANCHES, &to->first_edge);
+		if (node->flow == MM_JUMPS_ANYWHERE && holds(graph->parts[0].code, node->address))
+			add_edge(graph, node, BRANCHES, &graph->indirect_jumps);
+	}
+}
+
+static void build(struct mm_graph *graph, struct mm_range section, uintptr_t match)
+{
+	uintptr_t next;
+	struct mm_range function = mm_elf_function(graph->elf, match, &next), code = function;
+	bool is_known = holds(function, match);
+
+	graph->incomplete = false;
+	graph->part_count = graph->byte_count = 0;
+	graph->node_count = 1;
+	graph->serves = function;
+	/* With the function before: clone()'s unwind entry ends between its number and its call. */
+	if (!is_known)
+		code = mm_range_clip(section, (struct mm_range){ function.start, next });
+	if (!is_known || mm_range_len(code) > MAX_FUNCTION) {
+		graph->serves = (struct mm_range){ match, mm_min(match + WINDOW, code.end) };
+		code = window_on(match + WINDOW / 2, code, WINDOW + WINDOW / 2);
+	}
+	graph->is_function = is_known && mm_range_len(function) <= MAX_FUNCTION;
+	add_part(graph, code, code.start == function.start);
+	if (!graph->part_count)
+		return;
+	for (size_t i = 1, count = graph->node_count; i < count; i++)
+		if (branches(&graph->nodes[i]) && graph->is_function)
+			add_code_at(graph, graph->nodes[i].target, mm_cpu.longest);
+	section = mm_range_clip(section,
+				(struct mm_range){ code.start - mm_min(code.start, NEIGHBOURHOOD),
+						   code.end + NEIGHBOURHOOD });
+	add_neighbours(graph, (struct mm_range){ section.start, code.start });
+	add_neighbours(graph, (struct mm_range){ code.end, section.end });
+	link_nodes(graph);
+}
+
+static void add_number(struct mm_numbers *numbers, uint32_t value)
+{
+	for (size_t i = 0; i < numbers->count; i++)
+		if (numbers->values[i] == value)
+			return;
+	if (numbers->count < MM_MAX_NUMBERS)
+		numbers->values[numbers->count++] = value;
+	else
+		numbers->unknown = true;
+}
+
+static void want(struct mm_graph *graph, struct node *node, uint32_t registers,
+		 enum certainty certainty)
+{
+	if (registers & ~node->wanted[certainty])
+		enqueue(graph, node);
+	node->wanted[certainty] |= registers;
+}
+
+/* Follows a register back through the source of each edge in a list. */
+static void trace_edges(struct mm_graph *graph, index_t edge, unsigned int reg,
+			enum certainty certainty, struct mm_numbers *numbers)
+{
+	while (edge && spend(graph, 1)) {
+		struct node *from = &graph->nodes[edge / EDGE_KINDS];
+		struct mm_value value = mm_cpu_value(graph->bytes + from->offset, from->size, reg);
+
+		if (value.is_constant)
+			add_number(numbers, value.constant);
+		else if (!value.registers && certainty == POSSIBLE)
+			numbers->unknown = true;
+		want(graph, from, value.registers, certainty);
+		edge = from->next_edge[edge % EDGE_KINDS];
+	}
+}
+
+/* Follows a register back from the start of an instruction. */
+static void trace(struct mm_graph *graph, const struct node *node, unsigned int reg,
+		  enum certainty certainty, struct mm_numbers *numbers)
+{
+	/* No direct branch leads here, and it is not the padding before an aligned label. */
+	bool is_orphan = !node->first_edge && !node->is_nop && !node->is_entry;
+	enum certainty by_jump = is_orphan ? certainty : SUSPECTED;
+
+	if (node->is_entry && (certainty == POSSIBLE || mm_cpu.argument_registers >> reg & 1))
+		numbers->unknown = true;
+	/* In a window, an orphan may be the start of a function. */
+	if (is_orphan && certainty == POSSIBLE && (!graph->indirect_jumps || !graph->is_function))
+		numbers->unknown = true;
+	trace_edges(graph, node->first_edge, reg, certainty, numbers);
+	if (graph->is_function && !(graph->traced_to_jumps[by_jump] >> reg & 1)) {
+		graph->traced_to_jumps[by_jump] |= 1U << reg;
+		trace_edges(graph, graph->indirect_jumps, reg, by_jump, numbers);
+	}
+}
+
+static void trace_number(struct mm_graph *graph, struct node *call, struct mm_numbers *numbers)
+{
+	if (!spend(graph, graph->node_count / 16))
+		return;
+	memset(graph->traced_to_jumps, 0, sizeof(graph->traced_to_jumps));
+	for (struct node *node = graph->nodes; node < graph->nodes + graph->node_count; node++)
+		for (enum certainty c = POSSIBLE; c < CERTAINTIES; c++)
+			node->wanted[c] = node->traced[c] = 0;
+	want(graph, call, 1U << mm_cpu.number_register, POSSIBLE);
+	for (struct node *node; (node = dequeue(graph));) {
+		for (enum certainty c = POSSIBLE; c < CERTAINTIES; c++) {
+			uint32_t fresh = node->wanted[c] & ~node->traced[c];
+
+			node->traced[c] |= fresh;
+			for (; fresh; fresh &= fresh - 1)
+				trace(graph, node, (unsigned int)__builtin_ctz(fresh), c, numbers);
+		}
+	}
+}
+
+/* The system call instruction that ends with the match; prefixes may come before that. */
+static struct node *find_call(struct mm_graph *graph, uintptr_t match)
+{
+	for (size_t size = mm_cpu.syscall_size; size <= mm_cpu.longest; size++) {
+		struct node *node = find_node(graph, match + mm_cpu.syscall_size - size);
+
+		if (node && node->size == size &&
+		    (node->flow == MM_SYSCALL || node->flow == MM_ODD_SYSCALL))
+			return node;
+	}
+	return NULL;
+}
+
+bool mm_graph_numbers(struct mm_graph *graph, struct mm_range code, uintptr_t match, uintptr_t hint,
+		      struct mm_numbers *numbers)
+{
+	struct node *call;
+
+	if (!holds(graph->serves, match))
+		build(graph, code, match);
+	call = find_call(graph, match);
+	if (!call && hint && spend(graph, graph->node_count)) {
+		decode_from(graph, hint);
+		link_nodes(graph);
+		call = find_call(graph, match);
+	}
+	*numbers = (struct mm_numbers){ .address = call ? call->address : match };
+	if (call && call->flow == MM_SYSCALL)
+		trace_number(graph, call, numbers);
+	numbers->unknown |= graph->incomplete || !numbers->count;
+	return call || graph->incomplete;
+}

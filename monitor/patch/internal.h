@@ -1,0 +1,207 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What the files of the patcher and of the code scan share. mm_cpu_*() is in each CPU's folder. */
+#pragma once
+
+#include "patch.h"
+
+/* Decoding: arch/CPU/decode.c. Pure, so any machine can test it. */
+
+enum mm_flow {
+	MM_GOES_ON,
+	MM_SYSCALL,
+	MM_ODD_SYSCALL, /* int $0x80, sysenter, or svc with an immediate other than 0 */
+	MM_JUMPS, /* to `target` */
+	MM_MAY_JUMP, /* to `target` */
+	MM_CALLS, /* `target`, or through a pointer */
+	MM_JUMPS_ANYWHERE,
+	MM_STOPS, /* returns or traps */
+};
+
+struct mm_instruction {
+	size_t size;
+	enum mm_flow flow;
+	bool is_nop;
+	bool movable; /* never a call: an exception could not unwind through the stub */
+	bool is_relative;
+	uintptr_t target; /* of a relative branch or operand */
+	bool changes_arguments; /* may write a register of the first three */
+	size_t offset_at; /* x86-64: where the 32-bit distance to the target is; 0 if shorter */
+};
+
+bool mm_decode(const uint8_t *code, size_t available, uintptr_t address,
+	       struct mm_instruction *instruction);
+
+/* Faster, but only `size`, `flow` and `is_nop` are valid, and `target` for a direct branch. */
+bool mm_decode_flow(const uint8_t *code, size_t available, uintptr_t address,
+		    struct mm_instruction *instruction);
+
+/* Planning a patch: flow.c, and arch/CPU/plan.c and emit.c. Pure. */
+
+#define MM_MAX_STUB 256
+#define MM_MAX_JUMP 8
+
+/* Decodes the original instruction at an offset in the function. */
+bool mm_flow_decode(const struct mm_function *function, size_t at, struct mm_instruction *out);
+
+/*
+ * Checks that no branch or operand of the function refers to the offsets from `first` to `last`.
+ * Returns NULL or the reason for failing, as the other planning functions do.
+ */
+const char *mm_flow_check(const struct mm_function *function, size_t first, size_t last,
+			  bool tables_matter);
+
+/* Fills in the site for the instruction at an offset. */
+typedef const char *mm_site_chooser(const struct mm_function *function, size_t at,
+				    struct mm_site *site);
+
+/* Plans a site for each system call. */
+const char *mm_flow_syscalls(const struct mm_function *function, mm_site_chooser *choose,
+			     struct mm_plan *plan);
+
+/*
+ * Plans one site that a call passes with its arguments in place, unless it returns at once. If it
+ * can, it leaves the first `spared` bytes alone: UCX may come later, and gives up on a function
+ * with a jump there.
+ */
+const char *mm_flow_entry(const struct mm_function *function, mm_site_chooser *choose,
+			  size_t spared, struct mm_plan *plan);
+
+/* How far a jump, and so a stub, can be from the instruction that it replaces. */
+extern const size_t mm_cpu_reach;
+
+/* Chooses the instructions to replace. */
+const char *mm_cpu_plan(const struct mm_function *function, enum mm_point point,
+			struct mm_plan *plan);
+
+/* Where another patcher's jump at the start of this code leads, or 0. */
+uintptr_t mm_cpu_follow(const uint8_t *code, size_t size, uintptr_t address);
+
+/*
+ * Write the stub for a site, as it must read at the address `at`, and the jump to it.
+ * They return the size written; 0 if something is out of reach from there.
+ */
+size_t mm_cpu_stub(uint8_t out[MM_MAX_STUB], uintptr_t at, const struct mm_function *function,
+		   const struct mm_site *site, enum mm_point point, mm_handler *handler);
+size_t mm_cpu_jump(uint8_t out[MM_MAX_JUMP], uintptr_t from, uintptr_t to);
+
+/* Patching the running program. */
+
+/* gate.S: a stub calls this, and it calls the handler. Not for C to call. */
+void mm_gate(void);
+
+/* The protection that the pages around this code have, and must get back after being written. */
+int mm_cpu_protection(uintptr_t code, struct mm_range pages);
+
+/*
+ * Stores a jump in a writable page so that no thread runs half of it. `sync` makes every thread
+ * fetch code anew. Only a site at an entry can fail, for lack of memory; it is then unchanged.
+ */
+bool mm_cpu_store(uint8_t *where, const uint8_t *jump, int protection, void (*sync)(void));
+
+/* extent.c: the size of the function that starts here, from its symbol or unwind table; or 0. */
+size_t mm_extent(const void *function);
+
+/* origin.c: reads a loaded object's code as it was before anybody patched it. */
+int mm_origin_read(uintptr_t address, size_t size, uint8_t *out);
+
+/*
+ * stubs.c: executable memory within a jump's reach of the patched code; it is never freed.
+ * mm_stubs_reserve() returns the next stub's address, with room for MM_MAX_STUB bytes; or 0.
+ */
+uintptr_t mm_stubs_reserve(uintptr_t near);
+int mm_stubs_commit(uintptr_t at, const uint8_t *stub, size_t size);
+
+/* The code scan's view of an ELF file: elf.c. Addresses are the file's own. */
+
+#define MM_MAX_SEGMENTS 64
+
+struct mm_elf {
+	int fd;
+	int error; /* the first; once it is set, every read fails */
+	size_t file_size;
+	Elf64_Ehdr header;
+	size_t segment_count;
+	Elf64_Phdr segments[MM_MAX_SEGMENTS]; /* PT_LOAD only */
+	uintptr_t unwind_header; /* .eh_frame_hdr */
+	size_t function_count; /* in its table; 0 without one */
+	struct mm_range cached; /* the file offsets that `cache` holds */
+	uint8_t cache[4096];
+};
+
+int mm_elf_open(struct mm_elf *elf, int fd);
+bool mm_elf_read(struct mm_elf *elf, uintptr_t address, void *out, size_t size);
+
+/* The executable segment around an address, or an empty range. */
+struct mm_range mm_elf_code_segment(const struct mm_elf *elf, uintptr_t address);
+
+/* Steps through the executable sections; in a file that has none, the executable segments. */
+struct mm_code_cursor {
+	size_t section, segment, total_size;
+	struct mm_range code;
+};
+
+bool mm_elf_next_code(struct mm_elf *elf, struct mm_code_cursor *cursor);
+
+/*
+ * The last function in the unwind table that starts at or before an address; it may also end
+ * before it. `next` is the start of the one after, or UINTPTR_MAX.
+ */
+struct mm_range mm_elf_function(struct mm_elf *elf, uintptr_t address, uintptr_t *next);
+
+/* What the code scan knows of a CPU: arch/CPU/scan.c. Pure. */
+
+struct mm_cpu_traits {
+	uint16_t machine; /* e_machine */
+	size_t alignment, longest; /* of an instruction */
+	size_t syscall_size;
+	unsigned int number_register;
+	uint32_t argument_registers; /* of a function, as a mask */
+};
+
+extern const struct mm_cpu_traits mm_cpu;
+
+/* The offset of the first bytes that read as a system call instruction, or `size`. */
+size_t mm_cpu_find_syscall(const uint8_t *code, size_t size);
+
+/* Whether these bytes read as the usual instruction that sets a system call's number. */
+bool mm_cpu_sets_number(const uint8_t *code, size_t available);
+
+/* Where these bytes would lead if they were a direct jump or call; else 0. Decodes nothing. */
+uintptr_t mm_cpu_branch_target(const uint8_t *code, size_t available, uintptr_t address);
+
+/* Whether these bytes are an instruction that programs do not use beside a system call. */
+bool mm_cpu_is_implausible(const uint8_t *code, size_t available);
+
+/* What the low 32 bits of a register hold after an instruction. All zero means unknown. */
+struct mm_value {
+	uint32_t registers; /* what one of these held before it, as a mask */
+	bool is_constant;
+	uint32_t constant;
+};
+
+struct mm_value mm_cpu_value(const uint8_t *code, size_t available, unsigned int reg);
+
+/* The control flow graph around a system call, which gives its numbers: graph.c. */
+
+#define MM_MAX_NUMBERS 16
+
+struct mm_numbers {
+	uintptr_t address; /* of the instruction, with its prefixes */
+	bool unknown; /* on some path */
+	size_t count;
+	uint32_t values[MM_MAX_NUMBERS];
+};
+
+struct mm_graph;
+
+/* The graph's memory. It does work in proportion to the file's size, then finds all unknown. */
+struct mm_graph *mm_graph_create(struct mm_elf *elf);
+void mm_graph_destroy(struct mm_graph *graph);
+
+/*
+ * Finds the numbers of the system call whose bytes are at `match` in the section `code`. Returns
+ * false if the bytes are part of another instruction. `hint` is 0, or an address shortly before
+ * them to decode from if nothing else leads there.
+ */
+bool mm_graph_numbers(struct mm_graph *graph, struct mm_range code, uintptr_t match, uintptr_t hint,
+		      struct mm_numbers *numbers);

@@ -1,0 +1,235 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Searches a file's code for the bytes of a system call instruction. Most matches are part of
+ * another instruction or of a table, and the bytes around them show it. graph.c gets the others.
+ */
+#include <errno.h>
+
+#include "internal.h"
+
+#define CHUNK (32UL << 10)
+#define BEHIND 48UL /* bytes before a match that are decoded; a bit of a uint64_t each */
+#define AHEAD 256UL /* and after it */
+
+/* The same on every CPU, and newer than glibc 2.28. */
+#define NR_IO_URING_SETUP 425
+#define NR_IO_URING_ENTER 426
+#define NR_IO_URING_REGISTER 427
+#define NR_PROCESS_MADVISE 440
+#define X32_SYSCALL_BIT 0x40000000L
+
+struct scan {
+	struct mm_elf elf;
+	struct mm_graph *graph; /* made when the first match needs it */
+	mm_site_visitor *visit;
+	void *arg;
+	struct mm_range code; /* the section */
+	struct mm_range loaded; /* the part of it that `bytes` holds */
+	uint8_t bytes[BEHIND + CHUNK + AHEAD];
+};
+
+static const uint8_t *bytes_at(const struct scan *scan, uintptr_t address)
+{
+	return scan->bytes + (address - scan->loaded.start);
+}
+
+static bool decode(const struct scan *scan, uintptr_t address, struct mm_instruction *instruction)
+{
+	return mm_decode_flow(bytes_at(scan, address), scan->loaded.end - address, address,
+			      instruction);
+}
+
+static bool is_branch(const struct mm_instruction *instruction)
+{
+	return instruction->flow == MM_JUMPS || instruction->flow == MM_MAY_JUMP;
+}
+
+/*
+ * Whether decoding can arrive at the match. Bit N of `starts` says that an instruction may start
+ * at `from` + N. Decodings from different starts soon merge, so trying many costs little.
+ */
+static bool arrives(const struct scan *scan, uintptr_t from, uint64_t starts, uintptr_t match)
+{
+	struct mm_instruction instruction;
+	bool passed = false;
+
+	for (uintptr_t at = from; at < match; at++) {
+		if (!(starts >> (at - from) & 1) || !decode(scan, at, &instruction))
+			continue;
+		if ((instruction.flow == MM_SYSCALL || instruction.flow == MM_ODD_SYSCALL) &&
+		    at + instruction.size == match + mm_cpu.syscall_size)
+			return true;
+		if (at + instruction.size > match)
+			passed = true;
+		else
+			starts |= 1UL << (at + instruction.size - from);
+		if (is_branch(&instruction) && instruction.target - from <= match - from)
+			starts |= 1UL << (instruction.target - from);
+	}
+	/* If every decoding failed, there is data before the match, and code may follow that. */
+	return starts >> (match - from) & 1 || !passed;
+}
+
+/* The last bytes before the match that read as setting the number, or 0. */
+static uintptr_t find_hint(const struct scan *scan, uintptr_t from, uintptr_t match)
+{
+	for (uintptr_t at = match; at > from;) {
+		at -= mm_cpu.alignment;
+		if (mm_cpu_sets_number(bytes_at(scan, at), match - at))
+			return arrives(scan, at, 1, match) ? at : 0;
+	}
+	return 0;
+}
+
+/* Code goes on from a system call, by plausible instructions, to a return, a call or a jump. */
+static bool is_followed_by_data(const struct scan *scan, uintptr_t match)
+{
+	uintptr_t end = mm_min(match + AHEAD, scan->loaded.end);
+	struct mm_instruction instruction;
+
+	for (uintptr_t at = match + mm_cpu.syscall_size; at + mm_cpu.longest <= end;
+	     at += instruction.size) {
+		if (!decode(scan, at, &instruction) ||
+		    mm_cpu_is_implausible(bytes_at(scan, at), end - at))
+			return true;
+		if ((is_branch(&instruction) || instruction.flow == MM_CALLS) &&
+		    instruction.target &&
+		    mm_range_empty(mm_elf_code_segment(&scan->elf, instruction.target)))
+			return true;
+		if (instruction.flow != MM_GOES_ON && instruction.flow != MM_MAY_JUMP)
+			break;
+	}
+	return false;
+}
+
+static bool report(const struct scan *scan, const struct mm_numbers *numbers,
+		   struct mm_range function)
+{
+	struct mm_syscall_site site = { numbers->address, MM_UNKNOWN_SYSCALL, function };
+
+	if (numbers->unknown && !scan->visit(&site, scan->arg))
+		return false;
+	for (size_t i = 0; i < numbers->count; i++) {
+		site.number = numbers->values[i];
+		if (!scan->visit(&site, scan->arg))
+			return false;
+	}
+	return true;
+}
+
+/* Returns false to end the scan. */
+static bool examine(struct scan *scan, uintptr_t match)
+{
+	uintptr_t from = match - mm_min(BEHIND, match - scan->code.start), next;
+	struct mm_range function = mm_elf_function(&scan->elf, match, &next);
+	uintptr_t hint = find_hint(scan, from, match);
+	/* One of any `longest` bytes in a row starts an instruction. */
+	uint64_t starts = (1UL << mm_cpu.longest) - 1;
+	struct mm_numbers numbers;
+
+	if (function.start >= from && function.start <= match)
+		starts |= 1UL << (function.start - from);
+	if (match >= function.end)
+		function = (struct mm_range){ 0, 0 };
+	if (!hint && (!arrives(scan, from, starts, match) ||
+		      (mm_range_empty(function) && is_followed_by_data(scan, match))))
+		return true;
+	scan->graph = scan->graph ?: mm_graph_create(&scan->elf);
+	if (!scan->graph)
+		scan->elf.error = -ENOMEM;
+	else if (mm_graph_numbers(scan->graph, scan->code, match, hint, &numbers))
+		return !scan->elf.error && report(scan, &numbers, function);
+	return !scan->elf.error;
+}
+
+/* Examines the matches that start in the chunk, which is loaded with the bytes around it. */
+static bool scan_chunk(struct scan *scan, uintptr_t start)
+{
+	uintptr_t end = mm_min(start + CHUNK + mm_cpu.syscall_size - 1, scan->code.end);
+
+	scan->loaded = (struct mm_range){ start - mm_min(BEHIND, start - scan->code.start),
+					  mm_min(start + CHUNK + AHEAD, scan->code.end) };
+	if (!mm_elf_read(&scan->elf, scan->loaded.start, scan->bytes, mm_range_len(scan->loaded)))
+		return false;
+	for (uintptr_t at = start; at < end; at += mm_cpu.alignment) {
+		at += mm_cpu_find_syscall(bytes_at(scan, at), end - at);
+		if (at < end && !examine(scan, at))
+			return false;
+	}
+	return true;
+}
+
+static void scan_sections(struct scan *scan)
+{
+	struct mm_code_cursor cursor = { 0 };
+
+	while (mm_elf_next_code(&scan->elf, &cursor)) {
+		scan->code = cursor.code;
+		for (uintptr_t start = scan->code.start; start < scan->code.end; start += CHUNK)
+			if (!scan_chunk(scan, start))
+				return;
+	}
+}
+
+int mm_scan_file(int fd, mm_site_visitor *visit, void *arg)
+{
+	struct scan *scan = mm_map(sizeof(*scan));
+	int ret;
+
+	if (!scan)
+		return -ENOMEM;
+	ret = mm_elf_open(&scan->elf, fd);
+	if (!ret) {
+		scan->visit = visit;
+		scan->arg = arg;
+		scan_sections(scan);
+		ret = scan->elf.error;
+	}
+	if (scan->graph)
+		mm_graph_destroy(scan->graph);
+	mm_syscall(SYS_munmap, scan, sizeof(*scan));
+	return ret;
+}
+
+long mm_scan_size(int fd)
+{
+	struct mm_elf *elf = mm_map(sizeof(*elf));
+	struct mm_code_cursor cursor = { 0 };
+	long ret;
+
+	if (!elf)
+		return -ENOMEM;
+	ret = mm_elf_open(elf, fd);
+	while (!ret && mm_elf_next_code(elf, &cursor))
+		continue;
+	ret = ret ?: elf->error ?: (long)cursor.total_size;
+	mm_syscall(SYS_munmap, elf, sizeof(*elf));
+	return ret;
+}
+
+const char *mm_scan_bypassing_call(long number)
+{
+	static const struct {
+		long number;
+		const char *name;
+	} calls[] = {
+		{ SYS_mmap, "mmap" },
+		{ SYS_munmap, "munmap" },
+		{ SYS_mremap, "mremap" },
+		{ SYS_brk, "brk" },
+		{ SYS_madvise, "madvise" },
+		{ NR_PROCESS_MADVISE, "process_madvise" },
+		{ SYS_shmat, "shmat" },
+		{ SYS_shmdt, "shmdt" },
+		{ SYS_remap_file_pages, "remap_file_pages" },
+		{ NR_IO_URING_SETUP, "io_uring_setup" },
+		{ NR_IO_URING_ENTER, "io_uring_enter" },
+		{ NR_IO_URING_REGISTER, "io_uring_register" },
+	};
+
+	/* x32 has the same numbers for these calls, with one more bit set. */
+	for (size_t i = 0; i < MM_COUNT(calls); i++)
+		if (calls[i].number == (number & ~X32_SYSCALL_BIT))
+			return calls[i].name;
+	return NULL;
+}

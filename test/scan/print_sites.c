@@ -1,0 +1,46 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Prints what the code scan finds in each file, for compare.py and for people:
+ *
+ *	file PATH
+ *	site ADDRESS NUMBER FUNCTION_START FUNCTION_END
+ *	end RESULT CODE_BYTES MICROSECONDS
+ */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "patch/patch.h"
+
+static bool print_site(const struct mm_syscall_site *site, void *arg)
+{
+	printf("site %" PRIxPTR " %ld %" PRIxPTR " %" PRIxPTR "\n", site->address, site->number,
+	       site->function.start, site->function.end);
+	return true;
+}
+
+static long cpu_microseconds(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+	return now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+int main(int argc, char **argv)
+{
+	for (int i = 1; i < argc; i++) {
+		int fd = open(argv[i], O_RDONLY | O_CLOEXEC), ret;
+		long time;
+
+		printf("file %s\n", argv[i]);
+		time = cpu_microseconds();
+		ret = mm_scan_file(fd, print_site, NULL);
+		time = cpu_microseconds() - time;
+		printf("end %d %ld %ld\n", ret, mm_scan_size(fd), time);
+		close(fd);
+	}
+	return 0;
+}
