@@ -8,7 +8,6 @@
 
 /* Above every address of a program, and low enough that sums of two never wrap. */
 #define ADDRESS_LIMIT (1UL << 60)
-#define CACHE_ALIGNMENT 2048UL
 
 /* .eh_frame_hdr, with the encodings that linkers use. Its table of entries follows. */
 struct unwind_header {
@@ -54,21 +53,40 @@ static bool read_exactly(struct mm_elf *elf, size_t offset, uint8_t *out, size_t
 	return true;
 }
 
-/* Small reads come in runs, as of section headers or of a binary search, so they are cached. */
+/* The block at an offset in the file. If it is not cached, it replaces the least recently used. */
+static const uint8_t *get_block(struct mm_elf *elf, size_t offset)
+{
+	size_t slot = 0;
+
+	for (size_t i = 0; i < MM_CACHED_BLOCKS; i++) {
+		if (elf->cached[i].end == offset + MM_BLOCK_SIZE) {
+			elf->cached[i].last_use = ++elf->uses;
+			return elf->blocks[i];
+		}
+		if (elf->cached[i].last_use < elf->cached[slot].last_use)
+			slot = i;
+	}
+	elf->cached[slot] = (struct mm_cached_block){ offset + MM_BLOCK_SIZE, ++elf->uses };
+	if (!read_exactly(elf, offset, elf->blocks[slot],
+			  mm_min(MM_BLOCK_SIZE, elf->file_size - offset)))
+		return NULL;
+	return elf->blocks[slot];
+}
+
+/* Small reads come back to the same places, as in a binary search, so they are cached. */
 static bool read_at(struct mm_elf *elf, size_t offset, void *out, size_t size)
 {
+	size_t skew = offset % MM_BLOCK_SIZE;
+	const uint8_t *block;
+
 	if (elf->error || !in_file(elf, offset, size))
 		return fail(elf, -ENOEXEC);
-	if (size > sizeof(elf->cache) - CACHE_ALIGNMENT)
+	if (skew + size > MM_BLOCK_SIZE)
 		return read_exactly(elf, offset, out, size);
-	if (!mm_range_contains(elf->cached, (struct mm_range){ offset, offset + size })) {
-		elf->cached.start = offset & ~(CACHE_ALIGNMENT - 1);
-		elf->cached.end = mm_min(elf->cached.start + sizeof(elf->cache), elf->file_size);
-		if (!read_exactly(elf, elf->cached.start, elf->cache, mm_range_len(elf->cached)))
-			return false;
-	}
-	memcpy(out, elf->cache + (offset - elf->cached.start), size);
-	return true;
+	block = get_block(elf, offset - skew);
+	if (block)
+		memcpy(out, block + skew, size);
+	return block;
 }
 
 static struct mm_range range_of(const Elf64_Phdr *segment)
@@ -150,7 +168,6 @@ int mm_elf_open(struct mm_elf *elf, int fd)
 
 	if (ret)
 		return (int)ret;
-	memset(elf, 0, sizeof(*elf));
 	elf->fd = fd;
 	elf->file_size = (size_t)st.st_size;
 	if (read_at(elf, 0, &elf->header, sizeof(elf->header)) && is_supported(&elf->header) &&

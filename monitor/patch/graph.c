@@ -4,8 +4,8 @@
  * graph, then follows the number's register backwards along every path, through copies, to the
  * constants that set it. A path that ends in anything else makes the number unknown.
  *
- * The graph also holds the functions that this one jumps to, since its cold part has an unwind
- * entry of its own, and the neighbours that jump into it, as hand-written code does.
+ * The graph also holds other code that jumps into the function: its cold part, which has an unwind
+ * entry of its own, or a neighbour in hand-written assembly.
  */
 #include <string.h>
 
@@ -16,9 +16,13 @@
 #define MAX_PARTS 64
 #define MAX_FUNCTION (MAX_BYTES / 2)
 #define WINDOW (4UL << 10) /* each way, where a function's extent is unknown or too large */
-#define NEIGHBOURHOOD 256UL /* each way, searched for jumps into a function */
-#define STEPS_PER_BYTE 2
+#define NEIGHBOURHOOD 128UL /* each way, searched for jumps into a function */
+
+/* A step of work is about the decoding of one instruction. */
+#define STEPS_PER_BYTE 1 /* of the file */
 #define SPARE_STEPS (1L << 20)
+#define LOOKUP_STEPS 64
+#define BYTES_PER_STEP 16
 
 /* A node's index in the array; 0 is none. An edge is twice its source's index, plus its kind. */
 typedef uint16_t index_t;
@@ -29,7 +33,7 @@ enum edge_kind { FALLS, BRANCHES, EDGE_KINDS };
  * suspected of leading to every instruction. Such a path counts if it brings a constant or an
  * argument of the function; most bring what the jump itself computed.
  */
-enum certainty { POSSIBLE, SUSPECTED, CERTAINTIES };
+enum certainty { POSSIBLE = 0, SUSPECTED = 32 }; /* the bit of register 0 in a 64-bit mask */
 
 struct node {
 	uintptr_t address, target;
@@ -39,8 +43,8 @@ struct node {
 	index_t next_queued;
 	index_t first_edge; /* of those that lead here */
 	index_t next_edge[EDGE_KINDS]; /* after each of this node's, in its destination's list */
-	uint32_t wanted[CERTAINTIES]; /* the registers whose values before it are needed */
-	uint32_t traced[CERTAINTIES]; /* those of them that have been followed */
+	uint64_t wanted; /* the registers whose values before it are needed */
+	uint64_t traced; /* those of them that have been followed */
 };
 
 /* A function, or a window on code whose functions are unknown. */
@@ -54,13 +58,14 @@ struct mm_graph {
 	long steps_left;
 	struct mm_range serves; /* the matches that the graph was built for */
 	bool is_function; /* the first part is one whole function */
+	bool has_cases; /* it has an indirect jump, and code that no direct branch leads to */
 	bool incomplete; /* something did not fit */
 	size_t part_count, byte_count, node_count;
 	index_t queue;
 	index_t indirect_jumps; /* a list of edges, as if to one node */
-	uint32_t traced_to_jumps[CERTAINTIES];
+	uint64_t traced_to_jumps;
 	struct part parts[MAX_PARTS];
-	uint8_t neighbours[NEIGHBOURHOOD];
+	uint8_t searched[MAX_FUNCTION];
 	uint8_t bytes[MAX_BYTES];
 	bool decoded[MAX_BYTES]; /* the byte belongs to a node */
 	index_t node_at[MAX_BYTES];
@@ -193,7 +198,7 @@ static void add_part(struct mm_graph *graph, struct mm_range code, bool is_funct
 	struct node *first;
 
 	if (graph->part_count == MAX_PARTS || size > MAX_BYTES - offset ||
-	    !spend(graph, size / 16) ||
+	    !spend(graph, size / BYTES_PER_STEP) ||
 	    !mm_elf_read(graph->elf, code.start, graph->bytes + offset, size)) {
 		graph->incomplete = true;
 		return;
@@ -216,41 +221,58 @@ static struct mm_range window_on(uintptr_t address, struct mm_range bounds, size
 			     bounds);
 }
 
-/* Adds the function that holds an address. Without an unwind entry, `reach` bytes each way. */
-static void add_code_at(struct mm_graph *graph, uintptr_t address, size_t reach)
+/* The function around an address; if that is unknown or large, the neighbourhood. */
+static struct mm_range code_around(struct mm_graph *graph, uintptr_t address, bool *is_function)
 {
-	struct mm_range segment = mm_elf_code_segment(graph->elf, address), function;
+	struct mm_range bounds = mm_elf_code_segment(graph->elf, address);
 	uintptr_t next;
+	struct mm_range function = mm_elf_function(graph->elf, address, &next);
 
-	if (mm_range_empty(segment) || part_of(graph, address) || !spend(graph, 64))
-		return;
-	function = mm_elf_function(graph->elf, address, &next);
+	spend(graph, LOOKUP_STEPS);
+	*is_function = holds(function, address) && mm_range_len(function) <= MAX_FUNCTION;
+	if (*is_function)
+		return function;
 	if (!holds(function, address))
-		add_part(graph,
-			 window_on(address,
-				   mm_range_clip(segment, (struct mm_range){ function.end, next }),
-				   reach),
-			 false);
-	else if (mm_range_len(function) > MAX_FUNCTION)
-		add_part(graph, window_on(address, function, WINDOW), false);
-	else
-		add_part(graph, function, true);
+		function = (struct mm_range){ function.end, next };
+	return window_on(address, mm_range_clip(bounds, function), NEIGHBOURHOOD);
 }
 
-/* Adds the code in `around` that seems to branch into the middle of the first part. */
-static void add_neighbours(struct mm_graph *graph, struct mm_range around)
+/* Searches some code for branches into the middle of the first part, and adds their functions. */
+static void add_sources(struct mm_graph *graph, struct mm_range code)
 {
 	struct mm_range inside = { graph->parts[0].code.start + 1, graph->parts[0].code.end };
 
-	if (mm_range_empty(around) ||
-	    !mm_elf_read(graph->elf, around.start, graph->neighbours, mm_range_len(around)))
+	if (mm_range_empty(code) || !spend(graph, mm_range_len(code) / BYTES_PER_STEP) ||
+	    !mm_elf_read(graph->elf, code.start, graph->searched, mm_range_len(code)))
 		return;
-	for (uintptr_t at = around.start; at < around.end; at += mm_cpu.alignment) {
-		uintptr_t target = mm_cpu_branch_target(graph->neighbours + (at - around.start),
-							around.end - at, at);
+	for (uintptr_t at = code.start; at < code.end; at += mm_cpu.alignment) {
+		uintptr_t target = mm_cpu_branch_target(graph->searched + (at - code.start),
+							code.end - at, at);
+		struct mm_range source;
+		bool is_function;
 
-		if (holds(inside, target) && find_node(graph, target))
-			add_code_at(graph, at, NEIGHBOURHOOD);
+		if (!holds(inside, target) || !find_node(graph, target) || part_of(graph, at))
+			continue;
+		source = code_around(graph, at, &is_function);
+		if (holds(source, at))
+			add_part(graph, source, is_function);
+	}
+}
+
+/* A function and its cold part jump to each other, so the function's jumps show where that is. */
+static void add_cold_parts(struct mm_graph *graph)
+{
+	struct mm_range searched = { 0, 0 };
+	bool is_function;
+
+	for (size_t i = 1, count = graph->node_count; i < count; i++) {
+		uintptr_t target = graph->nodes[i].target;
+
+		if (!branches(&graph->nodes[i]) || part_of(graph, target) ||
+		    holds(searched, target))
+			continue;
+		searched = code_around(graph, target, &is_function);
+		add_sources(graph, searched);
 	}
 }
 
@@ -260,26 +282,45 @@ static void add_edge(struct mm_graph *graph, struct node *from, enum edge_kind k
 	*list = (index_t)((from - graph->nodes) * EDGE_KINDS + kind);
 }
 
+/* No direct branch leads here: it is a case of a switch, a handler, or a function in a window. */
+static bool is_orphan(const struct node *node)
+{
+	return !node->first_edge && !node->is_nop && !node->is_entry;
+}
+
+static void link_branch(struct mm_graph *graph, struct node *node)
+{
+	struct node *target = find_node(graph, node->target);
+
+	if (target && node->flow == MM_CALLS)
+		target->is_entry = true;
+	else if (target && branches(node))
+		add_edge(graph, node, BRANCHES, &target->first_edge);
+	else if (node->flow == MM_JUMPS_ANYWHERE && holds(graph->parts[0].code, node->address))
+		add_edge(graph, node, BRANCHES, &graph->indirect_jumps);
+}
+
 static void link_nodes(struct mm_graph *graph)
 {
-	graph->indirect_jumps = 0;
-	for (size_t i = 1; i < graph->node_count; i++)
-		graph->nodes[i].first_edge = 0;
-	for (size_t i = 1; i < graph->node_count; i++) {
-		struct node *node = &graph->nodes[i], *to;
+	struct node *first = graph->nodes + 1, *end = graph->nodes + graph->node_count;
+	bool has_orphans = false;
 
-		to = falls_through(node) ? find_node(graph, node->address + node->size) : NULL;
-		if (to)
-			add_edge(graph, node, FALLS, &to->first_edge);
-		to = branches(node) || node->flow == MM_CALLS ? find_node(graph, node->target)
-							      : NULL;
-		if (to && node->flow == MM_CALLS)
-			to->is_entry = true;
-		else if (to)
-			add_edge(graph, node, BRANCHES, &to->first_edge);
-		if (node->flow == MM_JUMPS_ANYWHERE && holds(graph->parts[0].code, node->address))
-			add_edge(graph, node, BRANCHES, &graph->indirect_jumps);
+	graph->indirect_jumps = 0;
+	for (struct node *node = first; node < end; node++)
+		node->first_edge = 0;
+	for (struct node *node = first; node < end; node++)
+		link_branch(graph, node);
+	for (struct node *node = first; node < end; node++) {
+		struct node *next = find_node(graph, node->address + node->size);
+		bool is_padding = node->is_nop && !node->first_edge && !node->is_entry;
+
+		/* Nodes are in the order of decoding, so what falls into this one came before. */
+		if (next && falls_through(node) && !is_padding)
+			add_edge(graph, node, FALLS, &next->first_edge);
 	}
+	for (struct node *node = first; node < end; node++)
+		has_orphans |= is_orphan(node) && holds(graph->parts[0].code, node->address);
+	graph->has_cases = graph->is_function && graph->indirect_jumps && has_orphans;
 }
 
 static void build(struct mm_graph *graph, struct mm_range section, uintptr_t match)
@@ -303,14 +344,12 @@ static void build(struct mm_graph *graph, struct mm_range section, uintptr_t mat
 	add_part(graph, code, code.start == function.start);
 	if (!graph->part_count)
 		return;
-	for (size_t i = 1, count = graph->node_count; i < count; i++)
-		if (branches(&graph->nodes[i]) && graph->is_function)
-			add_code_at(graph, graph->nodes[i].target, mm_cpu.longest);
-	section = mm_range_clip(section,
-				(struct mm_range){ code.start - mm_min(code.start, NEIGHBOURHOOD),
-						   code.end + NEIGHBOURHOOD });
-	add_neighbours(graph, (struct mm_range){ section.start, code.start });
-	add_neighbours(graph, (struct mm_range){ code.end, section.end });
+	if (graph->is_function)
+		add_cold_parts(graph);
+	add_sources(graph, mm_range_clip(window_on(code.start, section, NEIGHBOURHOOD),
+					 (struct mm_range){ 0, code.start }));
+	add_sources(graph, mm_range_clip(window_on(code.end, section, NEIGHBOURHOOD),
+					 (struct mm_range){ code.end, UINTPTR_MAX }));
 	link_nodes(graph);
 }
 
@@ -328,9 +367,11 @@ static void add_number(struct mm_numbers *numbers, uint32_t value)
 static void want(struct mm_graph *graph, struct node *node, uint32_t registers,
 		 enum certainty certainty)
 {
-	if (registers & ~node->wanted[certainty])
+	uint64_t fresh = (uint64_t)registers << certainty & ~node->wanted;
+
+	if (fresh)
 		enqueue(graph, node);
-	node->wanted[certainty] |= registers;
+	node->wanted |= fresh;
 }
 
 /* Follows a register back through the source of each edge in a list. */
@@ -345,6 +386,11 @@ static void trace_edges(struct mm_graph *graph, index_t edge, unsigned int reg,
 			add_number(numbers, value.constant);
 		else if (!value.registers && certainty == POSSIBLE)
 			numbers->unknown = true;
+		/* To keep suspected paths few, they follow copies only of intact arguments. */
+		if (certainty == SUSPECTED)
+			value.registers &= from->flow == MM_CALLS
+						   ? ~mm_cpu.argument_registers
+						   : mm_cpu.argument_registers | 1U << reg;
 		want(graph, from, value.registers, certainty);
 		edge = from->next_edge[edge % EDGE_KINDS];
 	}
@@ -354,38 +400,36 @@ static void trace_edges(struct mm_graph *graph, index_t edge, unsigned int reg,
 static void trace(struct mm_graph *graph, const struct node *node, unsigned int reg,
 		  enum certainty certainty, struct mm_numbers *numbers)
 {
-	/* No direct branch leads here, and it is not the padding before an aligned label. */
-	bool is_orphan = !node->first_edge && !node->is_nop && !node->is_entry;
-	enum certainty by_jump = is_orphan ? certainty : SUSPECTED;
+	enum certainty by_jump = is_orphan(node) ? certainty : SUSPECTED;
 
 	if (node->is_entry && (certainty == POSSIBLE || mm_cpu.argument_registers >> reg & 1))
 		numbers->unknown = true;
-	/* In a window, an orphan may be the start of a function. */
-	if (is_orphan && certainty == POSSIBLE && (!graph->indirect_jumps || !graph->is_function))
+	if (is_orphan(node) && certainty == POSSIBLE && !graph->has_cases)
 		numbers->unknown = true;
 	trace_edges(graph, node->first_edge, reg, certainty, numbers);
-	if (graph->is_function && !(graph->traced_to_jumps[by_jump] >> reg & 1)) {
-		graph->traced_to_jumps[by_jump] |= 1U << reg;
+	if (graph->has_cases && !(graph->traced_to_jumps >> (by_jump + reg) & 1)) {
+		graph->traced_to_jumps |= 1UL << (by_jump + reg);
 		trace_edges(graph, graph->indirect_jumps, reg, by_jump, numbers);
 	}
 }
 
 static void trace_number(struct mm_graph *graph, struct node *call, struct mm_numbers *numbers)
 {
-	if (!spend(graph, graph->node_count / 16))
+	if (!spend(graph, graph->node_count / BYTES_PER_STEP))
 		return;
-	memset(graph->traced_to_jumps, 0, sizeof(graph->traced_to_jumps));
+	graph->traced_to_jumps = 0;
 	for (struct node *node = graph->nodes; node < graph->nodes + graph->node_count; node++)
-		for (enum certainty c = POSSIBLE; c < CERTAINTIES; c++)
-			node->wanted[c] = node->traced[c] = 0;
+		node->wanted = node->traced = 0;
 	want(graph, call, 1U << mm_cpu.number_register, POSSIBLE);
 	for (struct node *node; (node = dequeue(graph));) {
-		for (enum certainty c = POSSIBLE; c < CERTAINTIES; c++) {
-			uint32_t fresh = node->wanted[c] & ~node->traced[c];
+		uint64_t fresh = node->wanted & ~node->traced;
 
-			node->traced[c] |= fresh;
-			for (; fresh; fresh &= fresh - 1)
-				trace(graph, node, (unsigned int)__builtin_ctz(fresh), c, numbers);
+		node->traced |= fresh;
+		for (; fresh; fresh &= fresh - 1) {
+			unsigned int bit = (unsigned int)__builtin_ctzl(fresh);
+
+			trace(graph, node, bit % SUSPECTED, bit < SUSPECTED ? POSSIBLE : SUSPECTED,
+			      numbers);
 		}
 	}
 }

@@ -114,6 +114,8 @@ int mm_stubs_commit(uintptr_t at, const uint8_t *stub, size_t size);
 /* The code scan's view of an ELF file: elf.c. Addresses are the file's own. */
 
 #define MM_MAX_SEGMENTS 64
+#define MM_BLOCK_SIZE 4096UL
+#define MM_CACHED_BLOCKS 16
 
 struct mm_elf {
 	int fd;
@@ -124,10 +126,15 @@ struct mm_elf {
 	Elf64_Phdr segments[MM_MAX_SEGMENTS]; /* PT_LOAD only */
 	uintptr_t unwind_header; /* .eh_frame_hdr */
 	size_t function_count; /* in its table; 0 without one */
-	struct mm_range cached; /* the file offsets that `cache` holds */
-	uint8_t cache[4096];
+	struct mm_cached_block {
+		size_t end; /* its file offset plus MM_BLOCK_SIZE; 0 if unused */
+		size_t last_use;
+	} cached[MM_CACHED_BLOCKS];
+	size_t uses;
+	uint8_t blocks[MM_CACHED_BLOCKS][MM_BLOCK_SIZE];
 };
 
+/* `elf` must be zeroed. */
 int mm_elf_open(struct mm_elf *elf, int fd);
 bool mm_elf_read(struct mm_elf *elf, uintptr_t address, void *out, size_t size);
 

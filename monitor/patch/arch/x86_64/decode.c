@@ -3,32 +3,33 @@
 
 #include <Zydis/Zydis.h>
 
+/* By the mnemonic, since Zydis's minimal mode promises no category. */
 static enum mm_flow flow_of(const ZydisDecodedInstruction *decoded, bool direct)
 {
-	if (decoded->mnemonic == ZYDIS_MNEMONIC_SYSCALL)
+	switch (decoded->mnemonic) {
+	case ZYDIS_MNEMONIC_SYSCALL:
 		return MM_SYSCALL;
-	if (decoded->mnemonic == ZYDIS_MNEMONIC_SYSENTER ||
-	    (decoded->mnemonic == ZYDIS_MNEMONIC_INT && decoded->raw.imm[0].value.u == 0x80))
+	case ZYDIS_MNEMONIC_SYSENTER:
 		return MM_ODD_SYSCALL;
-	/* Zydis files these under branches, but outside a transaction they go on. */
-	if (decoded->mnemonic == ZYDIS_MNEMONIC_XABORT || decoded->mnemonic == ZYDIS_MNEMONIC_XEND)
-		return MM_GOES_ON;
-	if (decoded->mnemonic == ZYDIS_MNEMONIC_UD2 || decoded->mnemonic == ZYDIS_MNEMONIC_HLT)
-		return MM_STOPS;
-	switch (decoded->meta.category) {
-	case ZYDIS_CATEGORY_UNCOND_BR:
+	case ZYDIS_MNEMONIC_INT:
+		return decoded->raw.imm[0].value.u == 0x80 ? MM_ODD_SYSCALL : MM_STOPS;
+	case ZYDIS_MNEMONIC_JMP:
 		return direct ? MM_JUMPS : MM_JUMPS_ANYWHERE;
-	case ZYDIS_CATEGORY_COND_BR:
-		return MM_MAY_JUMP;
-	case ZYDIS_CATEGORY_CALL:
+	case ZYDIS_MNEMONIC_CALL:
 		return MM_CALLS;
-	case ZYDIS_CATEGORY_RET:
-	case ZYDIS_CATEGORY_INTERRUPT:
-	case ZYDIS_CATEGORY_SYSRET:
-	case ZYDIS_CATEGORY_SYSCALL:
+	case ZYDIS_MNEMONIC_RET:
+	case ZYDIS_MNEMONIC_IRET:
+	case ZYDIS_MNEMONIC_IRETD:
+	case ZYDIS_MNEMONIC_IRETQ:
+	case ZYDIS_MNEMONIC_SYSRET:
+	case ZYDIS_MNEMONIC_SYSEXIT:
+	case ZYDIS_MNEMONIC_INT1:
+	case ZYDIS_MNEMONIC_INT3:
+	case ZYDIS_MNEMONIC_UD2:
+	case ZYDIS_MNEMONIC_HLT:
 		return MM_STOPS;
 	default:
-		return MM_GOES_ON;
+		return direct ? MM_MAY_JUMP : MM_GOES_ON;
 	}
 }
 
@@ -93,6 +94,7 @@ bool mm_decode_flow(const uint8_t *code, size_t available, uintptr_t address,
 	bool direct;
 
 	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+	ZydisDecoderEnableMode(&decoder, ZYDIS_DECODER_MODE_MINIMAL, ZYAN_TRUE);
 	if (!ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, NULL, code, available, &decoded)))
 		return false;
 	direct = decoded.raw.imm[0].is_relative;
