@@ -4,7 +4,7 @@ loopback_source = files('../prov/tool/check/loopback.c')
 test_headers = [monitor_headers, include_directories('../prov/tool/check'),
   include_directories('lib')]
 # Built here too, since prov/ is left out of a build without libfabric.
-test_inline = shared_module('inline', '../prov/tool/check/inline.c',
+test_inline = shared_module('inline', '../prov/tool/check/inline.c', 'lib/inline_mmap.c',
   include_directories: monitor_headers)
 releases = static_library('releases', '../prov/tool/check/releases.c', 'lib/inline.c',
   c_args: '-DINLINE_MODULE="@0@"'.format(test_inline.full_path()),
@@ -20,32 +20,20 @@ guest = find_program('../ci/guest')
 
 sanitized = get_option('b_sanitize') != 'none'
 
-cases = declare_dependency(
-  link_whole: static_library('cases',
-    'lib/cases.c', 'lib/patchers.c', 'lib/process.c',
-    objects: releases.extract_all_objects(recursive: false), link_depends: test_inline,
-    c_args: '-DWITH_HOOKS=@0@'.format(with_hooks.to_int()),
-    include_directories: test_headers),
-  include_directories: test_headers,
-  dependencies: [threads, dl],
-)
-client_source = files('lib/client.c')
-client = declare_dependency(
-  link_with: [static_library('client', client_source, include_directories: test_headers), libmemmon],
-  dependencies: cases,
-)
-
-criterion = dependency('criterion', required: get_option('tests'), include_type: 'system')
-if criterion.found() and not meson.is_cross_build()
-  subdir('unit')
+# Each program of cases is built for the small runner, as NAME, and for Criterion, as
+# NAME-criterion. A folder loops over `runners`, and registers the last program as its test.
+criterion = dependency('criterion', version: '>=2.4', include_type: 'system',
+  required: meson.is_cross_build() ? false : get_option('tests'))
+with_criterion = (criterion.found() and not meson.is_cross_build()
+  and get_option('b_sanitize') != 'thread')
+frameworks = [['', 'lib/runner.c', declare_dependency()]]
+if with_criterion
+  # Its macros set off these warnings. The build for the small runner still has them.
+  quiet = cc.get_supported_arguments('-Wno-conversion', '-Wno-discarded-qualifiers',
+    '-Wno-incompatible-pointer-types-discards-qualifiers')
+  frameworks += [['-criterion', 'lib/criterion.c',
+    declare_dependency(compile_args: ['-DWITH_CRITERION', quiet], dependencies: criterion)]]
 endif
-if not sanitized and not meson.is_cross_build()
-  subdir('fuzz')
-endif
-subdir('api')
-subdir('hooks')
-subdir('patch')
-subdir('scan')
 
 verbs_headers = []
 foreach name : ['libibverbs', 'librdmacm']
@@ -54,8 +42,62 @@ foreach name : ['libibverbs', 'librdmacm']
     verbs_headers += found.partial_dependency(compile_args: true, includes: true)
   endif
 endforeach
-with_rigs = libfabric.found() and verbs_headers.length() == 2
-if with_rigs
+with_domains = libfabric.found() and verbs_headers.length() == 2
+
+# A runner has a `suffix` and these dependencies:
+#   cases    cases.h, memory.h, patchers.h and process.h
+#   client   those and client.h
+#   standin  those and domain.h, on the stand-in for libibverbs; link with export_dynamic
+runners = []
+foreach framework : frameworks
+  suffix = framework[0]
+  library = {'include_directories': test_headers, 'dependencies': framework[2]}
+  base = declare_dependency(
+    link_whole: static_library('cases' + suffix, framework[1],
+      'lib/cases.c', 'lib/memory.c', 'lib/patchers.c', 'lib/process.c',
+      objects: releases.extract_all_objects(recursive: false), link_depends: test_inline,
+      c_args: '-DWITH_HOOKS=@0@'.format(with_hooks.to_int()), kwargs: library),
+    include_directories: test_headers,
+    dependencies: [framework[2], threads, dl],
+  )
+  runner = {'suffix': suffix, 'cases': base, 'client': declare_dependency(
+    link_with: [static_library('client' + suffix, 'lib/client.c', kwargs: library), libmemmon],
+    dependencies: base,
+  )}
+  if with_domains
+    runner += {'standin': declare_dependency(
+      link_whole: static_library('standin' + suffix,
+        'lib/domain_standin.c', 'lib/standin.c', loopback_source,
+        dependencies: [framework[2], libfabric, verbs_headers], include_directories: test_headers),
+      dependencies: [base, libfabric],
+    )}
+  endif
+  runners += runner
+endforeach
+small_runner = runners[0]
+cases = small_runner['cases']
+client = small_runner['client']
+with_rigs = with_domains
+
+if with_domains
+  # domain.h over real verbs, for the guest.
+  real_verbs = declare_dependency(
+    link_whole: static_library('verbs', 'lib/domain_verbs.c', loopback_source,
+      dependencies: [libfabric, verbs_headers], include_directories: test_headers),
+    dependencies: [small_runner['cases'], libfabric],
+  )
+  rigs = {'': real_verbs, '-standin': small_runner['standin']}
+endif
+
+subdir('unit')
+if not sanitized and not meson.is_cross_build()
+  subdir('fuzz')
+endif
+subdir('api')
+subdir('hooks')
+subdir('patch')
+subdir('scan')
+if with_domains
   subdir('cache')
   subdir('faults')
   subdir('bench')

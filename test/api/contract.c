@@ -2,10 +2,8 @@
 /* What the section 3 pages promise, at the edges too. */
 #include <dlfcn.h>
 #include <errno.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 
 #include "client.h"
 
@@ -18,7 +16,7 @@ static struct {
 
 static void record(void *context, const void *addr, size_t len)
 {
-	CHECK(context == &calls);
+	cr_assert(eq(ptr, context, &calls));
 	calls.addr = addr;
 	calls.len = len;
 	if (calls.then)
@@ -31,7 +29,7 @@ static void open_with_callback(void (*then)(void))
 	const struct memmon_attr attr = { sizeof(attr), 0, record, &calls };
 
 	calls.then = then;
-	CHECK(!memmon_open(&attr, &client));
+	cr_assert(zero(int, memmon_open(&attr, &client)));
 }
 
 static void await_calls(int count)
@@ -44,38 +42,38 @@ static struct memmon_counters counters(void)
 {
 	struct memmon_counters now = { sizeof(now) };
 
-	CHECK(!memmon_counters(&now));
+	cr_assert(zero(int, memmon_counters(&now)));
 	return now;
 }
 
-CASE(null_handles)
+Test(contract, null_handles)
 {
 	struct memmon_watch *watch;
 
-	CHECK(memmon_open(NULL, NULL) == -EINVAL);
-	CHECK(memmon_close(NULL) == -EINVAL);
-	CHECK(memmon_watch(NULL, fresh(PAGE), PAGE, &watch) == -EINVAL);
-	CHECK(memmon_unwatch(NULL) == -EINVAL);
-	CHECK(memmon_valid(NULL) == 0);
-	CHECK(memmon_counters(NULL) == -EINVAL);
+	cr_assert(eq(int, memmon_open(NULL, NULL), -EINVAL));
+	cr_assert(eq(int, memmon_close(NULL), -EINVAL));
+	cr_assert(eq(int, memmon_watch(NULL, fresh(PAGE), PAGE, &watch), -EINVAL));
+	cr_assert(eq(int, memmon_unwatch(NULL), -EINVAL));
+	cr_assert(eq(int, memmon_valid(NULL), 0));
+	cr_assert(eq(int, memmon_counters(NULL), -EINVAL));
 	client_open("auto");
-	CHECK(memmon_watch(client, fresh(PAGE), PAGE, NULL) == -EINVAL);
+	cr_assert(eq(int, memmon_watch(client, fresh(PAGE), PAGE, NULL), -EINVAL));
 }
 
-CASE(bad_ranges)
+Test(contract, bad_ranges)
 {
 	char *p = fresh(LEN);
 
 	client_open("auto");
-	CHECK(client_refusal(p, 0) == EINVAL);
-	CHECK(client_refusal(p, SIZE_MAX) == EINVAL);
-	CHECK(client_refusal((void *)(UINTPTR_MAX - 10), 5) == EFAULT);
-	CHECK(client_refusal(NULL, PAGE) == EFAULT);
-	CHECK(!munmap(p + PAGE, PAGE));
-	CHECK(client_refusal(p, LEN) == EFAULT);
+	cr_assert(eq(int, client_refusal(p, 0), EINVAL));
+	cr_assert(eq(int, client_refusal(p, SIZE_MAX), EINVAL));
+	cr_assert(eq(int, client_refusal((void *)(UINTPTR_MAX - 10), 5), EFAULT));
+	cr_assert(eq(int, client_refusal(NULL, PAGE), EFAULT));
+	cr_assert(zero(int, munmap(p + PAGE, PAGE)));
+	cr_assert(eq(int, client_refusal(p, LEN), EFAULT));
 }
 
-CASE(sized_structs)
+Test(contract, sized_structs)
 {
 	struct {
 		struct memmon_attr attr;
@@ -86,61 +84,77 @@ CASE(sized_structs)
 		uint64_t future;
 	} more = { { sizeof(more) }, 7 };
 
-	CHECK(memmon_open(&newer.attr, &client) == -E2BIG);
+	cr_assert(eq(int, memmon_open(&newer.attr, &client), -E2BIG));
 	newer.future = 0;
-	CHECK(!memmon_open(&newer.attr, &client));
-	CHECK(memmon_open(&(struct memmon_attr){ 8 }, &client) == -EINVAL);
-	CHECK(memmon_open(&(struct memmon_attr){ sizeof(newer.attr), 1 << 9 }, &client) == -EINVAL);
-	CHECK(memmon_counters(&(struct memmon_counters){ 8 }) == -EINVAL);
-	CHECK(!memmon_counters(&more.counters));
-	CHECK(more.counters.size == sizeof(more.counters) && more.future == 7);
+	cr_assert(zero(int, memmon_open(&newer.attr, &client)));
+	cr_assert(eq(int, memmon_open(&(struct memmon_attr){ 8 }, &client), -EINVAL));
+	cr_assert(eq(int, memmon_open(&(struct memmon_attr){ sizeof(newer.attr), 1 << 9 }, &client),
+		     -EINVAL));
+	cr_assert(eq(int, memmon_counters(&(struct memmon_counters){ 8 }), -EINVAL));
+	cr_assert(zero(int, memmon_counters(&more.counters)));
+	cr_assert(eq(sz, more.counters.size, sizeof(more.counters)));
+	cr_assert(eq(u64, more.future, 7));
 }
 
-CASE(use_after_close)
+Test(contract, use_after_close)
 {
 	struct memmon_watch *one, *two;
 
 	client_open("auto");
 	one = client_watch(fresh(LEN), LEN);
 	two = client_watch(fresh(LEN), LEN);
-	CHECK(!memmon_unwatch(one) && memmon_unwatch(one) == -EINVAL && !memmon_valid(one));
-	CHECK(!memmon_close(client) && memmon_close(client) == -EINVAL);
-	CHECK(!memmon_valid(two) && memmon_unwatch(two) == -EINVAL);
-	CHECK(client_refusal(fresh(LEN), LEN) == EINVAL);
+	cr_assert(zero(int, memmon_unwatch(one)));
+	cr_assert(eq(int, memmon_unwatch(one), -EINVAL));
+	cr_assert(not(memmon_valid(one)));
+	cr_assert(zero(int, memmon_close(client)));
+	cr_assert(eq(int, memmon_close(client), -EINVAL));
+	cr_assert(not(memmon_valid(two)));
+	cr_assert(eq(int, memmon_unwatch(two), -EINVAL));
+	cr_assert(eq(int, client_refusal(fresh(LEN), LEN), EINVAL));
 }
 
-CASE(reports_reach_whole_pages_only)
+Test(contract, reports_reach_whole_pages_only)
 {
 	char *p = fresh(LEN);
 	struct memmon_watch *first, *second, *last;
 
-	CHECK(!memmon_report(p, LEN));
+	cr_assert(zero(int, memmon_report(p, LEN)));
 	client_open("auto");
 	first = client_watch(p + 100, 8);
 	second = client_watch(p + PAGE, PAGE);
 	last = client_watch(p + LEN - 1, 1);
-	CHECK(!memmon_report(p + 100, 0) && memmon_valid(first));
-	CHECK(!memmon_report(p + PAGE - 1, 1) && !memmon_valid(first) && memmon_valid(second));
-	CHECK(!memmon_report(p + 2 * PAGE, SIZE_MAX) && !memmon_valid(last) &&
-	      memmon_valid(second));
+	cr_assert(zero(int, memmon_report(p + 100, 0)));
+	cr_assert(memmon_valid(first));
+	cr_assert(zero(int, memmon_report(p + PAGE - 1, 1)));
+	cr_assert(not(memmon_valid(first)));
+	cr_assert(memmon_valid(second));
+	cr_assert(zero(int, memmon_report(p + 2 * PAGE, SIZE_MAX)));
+	cr_assert(not(memmon_valid(last)));
+	cr_assert(memmon_valid(second));
 }
 
-CASE(counters_count)
+Test(contract, counters_count)
 {
 	struct memmon_counters now = counters();
 	char *p = fresh(LEN);
 	struct memmon_watch *watch;
 
-	CHECK(!now.watches && !now.hits);
+	cr_assert(zero(u64, now.watches));
+	cr_assert(zero(u64, now.hits));
 	client_open("auto");
 	watch = client_watch(p, LEN);
-	CHECK(memmon_valid(watch) && client_refusal(NULL, 1) && !memmon_report(p, 1));
+	cr_assert(memmon_valid(watch));
+	cr_assert(ne(int, client_refusal(NULL, 1), 0));
+	cr_assert(zero(int, memmon_report(p, 1)));
 	now = counters();
-	CHECK(now.watches == 1 && now.hits == 2 && now.declined == 1);
-	CHECK(now.invalidations == 1 && now.reports == 1);
+	cr_assert(eq(u64, now.watches, 1));
+	cr_assert(eq(u64, now.hits, 2));
+	cr_assert(eq(u64, now.declined, 1));
+	cr_assert(eq(u64, now.invalidations, 1));
+	cr_assert(eq(u64, now.reports, 1));
 }
 
-CASE(clients_are_independent)
+Test(contract, clients_are_independent)
 {
 	char *p = fresh(LEN);
 	struct memmon *first;
@@ -151,27 +165,31 @@ CASE(clients_are_independent)
 	client_watch(p, LEN);
 	client_open("auto");
 	kept = client_watch(p, LEN);
-	CHECK(!memmon_close(first) && memmon_valid(kept));
+	cr_assert(zero(int, memmon_close(first)));
+	cr_assert(memmon_valid(kept));
 	replace(p, LEN);
-	CHECK(!memmon_valid(kept));
+	cr_assert(not(memmon_valid(kept)));
 }
 
-CASE(off_declines)
+Test(contract, off_declines)
 {
 	client_open("off");
-	CHECK(client_refusal(fresh(LEN), LEN) == ENODEV);
+	cr_assert(eq(int, client_refusal(fresh(LEN), LEN), ENODEV));
 }
 
-CASE(errno_is_kept)
+Test(contract, errno_is_kept)
 {
 	char *p = fresh(LEN);
 
 	errno = EDOM;
-	CHECK(!memmon_open(NULL, &client) && client_refusal(NULL, 1) && !client_refusal(p, LEN));
-	CHECK(!memmon_close(client) && errno == EDOM);
+	cr_assert(zero(int, memmon_open(NULL, &client)));
+	cr_assert(ne(int, client_refusal(NULL, 1), 0));
+	cr_assert(zero(int, client_refusal(p, LEN)));
+	cr_assert(zero(int, memmon_close(client)));
+	cr_assert(eq(int, errno, EDOM));
 }
 
-CASE(callback_runs_once)
+Test(contract, callback_runs_once)
 {
 	char *p = fresh(LEN);
 
@@ -182,43 +200,48 @@ CASE(callback_runs_once)
 	replace(p, LEN);
 	await_calls(1);
 	usleep(30000);
-	CHECK(calls.count == 1 && calls.addr == p + 3 && calls.len == LEN - 5);
+	cr_assert(eq(int, calls.count, 1));
+	cr_assert(eq(ptr, calls.addr, p + 3));
+	cr_assert(eq(sz, calls.len, LEN - 5));
 }
 
-static struct memmon_watch *_Atomic victim;
+static struct memmon_watch *_Atomic released;
 
 static void use_everything(void)
 {
 	struct memmon *other;
 
-	CHECK(!memmon_valid(victim) && !memmon_unwatch(victim));
-	CHECK(!memmon_open(NULL, &other) && !memmon_close(other));
+	cr_assert(not(memmon_valid(released)));
+	cr_assert(zero(int, memmon_unwatch(released)));
+	cr_assert(zero(int, memmon_open(NULL, &other)));
+	cr_assert(zero(int, memmon_close(other)));
 	client_check_monitor();
-	CHECK(!memmon_report(calls.addr, 1) && counters().reports);
-	CHECK(!memmon_close(client));
+	cr_assert(zero(int, memmon_report(calls.addr, 1)));
+	cr_assert(gt(u64, counters().reports, 0));
+	cr_assert(zero(int, memmon_close(client)));
 }
 
-CASE(calls_from_a_callback)
+Test(contract, calls_from_a_callback)
 {
 	char *p = fresh(LEN);
 
 	open_with_callback(use_everything);
-	victim = client_watch(p, LEN);
+	released = client_watch(p, LEN);
 	replace(p, LEN);
 	await_calls(1);
-	CHECK(memmon_close(client) == -EINVAL);
+	cr_assert(eq(int, memmon_close(client), -EINVAL));
 }
 
-static void dawdle(void)
+static void sleep_briefly(void)
 {
 	usleep(100000);
 }
 
-CASE(close_waits_for_the_callback)
+Test(contract, close_waits_for_the_callback)
 {
 	char *p = fresh(LEN);
 
-	open_with_callback(dawdle);
+	open_with_callback(sleep_briefly);
 	client_watch(p, LEN);
 	client_watch(p, PAGE);
 	replace(p, LEN);
@@ -226,146 +249,54 @@ CASE(close_waits_for_the_callback)
 		usleep(100);
 	/* A release does not wait for it. */
 	client_check_monitor();
-	CHECK(!memmon_close(client) && calls.count);
+	cr_assert(zero(int, memmon_close(client)));
+	cr_assert(gt(int, calls.count, 0));
 	calls.count = 0;
 	usleep(150000);
-	CHECK(!calls.count);
+	cr_assert(zero(int, calls.count));
 }
 
-CASE(last_close_leaves_nothing_running)
+VARIANTS(contract, last_close_leaves_nothing_running, both_kinds)
+ParameterizedTest(struct variant *variant, contract, last_close_leaves_nothing_running)
 {
 	size_t before = count_entries("/proc/self/task"), descriptors;
 
 	need_no_sanitizer();
+	variant_apply(variant);
 	/* The first client leaves the descriptor that fi_memmon reads. */
-	CHECK(!memmon_open(NULL, &client) && !memmon_close(client));
+	cr_assert(zero(int, memmon_open(NULL, &client)));
+	cr_assert(zero(int, memmon_close(client)));
 	descriptors = count_entries("/proc/self/fd");
 	for (int round = 0; round < 20; round++) {
 		open_with_callback(NULL);
 		client_check_monitor();
-		CHECK(!memmon_close(client));
+		cr_assert(zero(int, memmon_close(client)));
 	}
-	CHECK(count_entries("/proc/self/fd") == descriptors);
+	cr_assert(eq(sz, count_entries("/proc/self/fd"), descriptors));
 	while (count_entries("/proc/self/task") > before)
 		usleep(1000);
 }
 
 static void *load_blocker(void *unused)
 {
-	CHECK(dlopen(BLOCKER, RTLD_NOW));
+	cr_assert(ne(ptr, dlopen(BLOCKER, RTLD_NOW), NULL));
 	return unused;
 }
 
 /* The blocker's constructor holds the loader's lock until this process says that it is done. */
-CASE(starting_never_waits_for_the_loader)
+Test(contract, starting_never_waits_for_the_loader)
 {
 	pthread_t thread;
 	int ends[2];
 	char byte;
 
 	need_no_sanitizer();
-	CHECK(!socketpair(AF_UNIX, SOCK_STREAM, 0, ends) && dup2(ends[1], 100) == 100);
-	CHECK(!pthread_create(&thread, NULL, load_blocker, NULL) && read(ends[0], &byte, 1) == 1);
+	cr_assert(zero(int, socketpair(AF_UNIX, SOCK_STREAM, 0, ends)));
+	cr_assert(eq(int, dup2(ends[1], 100), 100));
+	cr_assert(zero(int, pthread_create(&thread, NULL, load_blocker, NULL)));
+	cr_assert(eq(long, read(ends[0], &byte, 1), 1));
 	client_open("auto");
 	client_check_monitor();
-	CHECK(!close(ends[0]) && !pthread_join(thread, NULL));
-}
-
-static char *inherited;
-
-static void begin_anew(const void *unused)
-{
-	struct memmon_watch *watch;
-
-	CHECK(!memmon_valid(victim) && !counters().watches);
-	replace(inherited, LEN);
-	watch = client_watch(inherited, LEN);
-	CHECK(!memmon_unwatch(victim) && memmon_valid(watch));
-	replace(inherited, LEN);
-	CHECK(!memmon_valid(watch));
-	CHECK(!memmon_close(client) && memmon_close(client) == -EINVAL);
-	CHECK(client_refusal(inherited, LEN) == EINVAL);
-}
-
-CASE(forked_child_begins_anew)
-{
-	need_threads_after_fork();
-	client_open("auto");
-	inherited = fresh(LEN);
-	victim = client_watch(inherited, LEN);
-	CHECK(!cases_fork(begin_anew, NULL));
-	CHECK(!memmon_valid(victim));
-	client_check_monitor();
-}
-
-static pthread_mutex_t theirs = PTHREAD_MUTEX_INITIALIZER;
-static _Atomic bool forking;
-
-static void take_theirs(void)
-{
-	forking = true;
-	pthread_mutex_lock(&theirs);
-}
-
-static void return_theirs(void)
-{
-	pthread_mutex_unlock(&theirs);
-}
-
-static void watch_in_child(void)
-{
-	CHECK(!client_refusal(inherited, LEN));
-}
-
-static void check_child(const void *unused)
-{
-	client_check_monitor();
-}
-
-static void *fork_once(void *unused)
-{
-	CHECK(!cases_fork(check_child, NULL));
-	return unused;
-}
-
-/* Handlers that were registered before memmon's run between its handlers and the fork. */
-CASE(other_fork_handlers_may_lock_and_watch)
-{
-	pthread_t thread;
-
-	need_threads_after_fork();
-	CHECK(!pthread_atfork(take_theirs, return_theirs, watch_in_child));
-	client_open("auto");
-	inherited = fresh(LEN);
-	pthread_mutex_lock(&theirs);
-	CHECK(!pthread_create(&thread, NULL, fork_once, NULL));
-	while (!forking)
-		usleep(100);
-	CHECK(client_refusal(inherited, LEN) == EAGAIN);
-	return_theirs();
-	CHECK(!pthread_join(thread, NULL));
-	client_check_monitor();
-}
-
-/* No fork handler runs, so the parent's watches stay, and the child must not touch them. */
-CASE(cloned_child_leaves_the_parent_alone)
-{
-	int status;
-	long pid;
-
-	need_userfaultfd();
-	need_no_sanitizer();
-	client_open("auto");
-	inherited = fresh(LEN);
-	victim = client_watch(inherited, LEN);
-	pid = mm_syscall(SYS_clone, SIGCHLD);
-	if (!pid) {
-		replace(inherited, LEN);
-		CHECK(!memmon_valid(victim) && !memmon_unwatch(victim) && !memmon_close(client));
-		_exit(0);
-	}
-	CHECK(waitpid((pid_t)pid, &status, 0) == pid && !status);
-	CHECK(memmon_valid(victim));
-	discard_inline(inherited, LEN);
-	CHECK(!memmon_valid(victim));
+	cr_assert(zero(int, close(ends[0])));
+	cr_assert(zero(int, pthread_join(thread, NULL)));
 }

@@ -8,20 +8,27 @@
 
 #include "client.h"
 
-static struct setup {
-	const char *sources;
-	bool old_kernel;
-} setups[] = {
-	{ "memhooks,userfaultfd" },	  { "memhooks" },	{ "userfaultfd" },
-	{ "memhooks,userfaultfd", true }, { "memhooks", true }, { "userfaultfd", true },
+static const struct variant setups[] = {
+	{ "memhooks,userfaultfd" },
+	{ "memhooks,userfaultfd", .no_query = true },
+	{ "userfaultfd" },
+	{ "userfaultfd", .no_query = true },
+	{ "memhooks" },
+	{ "memhooks", .no_query = true },
 };
 
-/* The first watch makes memmon learn the map, which the cases then change. */
-static void begin(const struct setup *setup)
+/* With hooks alone, an inline call is a known limit. */
+static const struct variant bypassing[] = {
+	{ "memhooks,userfaultfd", .bypassing = true },
+	{ "memhooks,userfaultfd", .bypassing = true, .no_query = true },
+	{ "userfaultfd", .bypassing = true },
+	{ "userfaultfd", .bypassing = true, .no_query = true },
+};
+
+/* The first watch fills the VMA cache, whose mappings the cases then change. */
+static void begin(const struct variant *variant)
 {
-	if (setup->old_kernel)
-		forbid_procmap_query();
-	client_open(setup->sources);
+	client_open_as(variant);
 	client_check_monitor();
 }
 
@@ -29,108 +36,102 @@ static int scratch_file(const char *name)
 {
 	int fd = memfd_create(name, 0);
 
-	CHECK(fd >= 0 && !ftruncate(fd, (off_t)LEN));
+	cr_assert(ge(int, fd, 0));
+	cr_assert(zero(int, ftruncate(fd, (off_t)LEN)));
 	return fd;
 }
 
-static void files_are_declined(const void *setup)
+VARIANTS(kinds, files_are_declined, setups)
+ParameterizedTest(struct variant *variant, kinds, files_are_declined)
 {
 	static const char *const names[] = { "plain", "dev/zero", "SYSV00000000", "two\nlines" };
 	char long_name[200] = "", *p;
 
-	begin(setup);
+	begin(variant);
 	for (size_t i = 0; i < MM_COUNT(names); i++) {
 		p = mmap(NULL, LEN, RW, i % 2 ? MAP_SHARED : MAP_PRIVATE, scratch_file(names[i]),
 			 0);
 		p[0] = 1;
-		CHECK(client_refusal(p, PAGE) == ENOTSUP);
+		cr_assert(eq(int, client_refusal(p, PAGE), ENOTSUP));
 	}
 	memset(long_name, 'x', sizeof(long_name) - 1);
 	p = fresh(4 * LEN);
-	CHECK(!client_refusal(p, 4 * LEN));
-	CHECK(mmap(p + LEN, LEN, RW, MAP_PRIVATE | MAP_FIXED, scratch_file(long_name), 0) ==
-	      p + LEN);
-	CHECK(client_refusal(p, 4 * LEN) == ENOTSUP && !client_refusal(p + 2 * LEN, LEN));
+	cr_assert(zero(int, client_refusal(p, 4 * LEN)));
+	cr_assert(eq(ptr,
+		     mmap(p + LEN, LEN, RW, MAP_PRIVATE | MAP_FIXED, scratch_file(long_name), 0),
+		     p + LEN));
+	cr_assert(eq(int, client_refusal(p, 4 * LEN), ENOTSUP));
+	cr_assert(zero(int, client_refusal(p + 2 * LEN, LEN)));
 	p = mremap(p + LEN, LEN, LEN, MREMAP_MAYMOVE | MREMAP_FIXED, fresh(LEN));
-	CHECK(client_refusal(p, LEN) == ENOTSUP);
+	cr_assert(eq(int, client_refusal(p, LEN), ENOTSUP));
 	replace(p, LEN);
-	CHECK(!client_refusal(p, LEN));
+	cr_assert(zero(int, client_refusal(p, LEN)));
 }
 
-static void many_new_files_are_declined(const void *setup)
+VARIANTS(kinds, many_new_files_are_declined, setups)
+ParameterizedTest(struct variant *variant, kinds, many_new_files_are_declined)
 {
 	int fd = scratch_file("many");
 	char *first;
 
-	begin(setup);
+	begin(variant);
 	first = mmap(NULL, PAGE, RW, MAP_PRIVATE, fd, 0);
 	for (int i = 0; i < 200; i++)
-		CHECK(mmap(NULL, PAGE, RW, MAP_PRIVATE, fd, 0) != MAP_FAILED);
-	CHECK(client_refusal(first, PAGE) == ENOTSUP);
+		cr_assert(ne(ptr, mmap(NULL, PAGE, RW, MAP_PRIVATE, fd, 0), MAP_FAILED));
+	cr_assert(eq(int, client_refusal(first, PAGE), ENOTSUP));
 }
 
-static void file_mapped_past_the_hooks_is_declined(const void *setup)
+VARIANTS(kinds, file_mapped_past_the_hooks_is_declined, bypassing)
+ParameterizedTest(struct variant *variant, kinds, file_mapped_past_the_hooks_is_declined)
 {
 	char *p = fresh(LEN);
 
-	begin(setup);
-	mm_syscall(SYS_mmap, p, LEN, RW, MAP_PRIVATE | MAP_FIXED, scratch_file("inline"));
+	begin(variant);
+	map_inline(p, LEN, MAP_PRIVATE | MAP_FIXED, scratch_file("inline"));
 	p[0] = 1;
-	CHECK(client_refusal(p, PAGE) == ENOTSUP);
+	cr_assert(eq(int, client_refusal(p, PAGE), ENOTSUP));
 }
 
-static void files_can_be_opted_in(const void *setup)
+VARIANTS(kinds, files_can_be_opted_in, setups)
+ParameterizedTest(struct variant *variant, kinds, files_can_be_opted_in)
 {
 	char *p = mmap(NULL, LEN, RW, MAP_SHARED, scratch_file("wanted"), 0);
 	struct memmon_watch *watch;
 
 	setenv("FI_MEMMON_FILES", " ON ", 1);
-	begin(setup);
+	begin(variant);
 	watch = client_watch(p, LEN);
 	replace(p, LEN);
-	CHECK(!memmon_valid(watch));
+	cr_assert(not(memmon_valid(watch)));
 }
 
 /* The loader unmaps a library without calling libc. */
-static void library_data_never_goes_stale(const void *arg)
+VARIANTS(kinds, library_data_never_goes_stale, setups)
+ParameterizedTest(struct variant *variant, kinds, library_data_never_goes_stale)
 {
-	const struct setup *setup = arg;
 	struct memmon_watch *watch;
 	void *library;
 	char *data;
 
-	begin(setup);
+	begin(variant);
 	library = dlopen(BALLAST, RTLD_NOW);
-	CHECK(library);
+	cr_assert(ne(ptr, library, NULL));
 	data = dlsym(library, "ballast");
-	CHECK(client_refusal(dlsym(library, "ballast_from_file"), 1) == ENOTSUP);
-	if (!strstr(setup->sources, "userfaultfd")) {
-		CHECK(client_refusal(data + 2 * LEN, PAGE) == ENOTSUP);
+	cr_assert(eq(int, client_refusal(dlsym(library, "ballast_from_file"), 1), ENOTSUP));
+	if (!strstr(variant->sources, "userfaultfd")) {
+		cr_assert(eq(int, client_refusal(data + 2 * LEN, PAGE), ENOTSUP));
 		return;
 	}
 	watch = client_watch(data + 2 * LEN, PAGE);
-	CHECK(!dlclose(library) && !memmon_valid(watch));
+	cr_assert(zero(int, dlclose(library)));
+	cr_assert(not(memmon_valid(watch)));
 }
 
-static void own_data_is_accepted(const void *setup)
+VARIANTS(kinds, own_data_is_accepted, setups)
+ParameterizedTest(struct variant *variant, kinds, own_data_is_accepted)
 {
 	static char data[1 << 22];
 
-	begin(setup);
-	CHECK(!client_refusal(data + (1 << 21), PAGE));
-}
-
-__attribute__((constructor)) static void add_all(void)
-{
-	for (const struct setup *s = setups; s < setups + MM_COUNT(setups); s++) {
-#define ADD(name) cases_add(name, s, "%s%s/%s", s->sources, s->old_kernel ? ",no-query" : "", #name)
-		ADD(files_are_declined);
-		ADD(many_new_files_are_declined);
-		/* With hooks alone, an inline call is a known limit. */
-		if (strstr(s->sources, "userfaultfd"))
-			ADD(file_mapped_past_the_hooks_is_declined);
-		ADD(files_can_be_opted_in);
-		ADD(library_data_never_goes_stale);
-		ADD(own_data_is_accepted);
-	}
+	begin(variant);
+	cr_assert(zero(int, client_refusal(data + (1 << 21), PAGE)));
 }

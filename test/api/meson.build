@@ -6,7 +6,14 @@ paths = [
   '-DBLOCKER="@0@"'.format(blocker.full_path()),
 ]
 foreach name : ['contract', 'kernel', 'kinds', 'limits']
-  program = executable(name, name + '.c', c_args: paths, dependencies: client,
-    link_depends: [ballast, blocker])
+  foreach runner : runners
+    program = executable(name + runner['suffix'], name + '.c', c_args: paths,
+      dependencies: runner['client'], link_depends: [ballast, blocker])
+  endforeach
   test('api-' + name, program, kwargs: native_test)
+endforeach
+
+foreach name : ['descriptors', 'fork']
+  test('api-' + name, executable(name, name + '.c', dependencies: small_runner['client']),
+    kwargs: native_test)
 endforeach

@@ -1,3 +1,4 @@
 # SPDX-License-Identifier: BSD-2-Clause
 # Not a test: ci/bench runs it.
-executable('bench', 'bench.c', 'timing.c', dependencies: rigs['-standin'], export_dynamic: true)
+executable('bench', 'bench.c', 'timing.c', dependencies: small_runner['standin'],
+  export_dynamic: true)

@@ -5,7 +5,8 @@
  */
 #include <stdlib.h>
 
-#include "rig.h"
+#include "domain.h"
+#include "process.h"
 
 #define THREADS 3
 
@@ -17,17 +18,17 @@ static _Atomic int hits;
 static void *churn(void *seed)
 {
 	unsigned int state = (unsigned int)(uintptr_t)seed;
-	unsigned long rounds = cases_scale("MEMMON_ROUNDS", rig_is_real ? 40 : 3000);
+	unsigned long rounds = cases_scale("MEMMON_ROUNDS", domain_is_real ? 40 : 3000);
 
 	while (rounds--) {
 		size_t size = LEN << rand_r(&state) % 6;
 		char *p = malloc(size);
 
-		CHECK(p);
-		rig_key(&loopback, p, LEN);
-		if (rig_is_real) {
+		cr_assert(ne(ptr, p, NULL));
+		domain_key(&loopback, p, LEN);
+		if (domain_is_real) {
 			pthread_mutex_lock(&reading);
-			CHECK(rig_current(&loopback, p, LEN));
+			cr_assert(domain_is_current(&loopback, p, LEN));
 			pthread_mutex_unlock(&reading);
 		}
 		hits += mm_loopback_cached(&loopback, p, LEN, 0) == 1;
@@ -36,14 +37,22 @@ static void *churn(void *seed)
 	return NULL;
 }
 
-CASE(threads_register_and_free)
+static const struct variant sources[] = { { "auto" },
+					  { "auto", .bypassing = true },
+					  { "memhooks" } };
+
+VARIANTS(allocator, threads_register_and_free, sources)
+ParameterizedTest(struct variant *variant, allocator, threads_register_and_free)
 {
 	pthread_t threads[THREADS];
 
-	rig_open(&loopback);
+	if (!strcmp(variant->sources, "memhooks"))
+		need_hooks();
+	variant_apply(variant);
+	domain_open(&loopback);
 	for (uintptr_t i = 0; i < THREADS; i++)
-		CHECK(!pthread_create(&threads[i], NULL, churn, (void *)(i + 1)));
+		cr_assert(zero(int, pthread_create(&threads[i], NULL, churn, (void *)(i + 1))));
 	for (size_t i = 0; i < THREADS; i++)
-		CHECK(!pthread_join(threads[i], NULL));
-	CHECK(hits > 10);
+		cr_assert(zero(int, pthread_join(threads[i], NULL)));
+	cr_assert(gt(int, hits, 10));
 }

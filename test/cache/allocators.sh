@@ -9,11 +9,8 @@ while read -r library settings; do
 		skip "$library" 'not installed'
 		continue
 	fi
-	for sources in auto memhooks; do
-		# shellcheck disable=SC2086
-		suite "$library, $sources" \
-			env FI_MEMMON_SOURCES=$sources LD_PRELOAD="$library" $settings "$1"
-	done
+	# shellcheck disable=SC2086
+	suite "$library" env LD_PRELOAD="$library" $settings "$1"
 done <<-'EOF'
 	libc.so.6 MALLOC_TRIM_THRESHOLD_=0 MALLOC_TOP_PAD_=0
 	libjemalloc.so.2 MALLOC_CONF=dirty_decay_ms:0,muzzy_decay_ms:0,tcache:false

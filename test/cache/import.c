@@ -2,12 +2,12 @@
 /* Runtimes that import a monitor of their own, as Open MPI does. */
 #include <stdlib.h>
 
+#include "domain.h"
 #include "process.h"
-#include "rig.h"
 
 struct runtime {
 	struct fid_mem_monitor monitor;
-	int starts, stops, subscriptions, questions;
+	int starts, stops, subscriptions, valid_calls;
 	int start_error, subscribe_error;
 	bool denies;
 };
@@ -31,21 +31,21 @@ static int subscribe(struct fid_mem_monitor *monitor, const void *addr, size_t l
 {
 	struct runtime *runtime = (struct runtime *)monitor;
 
-	CHECK(runtime->starts > runtime->stops);
+	cr_assert(gt(int, runtime->starts, runtime->stops));
 	runtime->subscriptions += !runtime->subscribe_error;
 	return runtime->subscribe_error;
 }
 
 static void unsubscribe(struct fid_mem_monitor *monitor, const void *addr, size_t len)
 {
-	CHECK(((struct runtime *)monitor)->subscriptions-- > 0);
+	cr_assert(gt(int, ((struct runtime *)monitor)->subscriptions--, 0));
 }
 
 static bool valid(struct fid_mem_monitor *monitor, const void *addr, size_t len)
 {
 	struct runtime *runtime = (struct runtime *)monitor;
 
-	runtime->questions++;
+	runtime->valid_calls++;
 	return !runtime->denies;
 }
 
@@ -62,160 +62,170 @@ static struct runtime *new_runtime(void)
 
 static int import(struct runtime *runtime, uint64_t flags)
 {
-	return rig_import(&runtime->monitor, flags);
+	return import_monitor(&runtime->monitor, flags);
 }
 
-static struct runtime *arrive(void)
+static struct runtime *import_runtime(void)
 {
 	struct runtime *runtime = new_runtime();
 
-	rig_load();
-	CHECK(!import(runtime, 0));
+	load_providers();
+	cr_assert(zero(int, import(runtime, 0)));
 	return runtime;
 }
 
-static void depart(struct runtime *runtime)
+static void close_runtime(struct runtime *runtime)
 {
-	CHECK(!fi_close(&runtime->monitor.fid) && runtime->stops == runtime->starts);
+	cr_assert(zero(int, fi_close(&runtime->monitor.fid)));
+	cr_assert(eq(int, runtime->stops, runtime->starts));
 	memset(runtime, 0xdd, sizeof(*runtime));
 }
 
 /* Nothing is released, so only the report can explain a new key. */
 static void check_report(struct runtime *runtime)
 {
-	char *p = rig_cached_buffer(&loopback), *other = rig_cached_buffer(&loopback);
-	uint64_t key = rig_key(&loopback, p, LEN), other_key = rig_key(&loopback, other, LEN);
+	char *p = domain_cached_buffer(&loopback), *other = domain_cached_buffer(&loopback);
+	uint64_t key = domain_key(&loopback, p, LEN), other_key = domain_key(&loopback, other, LEN);
 
 	runtime->monitor.import_ops->notify(&runtime->monitor, p + LEN - 1, 1);
-	CHECK(rig_key(&loopback, p, LEN) != key && rig_key(&loopback, other, LEN) == other_key);
+	cr_assert(ne(u64, domain_key(&loopback, p, LEN), key));
+	cr_assert(eq(u64, domain_key(&loopback, other, LEN), other_key));
 }
 
-static void come_and_go(const void *order)
-{
-	struct runtime *runtimes[3] = { arrive(), arrive() };
+static const char *const orders[] = { "012", "120", "210" };
 
-	CHECK(!runtimes[0]->starts);
-	rig_open(&loopback);
-	runtimes[2] = arrive();
-	for (const char *leaver = order; *leaver; leaver++) {
-		for (const char *stayer = leaver; *stayer; stayer++)
-			check_report(runtimes[*stayer - '0']);
-		depart(runtimes[*leaver - '0']);
-		rig_check_monitor(&loopback);
+ParameterizedTestParameters(import, three_runtimes_leave)
+{
+	for (size_t i = 0; i < MM_COUNT(orders); i++)
+		variant_add(NULL, i, orders[i]);
+	return variants_added();
+}
+
+ParameterizedTest(struct variant *variant, import, three_runtimes_leave)
+{
+	struct runtime *runtimes[3] = { import_runtime(), import_runtime() };
+
+	cr_assert(zero(int, runtimes[0]->starts));
+	domain_open(&loopback);
+	runtimes[2] = import_runtime();
+	for (const char *closed = orders[variant->row]; *closed; closed++) {
+		for (const char *open = closed; *open; open++)
+			check_report(runtimes[*open - '0']);
+		close_runtime(runtimes[*closed - '0']);
+		domain_check_monitor(&loopback);
 	}
 }
 
-__attribute__((constructor)) static void add_orders(void)
-{
-	static const char *const orders[] = { "012", "120", "210" };
+/* With memmon off, the errors are libfabric's own. */
+static const struct variant off_and_on[] = { { "off" }, { "auto" } };
 
-	for (size_t i = 0; i < MM_COUNT(orders); i++)
-		cases_add(come_and_go, orders[i], "three_runtimes_leave_as_%s", orders[i]);
-}
-
-static void check_malformed(const void *sources)
+VARIANTS(import, malformed_imports_get_the_errors_of_libfabric, off_and_on)
+ParameterizedTest(struct variant *variant, import, malformed_imports_get_the_errors_of_libfabric)
 {
 	struct fi_ops_mem_monitor short_ops = { .size = sizeof(size_t) };
 	struct runtime *runtime = new_runtime();
 
-	setenv("FI_MEMMON_SOURCES", sources, 1);
-	rig_load();
-	CHECK(import(runtime, 1) == -FI_EINVAL);
+	variant_apply(variant);
+	load_providers();
+	cr_assert(eq(int, import(runtime, 1), -FI_EINVAL));
 	runtime->monitor.fid.fclass = FI_CLASS_DOMAIN;
-	CHECK(import(runtime, 0) == -FI_EINVAL);
+	cr_assert(eq(int, import(runtime, 0), -FI_EINVAL));
 	runtime = new_runtime();
 	runtime->monitor.export_ops = &short_ops;
-	CHECK(import(runtime, 0) == -FI_EINVAL);
-	runtime = arrive();
-	CHECK(import(runtime, 0) == -FI_EBUSY);
-	CHECK(fi_control(&runtime->monitor.fid, FI_ENABLE, NULL) == -FI_ENOSYS);
-	depart(runtime);
+	cr_assert(eq(int, import(runtime, 0), -FI_EINVAL));
+	runtime = import_runtime();
+	cr_assert(eq(int, import(runtime, 0), -FI_EBUSY));
+	cr_assert(eq(int, fi_control(&runtime->monitor.fid, FI_ENABLE, NULL), -FI_ENOSYS));
+	close_runtime(runtime);
 }
 
-CASE(malformed_imports_get_the_errors_of_libfabric)
+Test(import, silent_runtime_changes_nothing)
 {
-	CHECK(!cases_fork(check_malformed, "off"));
-	check_malformed("auto");
+	import_runtime();
+	domain_open(&loopback);
+	domain_check_monitor(&loopback);
 }
 
-CASE(silent_runtime_changes_nothing)
+Test(import, start_and_stop_follow_the_domains)
 {
-	arrive();
-	rig_open(&loopback);
-	rig_check_monitor(&loopback);
-}
-
-CASE(start_and_stop_follow_the_domains)
-{
-	struct runtime *runtime = arrive(), *broken = new_runtime();
+	struct runtime *runtime = import_runtime(), *broken = new_runtime();
 
 	for (int round = 1; round <= 2; round++) {
-		rig_open_domain(&loopback);
-		CHECK(runtime->starts == round && runtime->stops == round - 1);
+		domain_open_unconnected(&loopback);
+		cr_assert(eq(int, runtime->starts, round));
+		cr_assert(eq(int, runtime->stops, round - 1));
 		mm_loopback_close(&loopback);
-		CHECK(runtime->stops == round);
+		cr_assert(eq(int, runtime->stops, round));
 	}
-	rig_open(&loopback);
+	domain_open(&loopback);
 	broken->start_error = -FI_EIO;
-	CHECK(import(broken, 0) == -FI_EIO);
-	rig_check_monitor(&loopback);
-	CHECK(!broken->subscriptions && !broken->stops);
+	cr_assert(eq(int, import(broken, 0), -FI_EIO));
+	domain_check_monitor(&loopback);
+	cr_assert(zero(int, broken->subscriptions));
+	cr_assert(zero(int, broken->stops));
 }
 
-CASE(runtime_may_decline_and_deny)
+Test(import, runtime_may_decline_and_deny)
 {
-	struct runtime *polite = arrive(), *runtime = arrive();
+	struct runtime *willing = import_runtime(), *runtime = import_runtime();
 	int held;
 	char *p;
 
-	rig_open(&loopback);
-	p = rig_cached_buffer(&loopback);
-	held = polite->subscriptions;
-	CHECK(held && runtime->questions);
+	domain_open(&loopback);
+	p = domain_cached_buffer(&loopback);
+	held = willing->subscriptions;
+	cr_assert(gt(int, held, 0));
+	cr_assert(gt(int, runtime->valid_calls, 0));
 	runtime->subscribe_error = -FI_ENOMEM;
-	CHECK(!rig_prime(&loopback, fresh(LEN), LEN, 0) && polite->subscriptions == held);
+	cr_assert(not(domain_caches(&loopback, fresh(LEN), LEN, 0)));
+	cr_assert(eq(int, willing->subscriptions, held));
 	runtime->subscribe_error = 0;
 	runtime->denies = true;
-	CHECK(!rig_prime(&loopback, p, LEN, 0));
+	cr_assert(not(domain_caches(&loopback, p, LEN, 0)));
 	runtime->denies = false;
-	CHECK(rig_prime(&loopback, p, LEN, RIG_PATIENCE_MS));
+	cr_assert(domain_caches(&loopback, p, LEN, CACHE_TIMEOUT_MS));
 }
 
-CASE(late_runtime_hears_of_every_cached_range)
+Test(import, late_runtime_hears_of_every_cached_range)
 {
 	struct runtime *runtime;
 	char *p;
 
-	rig_open(&loopback);
-	p = rig_cached_buffer(&loopback);
-	runtime = arrive();
-	CHECK(rig_prime(&loopback, p, LEN, RIG_PATIENCE_MS) && runtime->subscriptions == 1);
+	domain_open(&loopback);
+	p = domain_cached_buffer(&loopback);
+	runtime = import_runtime();
+	cr_assert(domain_caches(&loopback, p, LEN, CACHE_TIMEOUT_MS));
+	cr_assert(eq(int, runtime->subscriptions, 1));
 }
 
-CASE(imports_alone_cache_only_while_one_is_there)
+Test(import, imports_alone_cache_only_while_one_is_there)
 {
 	struct runtime *runtime;
 	char *p;
 
 	setenv("FI_MEMMON_SOURCES", "import", 1);
-	runtime = arrive();
-	rig_open(&loopback);
+	runtime = import_runtime();
+	domain_open(&loopback);
 	check_report(runtime);
-	p = rig_cached_buffer(&loopback);
+	p = domain_cached_buffer(&loopback);
 	capture_stderr();
-	depart(runtime);
+	close_runtime(runtime);
 	replace(p, LEN);
-	CHECK(rig_current(&loopback, p, LEN) && !rig_prime(&loopback, p, LEN, 20));
-	CHECK(strstr(captured_stderr(), "no source works"));
+	cr_assert(domain_is_current(&loopback, p, LEN));
+	cr_assert(not(domain_caches(&loopback, p, LEN, 20)));
+	cr_assert(ne(ptr, strstr(captured_stderr(), "no source works"), NULL));
 }
 
-CASE(import_before_libfabric_starts_is_reported)
+Test(import, import_before_libfabric_starts_is_reported)
 {
 	struct runtime *runtime = new_runtime();
 
-	CHECK(!import(runtime, 0));
+	cr_assert(zero(int, import(runtime, 0)));
 	capture_stderr();
-	rig_load();
-	CHECK(strstr(captured_stderr(), "memmon: not in charge: another monitor was imported"));
-	CHECK(!fi_close(&runtime->monitor.fid));
+	load_providers();
+	cr_assert(
+		ne(ptr,
+		   strstr(captured_stderr(), "memmon: not in charge: another monitor was imported"),
+		   NULL));
+	cr_assert(zero(int, fi_close(&runtime->monitor.fid)));
 }

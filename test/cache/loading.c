@@ -7,9 +7,9 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
+#include "domain.h"
 #include "patchers.h"
 #include "process.h"
-#include "rig.h"
 
 enum outcome { BY_MEMMON, BY_STOCK, UNCACHED };
 
@@ -38,21 +38,25 @@ static enum outcome find_outcome(void)
 {
 	char *p = fresh(LEN);
 
-	rig_open(&loopback);
-	if (!rig_prime(&loopback, p, LEN, 50))
+	make_bypassing();
+	domain_open(&loopback);
+	if (!domain_caches(&loopback, p, LEN, 50))
 		return UNCACHED;
 	discard_inline(p, LEN);
-	return rig_current(&loopback, p, LEN) ? BY_MEMMON : BY_STOCK;
+	return domain_is_current(&loopback, p, LEN) ? BY_MEMMON : BY_STOCK;
 }
 
 static void check_message(const char *expected)
 {
 	const char *text = captured_stderr();
 
-	if (expected ? strncmp(text, "memmon: ", 8) != 0 || !strstr(text, expected) ||
-			       strchr(text, '\n') != text + strlen(text) - 1
-		     : *text)
-		cases_fail("standard error has: %s", text);
+	if (!expected) {
+		cr_assert(zero(sz, strlen(text)), "standard error has: %s", text);
+		return;
+	}
+	cr_assert(zero(int, strncmp(text, "memmon: ", 8)), "standard error has: %s", text);
+	cr_assert(ne(ptr, strstr(text, expected), NULL), "standard error has: %s", text);
+	cr_assert(eq(sz, strcspn(text, "\n") + 1, strlen(text)), "not one line: %s", text);
 }
 
 static void expect(enum outcome outcome, const char *message)
@@ -62,13 +66,20 @@ static void expect(enum outcome outcome, const char *message)
 	if (outcome == BY_STOCK)
 		need_no_sanitizer();
 	capture_stderr();
-	CHECK(find_outcome() == outcome);
+	cr_assert(eq(int, find_outcome(), outcome));
 	check_message(message);
 }
 
-static void try_setting(const void *arg)
+ParameterizedTestParameters(loading, setting)
 {
-	const struct setting *setting = arg;
+	for (size_t i = 0; i < MM_COUNT(settings); i++)
+		variant_add(NULL, i, settings[i].name);
+	return variants_added();
+}
+
+ParameterizedTest(struct variant *variant, loading, setting)
+{
+	const struct setting *setting = &settings[variant->row];
 
 	if (setting->sources)
 		setenv("FI_MEMMON_SOURCES", setting->sources, 1);
@@ -77,30 +88,24 @@ static void try_setting(const void *arg)
 	expect(setting->outcome, setting->message);
 }
 
-__attribute__((constructor)) static void add_settings(void)
-{
-	for (size_t i = 0; i < MM_COUNT(settings); i++)
-		cases_add(try_setting, &settings[i], "setting/%s", settings[i].name);
-}
-
-CASE(only_the_first_rank_of_a_node_warns)
+Test(loading, only_the_first_rank_of_a_node_warns)
 {
 	setenv("OMPI_COMM_WORLD_LOCAL_RANK", "3", 1);
 	setenv("FI_MEMMON_SOURCES", "nonsense", 1);
 	expect(UNCACHED, NULL);
 }
 
-CASE(no_working_source)
+Test(loading, no_working_source)
 {
 	need_userfaultfd();
 	forbid_userfaultfd();
 	forbid_writable_code();
 	capture_stderr();
-	CHECK(find_outcome() == UNCACHED);
+	cr_assert(eq(int, find_outcome(), UNCACHED));
 	check_message("userfaultfd: forbidden by a sandbox");
 }
 
-CASE(one_log_line_names_the_sources)
+Test(loading, one_log_line_names_the_sources)
 {
 	const char *log;
 
@@ -109,20 +114,23 @@ CASE(one_log_line_names_the_sources)
 	setenv("FI_LOG_PROV", "memmon", 1);
 	setenv("FI_MEMMON_SOURCES", "userfaultfd,import", 1);
 	capture_stderr();
-	rig_open_domain(&loopback);
+	domain_open_unconnected(&loopback);
 	log = captured_stderr();
-	CHECK(strstr(log, "sources: memhooks off (not chosen), userfaultfd on, import off (no"));
+	cr_assert(ne(
+		ptr,
+		strstr(log, "sources: memhooks off (not chosen), userfaultfd on, import off (no"),
+		NULL));
 }
 
-CASE(loading_starts_and_patches_nothing)
+Test(loading, loading_starts_and_patches_nothing)
 {
 	size_t threads = count_entries("/proc/self/task");
 	unsigned char before[32];
 
 	memcpy(before, libc_code("syscall"), sizeof(before));
-	rig_load();
-	CHECK(count_entries("/proc/self/task") == threads);
-	CHECK(!memcmp(before, libc_code("syscall"), sizeof(before)));
+	load_providers();
+	cr_assert(eq(sz, count_entries("/proc/self/task"), threads));
+	cr_assert(zero(int, memcmp(before, libc_code("syscall"), sizeof(before))));
 }
 
 /* Runs a command with $SECOND, a new folder that joins the providers' path, and loads libfabric. */
@@ -130,21 +138,24 @@ static void load_with_second_folder(const char *command)
 {
 	char folder[] = "/tmp/memmon-XXXXXX", *path;
 
-	CHECK(mkdtemp(folder) && !setenv("SECOND", folder, 1) && !system(command));
-	CHECK(asprintf(&path, "%1$s:%2$s:%1$s", getenv("FI_PROVIDER_PATH"), folder) > 0);
+	cr_assert(ne(ptr, mkdtemp(folder), NULL));
+	cr_assert(zero(int, setenv("SECOND", folder, 1)));
+	cr_assert(zero(int, system(command)));
+	cr_assert(
+		gt(int, asprintf(&path, "%1$s:%2$s:%1$s", getenv("FI_PROVIDER_PATH"), folder), 0));
 	setenv("FI_PROVIDER_PATH", path, 1);
 	free(path);
-	rig_load();
-	CHECK(!system("rm -r \"$SECOND\""));
+	load_providers();
+	cr_assert(zero(int, system("rm -r \"$SECOND\"")));
 }
 
-CASE(loaded_three_times)
+Test(loading, loaded_three_times)
 {
 	load_with_second_folder("cp \"$FI_PROVIDER_PATH/libmemmon-fi.so\" \"$SECOND\"");
 	expect(BY_MEMMON, NULL);
 }
 
-CASE(separate_verbs_provider_is_reported)
+Test(loading, separate_verbs_provider_is_reported)
 {
 	capture_stderr();
 	load_with_second_folder("touch \"$SECOND/libverbs-1.12-fi.so\"");
@@ -156,13 +167,13 @@ static void load_with_device(const char *path)
 {
 	if (unshare(CLONE_NEWNS) || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) ||
 	    mount("none", "/dev", "tmpfs", 0, NULL))
-		cases_skip("no mount namespace here");
-	CHECK(!close(creat(path, 0600)));
-	rig_load();
-	CHECK(!umount("/dev"));
+		cr_skip("no mount namespace here");
+	cr_assert(zero(int, close(creat(path, 0600))));
+	load_providers();
+	cr_assert(zero(int, umount("/dev")));
 }
 
-CASE(stands_aside_for_hfi1)
+Test(loading, stands_aside_for_hfi1)
 {
 	capture_stderr();
 	load_with_device("/dev/hfi1_0");
@@ -170,13 +181,13 @@ CASE(stands_aside_for_hfi1)
 	expect(BY_STOCK, NULL);
 }
 
-CASE(stands_aside_for_kdreg2)
+Test(loading, stands_aside_for_kdreg2)
 {
 	load_with_device("/dev/kdreg2");
 	expect(BY_STOCK, NULL);
 }
 
-CASE(sources_override_the_node)
+Test(loading, sources_override_the_node)
 {
 	setenv("FI_MEMMON_SOURCES", "auto", 1);
 	load_with_device("/dev/hfi1_0");

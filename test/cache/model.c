@@ -9,14 +9,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "domain.h"
 #include "process.h"
-#include "rig.h"
 #include "standin.h"
 
 #define THREADS 3
 #define PAGES 48
 #define DOMAINS 2
-#define DUE_PATIENCE_MS 10000
+#define HIT_TIMEOUT_MS 10000
 
 struct actor {
 	unsigned int seed;
@@ -30,7 +30,7 @@ struct actor {
 
 static struct mm_loopback shared[DOMAINS];
 static bool inline_calls;
-static _Atomic unsigned long registrations, hits;
+static _Atomic unsigned long registrations, hits, stale_hits;
 
 /* Held for writing while there is a hole, which another thread's mmap() could take. */
 static pthread_rwlock_t address_space = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
@@ -59,11 +59,10 @@ static void changed(struct actor *a)
 static uint64_t check_key(struct actor *a, struct mm_loopback *loopback, size_t skip)
 {
 	uint32_t before = standin_registrations();
-	uint64_t key = rig_key(loopback, at(a) + skip, len(a) - skip);
+	uint64_t key = domain_key(loopback, at(a) + skip, len(a) - skip);
 
 	for (size_t i = 0; i < a->count; i++)
-		if (key <= a->changed[a->first + i])
-			cases_fail("a stale hit");
+		stale_hits += key <= a->changed[a->first + i];
 	registrations++;
 	hits += key <= before;
 	return key;
@@ -88,8 +87,8 @@ static void do_expect_hit(struct actor *a)
 	uint64_t last = 0, key;
 
 	for (int tries = 0; (key = check_key(a, loopback, 0)) != last; last = key) {
-		if (++tries > DUE_PATIENCE_MS)
-			cases_fail("no hit where one is due");
+		if (++tries > HIT_TIMEOUT_MS)
+			cr_fatal("no hit where one is due");
 		if (tries > 2)
 			usleep(1000);
 	}
@@ -97,7 +96,7 @@ static void do_expect_hit(struct actor *a)
 
 static void map_at(char *p, size_t size, int flags)
 {
-	CHECK(mmap(p, size, RW, flags | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == p);
+	cr_assert(eq(ptr, mmap(p, size, RW, flags | MAP_ANONYMOUS | MAP_FIXED, -1, 0), p));
 }
 
 static void do_advise(struct actor *a)
@@ -105,7 +104,7 @@ static void do_advise(struct actor *a)
 	if (inline_calls && below(a, 2))
 		discard_inline(at(a), len(a));
 	else
-		CHECK(!madvise(at(a), len(a), MADV_DONTNEED));
+		cr_assert(zero(int, madvise(at(a), len(a), MADV_DONTNEED)));
 	changed(a);
 }
 
@@ -115,10 +114,13 @@ static void do_map_over(struct actor *a)
 	changed(a);
 }
 
-/* The hole is filled past the hooks, so that only the release itself can be what memmon saw. */
+/* Without MAP_FIXED, so that only the release itself can be what memmon saw. */
 static void refill(struct actor *a)
 {
-	CHECK(mm_syscall(SYS_mmap, at(a), len(a), RW, PRIVATE, -1) == (long)at(a));
+	if (inline_calls)
+		map_inline(at(a), len(a), PRIVATE, -1);
+	else
+		cr_assert(zero(int, mm_map_hole(at(a), len(a))));
 	changed(a);
 }
 
@@ -126,9 +128,12 @@ static void do_unmap(struct actor *a)
 {
 	size_t how = below(a, inline_calls ? 3 : 2);
 
-	CHECK(!(how == 0   ? munmap(at(a), len(a))
-		: how == 1 ? syscall(SYS_munmap, at(a), len(a))
-			   : mm_syscall(SYS_munmap, at(a), len(a))));
+	if (how == 0)
+		cr_assert(zero(int, munmap(at(a), len(a))));
+	else if (how == 1)
+		cr_assert(zero(long, syscall(SYS_munmap, at(a), len(a))));
+	else
+		cr_assert(zero(long, syscall_inline(SYS_munmap, at(a), len(a), 0)));
 	refill(a);
 }
 
@@ -138,11 +143,11 @@ static void do_remap(struct actor *a)
 
 	/* A single page, since longer ranges here span mappings. */
 	a->count = 1;
-	CHECK(mremap(at(a), PAGE, PAGE, flags, a->spare) == a->spare);
+	cr_assert(eq(ptr, mremap(at(a), PAGE, PAGE, flags, a->spare), a->spare));
 	refill(a);
 	do_register(a);
 	a->first = below(a, PAGES);
-	CHECK(mremap(a->spare, PAGE, PAGE, flags, at(a)) == at(a));
+	cr_assert(eq(ptr, mremap(a->spare, PAGE, PAGE, flags, at(a)), at(a)));
 	changed(a);
 	map_at(a->spare, PAGE, MAP_PRIVATE);
 }
@@ -162,7 +167,8 @@ static void do_import(struct actor *a)
 	a->imported = !a->imported;
 	a->runtime.fid.fclass = FI_CLASS_MEM_MONITOR;
 	a->runtime.export_ops = &ops;
-	CHECK(a->imported ? !rig_import(&a->runtime, 0) : !fi_close(&a->runtime.fid));
+	cr_assert(zero(int,
+		       a->imported ? import_monitor(&a->runtime, 0) : fi_close(&a->runtime.fid)));
 }
 
 static void do_domain(struct actor *a)
@@ -170,17 +176,16 @@ static void do_domain(struct actor *a)
 	if (a->own.domain)
 		mm_loopback_close(&a->own);
 	else
-		rig_open(&a->own);
-}
-
-static void release_in_child(const void *actor)
-{
-	CHECK(!munmap(at(actor), len(actor)));
+		domain_open(&a->own);
 }
 
 static void do_fork(struct actor *a)
 {
-	CHECK(!cases_fork(release_in_child, a));
+	pid_t child = fork();
+
+	if (!child)
+		_exit(munmap(at(a), len(a)));
+	cr_assert(zero(int, wait_for(child)));
 }
 
 static const struct operation {
@@ -200,7 +205,7 @@ static void *act(void *arg)
 	unsigned long count = cases_scale("MEMMON_OPERATIONS", 60000) / THREADS;
 	struct actor *a = arg;
 
-	while (count--) {
+	while (count-- && !stale_hits) {
 		const struct operation *operation = operations;
 
 		for (size_t roll = below(a, TOTAL_WEIGHT); roll >= operation->weight; operation++)
@@ -221,55 +226,51 @@ static void *act(void *arg)
 	return NULL;
 }
 
-static void run(const char *sources, bool with_inline_calls)
+static void run(const struct variant *variant)
 {
 	static struct actor actors[THREADS];
 	pthread_t threads[THREADS];
 
-	cases_allow((unsigned int)(120 + cases_scale("MEMMON_OPERATIONS", 0) / 2000));
-	setenv("FI_MEMMON_SOURCES", sources, 1);
-	inline_calls = with_inline_calls;
+	variant_apply(variant);
+	inline_calls = variant->bypassing;
 	for (size_t i = 0; i < DOMAINS; i++)
-		rig_open(&shared[i]);
+		domain_open(&shared[i]);
 	for (size_t i = 0; i < THREADS; i++) {
 		actors[i].seed = (unsigned int)(cases_scale("MEMMON_SEED", 1) * THREADS + i);
 		actors[i].area = fresh(PAGES * PAGE);
 		actors[i].spare = fresh(PAGE);
 	}
 	for (size_t i = 0; i < THREADS; i++)
-		CHECK(!pthread_create(&threads[i], NULL, act, &actors[i]));
+		cr_assert(zero(int, pthread_create(&threads[i], NULL, act, &actors[i])));
 	for (size_t i = 0; i < THREADS; i++)
-		CHECK(!pthread_join(threads[i], NULL));
-	printf("# %s: %lu of %lu registrations hit\n", sources, hits, registrations);
-	CHECK(hits > registrations / 20);
+		cr_assert(zero(int, pthread_join(threads[i], NULL)));
+	printf("# %s: %lu of %lu registrations hit\n", variant->sources, hits, registrations);
+	if (!stale_hits)
+		cr_assert(gt(ulong, hits, registrations / 20));
 }
 
-CASE(all_sources)
-{
-	need_userfaultfd();
-	run("auto", true);
-}
+static const struct variant setups[] = {
+	{ "auto" },
+	{ "auto", .bypassing = true },
+	{ "userfaultfd,import", .bypassing = true },
+	{ "memhooks,import" },
+};
 
-CASE(userfaultfd_alone)
+VARIANTS(model, never_stale, setups)
+ParameterizedTest(struct variant *variant, model, never_stale)
 {
-	need_userfaultfd();
-	run("userfaultfd,import", true);
-}
-
-CASE(hooks_alone)
-{
-	need_hooks();
-	run("memhooks,import", false);
-}
-
-static void run_blind(const void *unused)
-{
-	run("memhooks,import", true);
+	if (strstr(variant->sources, "userfaultfd"))
+		need_userfaultfd();
+	if (strstr(variant->sources, "memhooks"))
+		need_hooks();
+	run(variant);
+	cr_assert(zero(ulong, stale_hits));
 }
 
 /* With the source for inline calls taken away, the model must object. */
-CASE(model_finds_a_missing_source)
+Test(model, finds_a_missing_source)
 {
 	need_hooks();
-	CHECK(cases_fork(run_blind, NULL) && !strcmp(cases_failure(), "a stale hit"));
+	run(&(struct variant){ "memhooks,import", .bypassing = true });
+	cr_assert(gt(ulong, stale_hits, 0));
 }

@@ -2,21 +2,23 @@
 /*
  * Fails each system call, allocation and new thread of memmon's in turn, provider included, once or
  * from then on. The outcome may be no caching, but no stale hit, crash, hang or leak.
+ * Each turn asserts in a child, so this needs the small runner.
  */
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/shm.h>
 
+#include "domain.h"
 #include "kernel.h"
 #include "process.h"
-#include "rig.h"
 
-static const struct setup {
-	const char *sources;
-	bool old_kernel, lasting;
-} setups[] = {
-	{ "auto" },	      { "auto", true },	       { "auto", .lasting = true },
-	{ "memhooks", true }, { "userfaultfd", true },
+static const struct variant setups[] = {
+	{ "auto" },
+	{ "auto", .no_query = true },
+	{ "auto", .bypassing = true },
+	{ "auto", .bypassing = true, .no_query = true },
+	{ "memhooks", .no_query = true },
+	{ "userfaultfd", .no_query = true },
 };
 
 static struct tally {
@@ -25,7 +27,7 @@ static struct tally {
 	bool cached;
 } * tally;
 
-static const struct setup *setup;
+static bool lasting;
 
 /* These cannot fail on valid arguments, and a hook makes the last three on the program's behalf. */
 static bool can_fail(const struct request *request)
@@ -60,27 +62,27 @@ static bool fail_in_turn(struct request *request, long *result)
 		tally->hit = request->nr;
 	*result = -ENOMEM;
 	return turn == tally->target ||
-	       (setup->lasting && turn > tally->target && request->nr == tally->hit &&
+	       (lasting && turn > tally->target && request->nr == tally->hit &&
 		request->nr != SYS_read && request->nr != SYS_ppoll);
 }
 
-static void try_way(struct mm_loopback *loopback, const char *name)
+static void try_release(struct mm_loopback *loopback, const char *name)
 {
-	const struct mm_release *way = mm_releases;
+	const struct mm_release *release = mm_releases;
 	struct mm_buffer buffer;
 
-	while (strcmp(way->name, name) != 0)
-		way++;
-	take_step(way->make, &buffer);
+	while (strcmp(release->name, name) != 0)
+		release++;
+	run_step(release->make, &buffer);
 	tally->cached &=
-		rig_prime(loopback, buffer.addr, buffer.len, 0) || !strcmp(name, "file-punch");
-	take_step(way->replace, &buffer);
-	if (!rig_current(loopback, buffer.addr, buffer.len))
-		cases_fail("%s is stale after request %ld (number %ld) failed", name, tally->target,
-			   tally->hit);
+		domain_caches(loopback, buffer.addr, buffer.len, 0) || !strcmp(name, "file-punch");
+	run_step(release->replace, &buffer);
+	if (!domain_is_current(loopback, buffer.addr, buffer.len))
+		cr_fatal("%s is stale after request %ld (number %ld) failed", name, tally->target,
+			 tally->hit);
 }
 
-static void live_a_life(const void *unused)
+static void open_use_and_close(const void *unused)
 {
 	static struct fi_ops_mem_monitor ops = { sizeof(ops) };
 	struct fid_mem_monitor runtime = { { FI_CLASS_MEM_MONITOR }, &ops };
@@ -90,13 +92,13 @@ static void live_a_life(const void *unused)
 	alarm(20);
 	intercept = fail_in_turn;
 	/* It leaves at once: one that stayed would be trusted when all else had failed. */
-	if (!rig_import(&runtime, 0))
-		CHECK(!fi_close(&runtime.fid));
-	rig_open(&loopback);
-	try_way(&loopback, "munmap-part");
-	try_way(&loopback, "munmap-shared");
-	try_way(&loopback, "mremap-away");
-	try_way(&loopback, "file-punch");
+	if (!import_monitor(&runtime, 0))
+		cr_assert(zero(int, fi_close(&runtime.fid)));
+	domain_open(&loopback);
+	try_release(&loopback, "munmap-part");
+	try_release(&loopback, "munmap-shared");
+	try_release(&loopback, "mremap-away");
+	try_release(&loopback, "file-punch");
 	intercept = NULL;
 	mm_loopback_close(&loopback);
 	/* What memmon keeps for good is known from the run without a fault. */
@@ -106,47 +108,52 @@ static void live_a_life(const void *unused)
 		tally->allocations = allocations;
 	}
 	if ((long)files > tally->files || allocations > tally->allocations)
-		cases_fail("%zu descriptors and %ld allocations are left after request %ld (number "
-			   "%ld) failed",
-			   files, allocations - tally->allocations, tally->target, tally->hit);
+		cr_fatal("%zu descriptors and %ld allocations are left after request %ld (number "
+			 "%ld) failed",
+			 files, allocations - tally->allocations, tally->target, tally->hit);
 }
 
-static void fail_each(const void *arg)
+static void fail_each(const struct variant *variant)
 {
 	long total, still_cached = 0;
 
-	setup = arg;
 	need_hooks();
 	need_userfaultfd();
-	cases_allow(100);
-	setenv("FI_MEMMON_SOURCES", setup->sources, 1);
-	if (setup->old_kernel)
-		forbid_procmap_query();
-	rig_load();
+	variant_apply(variant);
+	load_providers();
 	capture_stderr();
 	tally = mmap(NULL, sizeof(*tally), RW, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	tally->cached = true;
-	CHECK(!cases_fork(live_a_life, NULL) && tally->cached);
+	cr_assert(zero(int, cases_fork(open_use_and_close, NULL)));
+	cr_assert(tally->cached);
 	total = tally->requests;
 	for (tally->target = 1; tally->target <= total; tally->target++) {
 		int status;
 
 		tally->requests = 0;
 		tally->cached = true;
-		status = cases_fork(live_a_life, NULL);
+		status = cases_fork(open_use_and_close, NULL);
 		if (status)
-			cases_fail("status %#x after request %ld (number %ld) failed", status,
-				   tally->target, tally->hit);
+			cr_fatal("status %#x after request %ld (number %ld) failed", status,
+				 tally->target, tally->hit);
 		still_cached += tally->cached;
 	}
 	printf("# %ld requests failed in turn; %ld runs still cached everything\n", total,
 	       still_cached);
-	CHECK(total > 20 && still_cached > 0 && still_cached < total);
+	cr_assert(gt(long, total, 20));
+	cr_assert(gt(long, still_cached, 0));
+	cr_assert(lt(long, still_cached, total));
 }
 
-__attribute__((constructor)) static void add_setups(void)
+VARIANTS(each, once, setups)
+ParameterizedTest(struct variant *variant, each, once)
 {
-	for (const struct setup *s = setups; s < setups + MM_COUNT(setups); s++)
-		cases_add(fail_each, s, "%s%s%s", s->sources, s->old_kernel ? ",no-query" : "",
-			  s->lasting ? ",lasting" : "");
+	fail_each(variant);
+}
+
+VARIANTS(each, lasting, both_kinds)
+ParameterizedTest(struct variant *variant, each, lasting)
+{
+	lasting = true;
+	fail_each(variant);
 }

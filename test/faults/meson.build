@@ -5,19 +5,26 @@ foreach name : ['malloc', 'calloc', 'free']
   wrapped += '-Wl,--wrap=' + name
 endforeach
 
-faulty_plugin = shared_module('memmon-fi', monitor_sources,
+# This one is compiled with the CPU's syscall.h, and not with the one in this folder.
+faulty_syscall = static_library('faulty-syscall', 'syscall.c',
+  implicit_include_directories: false, include_directories: monitor_headers)
+
+faulty_plugin = shared_module('memmon-fi', monitor_sources, settings_source,
   objects: plugin.extract_all_objects(recursive: false),
   # Not --wrap: libgcc has a wrapper of its own for this one.
   c_args: monitor_args + ['-Dpthread_create=faulty_pthread_create'],
   include_directories: [include_directories('.'), monitor_headers],
   dependencies: [monitor_deps, libfabric],
+  link_with: faulty_syscall,
   gnu_symbol_visibility: 'hidden',
   link_args: permanent + wrapped,
 )
 
-foreach name : ['each', 'old']
-  program = executable(name, name + '.c', 'kernel.c', dependencies: rigs['-standin'],
-    implicit_include_directories: false, export_dynamic: true)
+foreach name, its_runners : {'each': [small_runner], 'old': runners}
+  foreach runner : its_runners
+    program = executable(name + runner['suffix'], name + '.c', 'kernel.c',
+      dependencies: runner['standin'], implicit_include_directories: false, export_dynamic: true)
+  endforeach
   test('faults-' + name, program, depends: faulty_plugin,
     kwargs: native_test + {'env': {'FI_PROVIDER_PATH': meson.current_build_dir()}})
 endforeach

@@ -1,13 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/*
- * Takes each kernel feature that memmon wants away, alone and as on the kernels of
- * most clusters.
- */
+/* Takes away each kernel feature that memmon uses, alone and as the kernels of clusters do. */
 #include <stdlib.h>
 
+#include "domain.h"
 #include "kernel.h"
 #include "process.h"
-#include "rig.h"
 #include "source/userfaultfd/uffd_abi.h"
 
 #define NR_CLOSE_RANGE 436
@@ -56,7 +53,7 @@ static bool answer_api(struct request *request, long *result)
 		       (lacks & EVENTS ? UFFD_FEATURE_EVENT_UNMAP : 0) |
 		       (lacks & CONTINUE ? MM_UFFD_MINOR_SHMEM : 0);
 
-	*result = api->features & hidden ? -EINVAL : real_syscall(request);
+	*result = api->features & hidden ? -EINVAL : request->perform(request);
 	api->features &= ~hidden;
 	return true;
 }
@@ -69,7 +66,8 @@ static bool answer_ioctl(struct request *request, long *result)
 	case UFFDIO_API:
 		return answer_api(request, result);
 	case UFFDIO_REGISTER:
-		CHECK(wanted->mode == UFFDIO_REGISTER_MODE_WP && !(lacks & WRITE_PROTECT));
+		cr_assert(eq(u64, wanted->mode, UFFDIO_REGISTER_MODE_WP));
+		cr_assert(zero(uint, lacks & WRITE_PROTECT));
 		return (lacks & SHARED_WRITE_PROTECT) && wanted->range.start == (uintptr_t)shared;
 	case MM_UFFDIO_CONTINUE:
 		return lacks & CONTINUE;
@@ -102,49 +100,50 @@ static bool be_old(struct request *request, long *result)
 	}
 }
 
-static void run_on(const struct kernel *kernel, bool hooks)
+static const struct variant setups[] = {
+	{ "auto" },
+	{ "auto", .bypassing = true },
+	{ "userfaultfd", .bypassing = true },
+};
+
+ParameterizedTestParameters(old, without)
+{
+	for (size_t row = 0; row < MM_COUNT(kernels); row++)
+		for (size_t i = 0; i < MM_COUNT(setups); i++)
+			variant_add(&setups[i], row, kernels[row].name);
+	return variants_added();
+}
+
+ParameterizedTest(struct variant *variant, old, without)
 {
 	static struct mm_loopback loopback;
+	const struct kernel *kernel = &kernels[variant->row];
+	const bool hooks = !strcmp(variant->sources, "auto");
 	char *p = fresh(LEN);
 
 	need_userfaultfd();
-	setenv("FI_MEMMON_SOURCES", hooks ? "auto" : "userfaultfd", 1);
+	if (hooks)
+		need_hooks();
+	variant_apply(variant);
 	shared = mmap(NULL, LEN, RW, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	lacks = kernel->lacks;
 	if (lacks & QUERY)
 		forbid_procmap_query();
 	intercept = be_old;
 	capture_stderr();
-	rig_open(&loopback);
+	domain_open(&loopback);
 
-	CHECK(rig_prime(&loopback, p, LEN, 20) == (hooks || kernel->watches_private));
-	if (kernel->watches_private)
+	cr_assert(
+		eq(int, domain_caches(&loopback, p, LEN, 20), (hooks || kernel->watches_private)));
+	if (variant->bypassing && kernel->watches_private)
 		discard_inline(p, LEN);
 	else
 		replace(p, LEN);
-	CHECK(rig_current(&loopback, p, LEN));
+	cr_assert(domain_is_current(&loopback, p, LEN));
 
-	CHECK(rig_prime(&loopback, shared, LEN, 20) == (hooks || kernel->watches_shared));
+	cr_assert(eq(int, domain_caches(&loopback, shared, LEN, 20),
+		     (hooks || kernel->watches_shared)));
 	replace(shared, LEN);
-	CHECK(rig_current(&loopback, shared, LEN));
-	CHECK(!*captured_stderr() == (hooks || kernel->watches_private));
-}
-
-static void with_hooks(const void *kernel)
-{
-	need_hooks();
-	run_on(kernel, true);
-}
-
-static void without_hooks(const void *kernel)
-{
-	run_on(kernel, false);
-}
-
-__attribute__((constructor)) static void add_kernels(void)
-{
-	for (size_t i = 0; i < MM_COUNT(kernels); i++) {
-		cases_add(with_hooks, &kernels[i], "auto/without-%s", kernels[i].name);
-		cases_add(without_hooks, &kernels[i], "userfaultfd/without-%s", kernels[i].name);
-	}
+	cr_assert(domain_is_current(&loopback, shared, LEN));
+	cr_assert(eq(int, !*captured_stderr(), (hooks || kernel->watches_private)));
 }

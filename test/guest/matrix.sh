@@ -72,9 +72,9 @@ libfabric() {
 			LD_PRELOAD=$library
 		fi
 		[[ -x $pingpong ]] || pingpong=fi_pingpong
-		cell "libfabric $version: releases" "$library" with_hits all_pass cache/ways 'auto/*'
+		cell "libfabric $version: releases" "$library" with_hits all_pass cache/releases '*/auto*'
 		cell "libfabric $version: imports" "$library" \
-			with_hits all_pass cache/import '!import_before*'
+			with_hits all_pass cache/import '!*/import_before*'
 		cell "libfabric $version: company" "$library" with_hits all_pass cache/company
 		cell "libfabric $version: fi_pingpong" "$library" \
 			all_cached pair "$pingpong" -p verbs -e rdm -c -I 5 -S 1048576

@@ -7,7 +7,7 @@
 . "$MEMMON_SOURCE/test/lib/mpi.sh"
 cd "$MEMMON_BUILD/test" || exit
 
-# The guests' kernels are too old for these two ways.
+# The guests' kernels are too old for these two releases.
 newer=('!*/madvise-guard' '!*/process_madvise')
 
 stock_is_wrong() {
@@ -22,10 +22,10 @@ memmon_is_right() {
 
 case $1 in
 sources)
-	suite ways cache/ways "${newer[@]}"
+	suite releases cache/releases "${newer[@]}"
 	suite import cache/import
 	suite company cache/company
-	suite 'fork safety' env RDMAV_FORK_SAFE=1 cache/ways 'auto/m*' "${newer[@]}"
+	suite 'fork safety' env RDMAV_FORK_SAFE=1 cache/releases '*/auto*/m*' "${newer[@]}"
 	;;
 clients)
 	check 'Open MPI delivers wrong data without memmon' stock_is_wrong
@@ -34,9 +34,10 @@ clients)
 	"$MEMMON_SOURCE/test/cache/allocators.sh" cache/allocator
 	;;
 old-kernel)
-	suite ways cache/ways 'auto/*' 'userfaultfd/munmap*' "${newer[@]}"
-	suite kernel api/kernel '!*/huge_pages_stay_huge'
+	suite releases cache/releases '*/auto*' '*/userfaultfd/munmap*' "${newer[@]}"
+	suite kernel api/kernel '!*/huge_pages_stay_huge/*d+bypassing'
+	suite descriptors api/descriptors
 	suite kinds api/kinds '!*no-query*'
-	suite company cache/company '!no_writable_code' '!patchers/-*'
+	suite company cache/company '!*/no_writable_code/*' '!*/patchers/*/-*'
 	;;
 esac

@@ -17,35 +17,35 @@ static bool has_breakpoint(void)
 static void release_breakpoint(void)
 {
 	raise(SIGUSR1);
-	CHECK(!has_breakpoint());
+	cr_assert(not(has_breakpoint()));
 }
 
-static void breakpoint_before_start(const void *sources)
+static void breakpoint_before_start(const char *sources)
 {
 	unsigned char before[16];
 
-	CHECK(has_breakpoint());
+	cr_assert(has_breakpoint());
 	memcpy(before, libc_code("munmap"), sizeof(before));
 	setenv("FI_MEMMON_SOURCES", sources, 1);
-	CHECK(!memmon_open(NULL, &client));
+	cr_assert(zero(int, memmon_open(NULL, &client)));
 	if (strcmp(sources, "auto") != 0)
-		CHECK(client_refusal(fresh(LEN), LEN) == ENODEV);
+		cr_assert(eq(int, client_refusal(fresh(LEN), LEN), ENODEV));
 	else
 		client_check_monitor();
-	CHECK(!memcmp(before, libc_code("munmap"), sizeof(before)));
+	cr_assert(zero(int, memcmp(before, libc_code("munmap"), sizeof(before))));
 	release_breakpoint();
 	client_check_monitor();
-	CHECK(memmon_private_stats()->sources[MM_BY_MEMHOOKS].status == MM_RUNNING);
+	cr_assert(eq(u32, memmon_private_stats()->sources[MM_BY_MEMHOOKS].status, MM_RUNNING));
 }
 
-CASE(breakpoint_with_userfaultfd)
+Test(hosts, breakpoint_with_userfaultfd)
 {
 	need_hooks();
 	need_userfaultfd();
 	breakpoint_before_start("auto");
 }
 
-CASE(breakpoint_with_hooks_alone)
+Test(hosts, breakpoint_with_hooks_alone)
 {
 	need_hooks();
 	breakpoint_before_start("memhooks");
@@ -56,18 +56,19 @@ static void upgrade_then_start(void)
 {
 	const char *command = getenv("MEMMON_UPGRADE");
 
-	CHECK(command && !system(command));
+	cr_assert(ne(ptr, command, NULL));
+	cr_assert(zero(int, system(command)));
 	client_open("memhooks");
 	client_check_monitor();
 	check_patchers_events();
 }
 
-CASE(upgraded_libc)
+Test(hosts, upgraded_libc)
 {
 	upgrade_then_start();
 }
 
-CASE(upgraded_libc_under_ucx)
+Test(hosts, upgraded_libc_under_ucx)
 {
 	load_ucx(false);
 	upgrade_then_start();

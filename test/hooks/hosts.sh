@@ -16,13 +16,16 @@ cat >"$scratch/gdb" <<-'EOF'
 	signal 0
 EOF
 
+# The runner outlives the debugger, and the pipe stays open until it has printed its result.
+debugged() {
+	gdb -nx -batch -x "$scratch/gdb" --args "$@" 2>&1 | grep -E '^(ok |not ok |# |1\.\.)'
+}
+
 for name in breakpoint_with_userfaultfd breakpoint_with_hooks_alone; do
-	if ! gdb -nx -batch -ex run true 2>&1 | grep -q 'exited normally'; then
-		skip $name 'no working gdb here'
+	if gdb -nx -batch -ex run true 2>&1 | grep -q 'exited normally'; then
+		suite gdb debugged "$hosts" hosts/$name
 	else
-		# The runner outlives the debugger, and the pipe stays open until it has spoken.
-		gdb -nx -batch -x "$scratch/gdb" --args "$hosts" $name 2>&1 |
-			grep -E '^(ok|not ok|#) ' || echo "not ok - $name"
+		skip "gdb: hosts/$name" 'no working gdb here'
 	fi
 done
 
@@ -32,5 +35,6 @@ for name in upgraded_libc upgraded_libc_under_ucx; do
 	# The new file has the same headers and other code, and still runs the shell.
 	LC_ALL=C sed 's/\xb8\x0b\x00\x00\x00\x0f\x05/\x6a\x0b\x58\x90\x90\x0f\x05/' \
 		"$scratch/libc.so.6" >"$scratch/new"
-	LD_LIBRARY_PATH=$scratch MEMMON_UPGRADE="mv $scratch/new $scratch/libc.so.6" "$hosts" $name
+	suite 'a copy of libc' env LD_LIBRARY_PATH="$scratch" \
+		MEMMON_UPGRADE="mv $scratch/new $scratch/libc.so.6" "$hosts" hosts/$name
 done

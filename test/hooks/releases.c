@@ -8,30 +8,31 @@
 
 #include "client.h"
 
-static void is_seen(const void *arg)
+ParameterizedTestParameters(releases, is_seen)
 {
-	const struct mm_release *way = arg;
+	for (size_t i = 0; mm_releases[i].name; i++)
+		if (!mm_releases[i].bypasses && !strstr(mm_releases[i].name, "file-"))
+			variant_add(NULL, i, mm_releases[i].name);
+	return variants_added();
+}
+
+ParameterizedTest(struct variant *variant, releases, is_seen)
+{
+	const struct mm_release *release = &mm_releases[variant->row];
 	static struct mm_buffer buffer;
 	struct memmon_watch *watch;
 
-	if (!strcmp(way->name, "free"))
+	if (!strcmp(release->name, "free"))
 		need_no_sanitizer();
 	client_open("memhooks");
 	client_check_monitor();
-	take_step(way->make, &buffer);
+	run_step(release->make, &buffer);
 	watch = client_watch(buffer.addr, buffer.len);
-	take_step(way->replace, &buffer);
-	CHECK(!memmon_valid(watch));
+	run_step(release->replace, &buffer);
+	cr_assert(not(memmon_valid(watch)));
 }
 
-__attribute__((constructor)) static void add_ways(void)
-{
-	for (const struct mm_release *way = mm_releases; way->name; way++)
-		if (!strstr(way->name, "inline-") && !strstr(way->name, "file-"))
-			cases_add(is_seen, way, "%s", way->name);
-}
-
-CASE(unknown_advice_counts_as_a_release)
+Test(releases, unknown_advice_counts_as_a_release)
 {
 	char *p = fresh(LEN);
 	struct memmon_watch *watch;
@@ -39,10 +40,10 @@ CASE(unknown_advice_counts_as_a_release)
 	client_open("memhooks");
 	watch = client_watch(p, LEN);
 	madvise(p, LEN, 77);
-	CHECK(!memmon_valid(watch));
+	cr_assert(not(memmon_valid(watch)));
 }
 
-CASE(harmless_calls_keep_the_watch)
+Test(releases, harmless_calls_keep_the_watch)
 {
 	static const int advice[] = { MADV_NORMAL,   MADV_WILLNEED, MADV_DONTFORK,
 				      MADV_DONTDUMP, MADV_HUGEPAGE, MADV_DOFORK };
@@ -53,14 +54,15 @@ CASE(harmless_calls_keep_the_watch)
 	watch = client_watch(p + LEN, LEN);
 	for (size_t i = 0; i < MM_COUNT(advice); i++)
 		madvise(p, 3 * LEN, advice[i]);
-	CHECK(mremap(p, 3 * LEN, 2 * LEN, 0) == p && !munmap(p, LEN));
-	CHECK(mmap(p + LEN, LEN, RW, PRIVATE, -1, 0) != p + LEN);
-	CHECK(!mprotect(p + LEN, LEN, PROT_READ) &&
-	      !posix_madvise(p + LEN, LEN, POSIX_MADV_DONTNEED));
-	CHECK(memmon_valid(watch));
+	cr_assert(eq(ptr, mremap(p, 3 * LEN, 2 * LEN, 0), p));
+	cr_assert(zero(int, munmap(p, LEN)));
+	cr_assert(ne(ptr, mmap(p + LEN, LEN, RW, PRIVATE, -1, 0), p + LEN));
+	cr_assert(zero(int, mprotect(p + LEN, LEN, PROT_READ)));
+	cr_assert(zero(int, posix_madvise(p + LEN, LEN, POSIX_MADV_DONTNEED)));
+	cr_assert(memmon_valid(watch));
 }
 
-CASE(detach_spares_other_segments)
+Test(releases, detach_spares_other_segments)
 {
 	struct memmon_watch *watches[3];
 	char *segments[3];
@@ -70,14 +72,15 @@ CASE(detach_spares_other_segments)
 		int id = shmget(IPC_PRIVATE, LEN, 0600);
 
 		if (id < 0)
-			cases_skip("no System V memory here");
+			cr_skip("no System V memory here");
 		segments[i] = shmat(id, NULL, 0);
 		shmctl(id, IPC_RMID, NULL);
 		watches[i] = client_watch(segments[i] + PAGE, PAGE);
 	}
-	CHECK(!shmdt(segments[1]) && !memmon_valid(watches[1]));
+	cr_assert(zero(int, shmdt(segments[1])));
+	cr_assert(not(memmon_valid(watches[1])));
 	/* An old kernel does not say where a segment starts, so the higher one may go too. */
-	CHECK(memmon_valid(watches[segments[0] < segments[2] ? 0 : 2]));
+	cr_assert(memmon_valid(watches[segments[0] < segments[2] ? 0 : 2]));
 }
 
 static char *page;
@@ -90,14 +93,15 @@ static void discard_page(int signal)
 }
 
 /* The handler often interrupts the holder of the table's lock. */
-CASE(from_a_signal_handler)
+Test(releases, from_a_signal_handler)
 {
 	const struct itimerval often = { { 0, 200 }, { 0, 200 } };
 
 	client_open("memhooks");
 	page = fresh(PAGE);
-	CHECK(!sigaction(SIGALRM, &(struct sigaction){ .sa_handler = discard_page }, NULL));
-	CHECK(!setitimer(ITIMER_REAL, &often, NULL));
+	cr_assert(zero(
+		int, sigaction(SIGALRM, &(struct sigaction){ .sa_handler = discard_page }, NULL)));
+	cr_assert(zero(int, setitimer(ITIMER_REAL, &often, NULL)));
 	while (discards < 1000) {
 		struct memmon_watch *watch, *other;
 		unsigned int before;
@@ -107,10 +111,11 @@ CASE(from_a_signal_handler)
 		before = discards;
 		if (!memmon_watch(client, page, 1, &other))
 			memmon_unwatch(other);
-		CHECK(discards == before || !memmon_valid(watch));
+		if (discards != before)
+			cr_assert(not(memmon_valid(watch)));
 		memmon_unwatch(watch);
 	}
-	CHECK(!setitimer(ITIMER_REAL, &(struct itimerval){ 0 }, NULL));
+	cr_assert(zero(int, setitimer(ITIMER_REAL, &(struct itimerval){ 0 }, NULL)));
 }
 
 static void discard_late(void *p)
@@ -122,11 +127,12 @@ static void *leave_key(void *p)
 {
 	pthread_key_t key;
 
-	CHECK(!pthread_key_create(&key, discard_late) && !pthread_setspecific(key, p));
+	cr_assert(zero(int, pthread_key_create(&key, discard_late)));
+	cr_assert(zero(int, pthread_setspecific(key, p)));
 	return NULL;
 }
 
-CASE(from_a_dying_thread)
+Test(releases, from_a_dying_thread)
 {
 	struct memmon_watch *watch;
 	pthread_t thread;
@@ -134,6 +140,7 @@ CASE(from_a_dying_thread)
 	client_open("memhooks");
 	page = fresh(PAGE);
 	watch = client_watch(page, PAGE);
-	CHECK(!pthread_create(&thread, NULL, leave_key, page) && !pthread_join(thread, NULL));
-	CHECK(!memmon_valid(watch));
+	cr_assert(zero(int, pthread_create(&thread, NULL, leave_key, page)));
+	cr_assert(zero(int, pthread_join(thread, NULL)));
+	cr_assert(not(memmon_valid(watch)));
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * Fresh processes start the hooks while eight threads map and unmap.
- * MEMMON_STARTS sets how many.
+ * MEMMON_STARTS sets how many. They assert, so this needs the small runner.
  */
 #include "client.h"
 
@@ -15,9 +15,11 @@ static void churn_once(void)
 {
 	char *p = mmap(NULL, 4 * PAGE, RW, PRIVATE, -1, 0);
 
-	CHECK(p != MAP_FAILED && !madvise(p, PAGE, MADV_DONTNEED));
-	CHECK(!syscall(SYS_munmap, p + 3 * PAGE, PAGE) && mremap(p, 3 * PAGE, PAGE, 0) == p);
-	CHECK(!munmap(p, PAGE));
+	cr_assert(ne(ptr, p, MAP_FAILED));
+	cr_assert(zero(int, madvise(p, PAGE, MADV_DONTNEED)));
+	cr_assert(zero(long, syscall(SYS_munmap, p + 3 * PAGE, PAGE)));
+	cr_assert(eq(ptr, mremap(p, 3 * PAGE, PAGE, 0), p));
+	cr_assert(zero(int, munmap(p, PAGE)));
 }
 
 static void *churn(void *unused)
@@ -28,8 +30,8 @@ static void *churn(void *unused)
 		char *p = mmap(NULL, PAGE, RW, PRIVATE, -1, 0);
 		struct memmon_watch *watch = client_watch(p, PAGE);
 
-		CHECK(i % 2 ? !munmap(p, PAGE) : !syscall(SYS_munmap, p, PAGE));
-		CHECK(!memmon_valid(watch));
+		cr_assert(zero(long, i % 2 ? munmap(p, PAGE) : syscall(SYS_munmap, p, PAGE)));
+		cr_assert(not(memmon_valid(watch)));
 	}
 	return unused;
 }
@@ -39,20 +41,19 @@ static void start_once(const void *unused)
 	pthread_t threads[THREADS];
 
 	for (size_t i = 0; i < THREADS; i++)
-		CHECK(!pthread_create(&threads[i], NULL, churn, NULL));
+		cr_assert(zero(int, pthread_create(&threads[i], NULL, churn, NULL)));
 	while (running < THREADS)
 		sched_yield();
 	client_open("memhooks");
 	started = true;
 	for (size_t i = 0; i < THREADS; i++)
-		CHECK(!pthread_join(threads[i], NULL));
+		cr_assert(zero(int, pthread_join(threads[i], NULL)));
 }
 
-CASE(start_under_eight_threads)
+Test(start, start_under_eight_threads)
 {
 	unsigned long count = cases_scale("MEMMON_STARTS", 25);
 
-	cases_allow((unsigned int)(60 + 2 * count));
 	while (count--)
-		CHECK(!cases_fork(start_once, NULL));
+		cr_assert(zero(int, cases_fork(start_once, NULL)));
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Results and errno are those of an unhooked process, for valid and for invalid calls. */
 #include <fcntl.h>
+#include <stdlib.h>
 #include <sys/shm.h>
 #include <sys/uio.h>
 
@@ -10,9 +11,11 @@
 #define MAX_RESULTS 64
 #define UNTOUCHED 4242
 
+enum { UNHOOKED, HOOKED };
+
 static struct transcript {
 	size_t count;
-	struct {
+	struct result {
 		long value;
 		int error, line;
 	} results[MAX_RESULTS];
@@ -23,7 +26,8 @@ static int segment, file;
 
 static void note(struct transcript *t, long value, int line)
 {
-	CHECK(t->count < MAX_RESULTS);
+	if (t->count == MAX_RESULTS)
+		abort();
 	t->results[t->count].value = value;
 	t->results[t->count].error = errno;
 	t->results[t->count++].line = line;
@@ -83,43 +87,41 @@ static void make_calls(struct transcript *t)
 	TRY(syscall(100000));
 }
 
-static void transcribe(const void *sources)
-{
-	if (sources) {
-		client_open(sources);
-		for (size_t at = PAGE; at < 8 * LEN; at += LEN)
-			client_watch(area + at, 2 * PAGE);
-	}
-	make_calls(&transcripts[!!sources]);
-}
+static const struct variant sources[] = { { "memhooks" }, { "memhooks,userfaultfd" } };
 
-static void compare(const void *sources)
+VARIANTS(transparency, results_are_unchanged, sources)
+ParameterizedTest(struct variant *variant, transparency, results_are_unchanged)
 {
+	pid_t child;
+
 	transcripts = mmap(NULL, 2 * sizeof(*transcripts), RW, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	area = fresh(8 * LEN);
 	file = memfd_create("file", 0);
-	CHECK(!ftruncate(file, (off_t)LEN) && pwrite(file, "x", 1, (off_t)PAGE) == 1);
+	cr_assert(zero(int, ftruncate(file, (off_t)LEN)));
+	cr_assert(eq(long, pwrite(file, "x", 1, (off_t)PAGE), 1));
 	segment = shmget(IPC_PRIVATE, LEN, 0600);
 	/* Attached once, it lasts exactly as long as this process. */
 	shmat(segment, NULL, 0);
 	shmctl(segment, IPC_RMID, NULL);
-	CHECK(!cases_fork(transcribe, NULL) && !cases_fork(transcribe, sources));
-	CHECK(transcripts[0].count > 40 && transcripts[0].count == transcripts[1].count);
-	for (size_t i = 0; i < transcripts->count; i++)
-		if (memcmp(&transcripts[0].results[i], &transcripts[1].results[i],
-			   sizeof(*transcripts->results)) != 0)
-			cases_fail("line %d: %ld and errno %d, but hooked %ld and errno %d",
-				   transcripts[0].results[i].line, transcripts[0].results[i].value,
-				   transcripts[0].results[i].error, transcripts[1].results[i].value,
-				   transcripts[1].results[i].error);
-}
+	child = fork();
+	if (!child) {
+		make_calls(&transcripts[UNHOOKED]);
+		_exit(0);
+	}
+	cr_assert(zero(int, wait_for(child)));
 
-CASE(hooks_alone)
-{
-	compare("memhooks");
-}
+	client_open_as(variant);
+	for (size_t at = PAGE; at < 8 * LEN; at += LEN)
+		client_watch(area + at, 2 * PAGE);
+	make_calls(&transcripts[HOOKED]);
 
-CASE(hooks_with_userfaultfd)
-{
-	compare("memhooks,userfaultfd");
+	cr_assert(gt(sz, transcripts[UNHOOKED].count, 40));
+	cr_assert(eq(sz, transcripts[HOOKED].count, transcripts[UNHOOKED].count));
+	for (size_t i = 0; i < transcripts[HOOKED].count; i++) {
+		const struct result *got = &transcripts[HOOKED].results[i];
+		const struct result *wanted = &transcripts[UNHOOKED].results[i];
+
+		cr_assert(eq(long, got->value, wanted->value), "line %d", got->line);
+		cr_assert(eq(int, got->error, wanted->error), "line %d", got->line);
+	}
 }

@@ -4,8 +4,10 @@ examples_headers = include_directories('../../man/examples')
 static_library('examples', examples, include_directories: public_headers,
   dependencies: [libfabric, verbs_headers])
 examples_test = static_library('examples-test',
-  'examples.c', '../lib/cases.c', '../lib/rig_verbs.c', loopback_source,
+  'examples.c', '../lib/cases.c', '../lib/domain_verbs.c', '../lib/memory.c', '../lib/process.c',
+  '../lib/runner.c', loopback_source,
   objects: releases.extract_all_objects(recursive: false), link_depends: test_inline,
+  c_args: '-DWITH_HOOKS=@0@'.format(with_hooks.to_int()),
   include_directories: [test_headers, examples_headers],
   dependencies: [libfabric, verbs_headers],
 )

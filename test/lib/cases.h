@@ -1,40 +1,61 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A runner for tests that need a process each, also where Criterion cannot go: in the guest, under
- * qemu-user and under Valgrind. It prints TAP. Arguments are patterns that select cases by name.
+ * Test cases are written for Criterion. Each file is also built for the small runner of runner.h,
+ * which goes where Criterion cannot. Under both, a case has a process of its own, is named
+ * SUITE/TEST or SUITE/TEST/VARIANT, and ends up as a line of TAP.
+ *
+ * MEMMON_TIMEOUT  the seconds that a case may take; 0 for no limit
+ * MEMMON_VARIANT  a shell pattern; only the variants that match it run
  */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 
-#define CASE(name) \
-	static void name(const void *unused); \
-	__attribute__((constructor)) static void add_##name(void) \
+#ifdef WITH_CRITERION
+#include <criterion/criterion.h>
+#include <criterion/new/assert.h>
+#include <criterion/parameterized.h>
+#else
+#include "runner.h"
+#endif
+
+/*
+ * The parameter of every ParameterizedTest. Criterion copies it to a new process, so it holds no
+ * pointer. Its name is like "memhooks,userfaultfd+bypassing+no-query/LABEL".
+ */
+struct variant {
+	char sources[32]; /* FI_MEMMON_SOURCES; empty to leave it alone */
+	bool bypassing; /* the process has loaded an inline system call */
+	bool no_query; /* PROCMAP_QUERY fails, as before Linux 6.11 */
+	size_t row; /* in a table of the test's own */
+	char name[96];
+};
+
+/* "auto" in a plain process, and in a bypassing one. */
+extern const struct variant both_kinds[2];
+
+/* For ParameterizedTestParameters: adds a copy of `base`. `base` or `label` may be NULL. */
+void variant_add(const struct variant *base, size_t row, const char *label);
+
+/* Returns the variants that were added since the last call. */
+struct criterion_test_params variants_added(void);
+
+/* The parameters of a test that runs once for each variant in an array. */
+#define VARIANTS(suite, test, array) \
+	ParameterizedTestParameters(suite, test) \
 	{ \
-		cases_add(name, NULL, "%s", #name); \
-	} \
-	static void name(const void *unused)
+		for (size_t i = 0; i < sizeof(array) / sizeof(*(array)); i++) \
+			variant_add(&(array)[i], 0, NULL); \
+		return variants_added(); \
+	}
 
-#define CHECK(condition) \
-	((condition) ? (void)0 : cases_fail("%s:%d: %s", __FILE__, __LINE__, #condition))
+/* Sets the process up as the variant says. Call it before memmon starts. */
+void variant_apply(const struct variant *variant);
 
-/* For tables of cases; call it from a constructor. */
-void cases_add(void (*run)(const void *arg), const void *arg, const char *format, ...)
-	__attribute__((format(printf, 3, 4)));
-
-/* Both end the case. */
-_Noreturn void cases_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
-_Noreturn void cases_skip(const char *reason);
-
-/* Gives the current case more than the usual time. */
-void cases_allow(unsigned int seconds);
-
-/* Runs part of a case in a forked child and returns its wait status. A skip skips the case. */
-int cases_fork(void (*run)(const void *arg), const void *arg);
-
-/* Why a forked part failed. */
-const char *cases_failure(void);
+/* For the runners: the variant that was added as number `index`, and the limit in seconds. */
+const struct variant *variant_at(size_t index);
+unsigned long cases_timeout(void);
 
 /* The number in an environment variable, with which a long run is asked for. */
 unsigned long cases_scale(const char *variable, unsigned long usual);

@@ -16,10 +16,16 @@ void client_open(const char *sources)
 	if (wanted[MM_BY_USERFAULTFD])
 		need_userfaultfd();
 	setenv("FI_MEMMON_SOURCES", sources, 1);
-	CHECK(!memmon_open(NULL, &client));
+	cr_assert(zero(int, memmon_open(NULL, &client)));
 	for (size_t i = 0; i < MM_SOURCES; i++)
 		if (wanted[i] && memmon_private_stats()->sources[i].status != MM_RUNNING)
-			cases_fail("a source is off: %s", memmon_private_stats()->sources[i].note);
+			cr_fatal("a source is off: %s", memmon_private_stats()->sources[i].note);
+}
+
+void client_open_as(const struct variant *variant)
+{
+	variant_apply(variant);
+	client_open(variant->sources);
 }
 
 struct memmon_watch *client_watch(const void *addr, size_t len)
@@ -28,9 +34,9 @@ struct memmon_watch *client_watch(const void *addr, size_t len)
 	int ret = memmon_watch(client, addr, len, &watch);
 
 	if (ret)
-		cases_fail("memmon_watch: %s (%s)", strerror(-ret),
-			   memmon_private_stats()->sources[MM_BY_MEMHOOKS].note);
-	CHECK(memmon_valid(watch));
+		cr_fatal("memmon_watch: %s (%s)", strerror(-ret),
+			 memmon_private_stats()->sources[MM_BY_MEMHOOKS].note);
+	cr_assert(memmon_valid(watch));
 	return watch;
 }
 
@@ -39,26 +45,31 @@ int client_refusal(const void *addr, size_t len)
 	struct memmon_watch *watch;
 	int ret = memmon_watch(client, addr, len, &watch);
 
-	CHECK(ret || !memmon_unwatch(watch));
+	if (!ret)
+		cr_assert(zero(int, memmon_unwatch(watch)));
 	return -ret;
 }
 
-static void check_release(void (*release)(void *, size_t))
+static void check_release(void (*release)(void *, size_t), void *p, size_t len)
 {
-	char *p = fresh(LEN);
-	struct memmon_watch *watch = client_watch(p, LEN);
+	struct memmon_watch *watch = client_watch(p, len);
 
-	release(p, LEN);
-	CHECK(!memmon_valid(watch));
-	CHECK(!memmon_unwatch(watch));
+	release(p, len);
+	cr_assert(not(memmon_valid(watch)));
+	cr_assert(zero(int, memmon_unwatch(watch)));
 }
 
 void client_check_monitor(void)
 {
-	check_release(replace);
+	check_release(replace, fresh(LEN), LEN);
+}
+
+void client_check_inline(void *p, size_t len)
+{
+	check_release(discard_inline, p, len);
 }
 
 void client_check_kernel(void)
 {
-	check_release(discard_inline);
+	client_check_inline(fresh(LEN), LEN);
 }

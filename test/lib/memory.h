@@ -17,34 +17,22 @@
 #define PRIVATE (MAP_PRIVATE | MAP_ANONYMOUS)
 
 /* A mapping of its own, with pages. */
-static inline char *fresh(size_t len)
-{
-	char *p = mm_map_fenced(len);
+char *fresh(size_t len);
 
-	CHECK(p);
-	for (size_t at = 0; at < len; at += PAGE)
-		p[at] = 1;
-	return p;
-}
+/* Calls munmap(), and maps new memory at the same address. */
+void replace(void *p, size_t len);
 
-static inline void replace(void *p, size_t len)
-{
-	CHECK(!munmap(p, len) && !mm_map_hole(p, len));
-}
+/*
+ * A test program holds no system call instruction, so it starts as a plain process. This loads a
+ * module that holds one. The three functions after it need that module, and go past every hook.
+ */
+void make_bypassing(void);
 
-/* Past every hook. */
-static inline void discard_inline(void *p, size_t len)
-{
-	CHECK(!mm_inline_syscall(SYS_madvise, (long)p, (long)len, MADV_DONTNEED));
-}
+/* For calls like munmap() and madvise(). Returns a negative errno on failure. */
+long syscall_inline(long nr, const void *p, size_t len, long third);
+void discard_inline(void *p, size_t len);
+void map_inline(void *p, size_t len, int flags, int fd);
 
-/* One step of a way in releases.h. */
-static inline void take_step(int (*run)(struct mm_buffer *), struct mm_buffer *buffer)
-{
-	int ret = run(buffer);
-
-	if (ret == -ENOTSUP)
-		cases_skip("this kernel, allocator or machine cannot do that");
-	if (ret)
-		cases_fail("a legal call failed: %s", strerror(-ret));
-}
+/* Runs `make` or `replace` of a struct mm_release. Skips the case where it is not supported. */
+void run_step(int (*step)(struct mm_buffer *), struct mm_buffer *buffer);
+#define take_step run_step

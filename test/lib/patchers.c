@@ -25,7 +25,7 @@ static void *load(const char *file)
 	need_no_sanitizer();
 	library = dlopen(file, RTLD_NOW | RTLD_GLOBAL);
 	if (!library)
-		cases_skip(dlerror());
+		cr_skip("%s", dlerror());
 	return library;
 }
 
@@ -38,12 +38,12 @@ static void count_ucx(int type, void *event, void *arg)
 static void push_libraries_away(void)
 {
 	const int flags = PRIVATE | MAP_NORESERVE;
-	char *wall = mmap(NULL, 8UL << 30, PROT_NONE, flags, -1, 0);
+	char *reserved = mmap(NULL, 8UL << 30, PROT_NONE, flags, -1, 0);
 
-	CHECK(wall != MAP_FAILED);
-	for (int holes = 0; (char *)mmap(NULL, LEN, PROT_NONE, flags, -1, 0) > wall; holes++)
+	cr_assert(ne(ptr, reserved, MAP_FAILED));
+	for (int holes = 0; (char *)mmap(NULL, LEN, PROT_NONE, flags, -1, 0) > reserved; holes++)
 		if (holes == 10000)
-			cases_skip("mappings do not grow downwards here");
+			cr_skip("mappings do not grow downwards here");
 }
 
 void load_ucx(bool far)
@@ -53,9 +53,9 @@ void load_ucx(bool far)
 	if (far)
 		push_libraries_away();
 	subscribe = dlsym(load("libucs.so.0"), "ucm_set_event_handler");
-	CHECK(!subscribe(UCM_EVENT_VM_UNMAPPED, 0, count_ucx, NULL));
+	cr_assert(zero(int, subscribe(UCM_EVENT_VM_UNMAPPED, 0, count_ucx, NULL)));
 #ifdef __x86_64__
-	CHECK(libc_code("munmap")[0] == (far ? 0x48 : 0xe9));
+	cr_assert(eq(int, libc_code("munmap")[0], (far ? 0x48 : 0xe9)));
 #endif
 	owner = &ucx_events;
 }
@@ -69,7 +69,7 @@ static void *opal_symbol(const char *name)
 {
 	void *symbol = dlsym(opal, name);
 
-	CHECK(symbol);
+	cr_assert(ne(ptr, symbol, NULL));
 	return symbol;
 }
 
@@ -77,7 +77,7 @@ void subscribe_to_opal(void (*callback)(void *, size_t, void *, bool))
 {
 	int (*subscribe)(void *, void *) = opal_symbol("opal_mem_hooks_register_release");
 
-	CHECK(!subscribe(callback, NULL));
+	cr_assert(zero(int, subscribe(callback, NULL)));
 }
 
 void load_opal(void)
@@ -87,8 +87,9 @@ void load_opal(void)
 	opal = load("libopen-pal.so.40");
 	init = opal_symbol("opal_init_util");
 	open_framework = opal_symbol("mca_base_framework_open");
-	CHECK(!init(NULL, NULL) && !((int (*)(void))opal_symbol("opal_mem_hooks_init"))());
-	CHECK(!open_framework(opal_symbol("opal_memory_base_framework"), 0));
+	cr_assert(zero(int, init(NULL, NULL)));
+	cr_assert(zero(int, ((int (*)(void))opal_symbol("opal_mem_hooks_init"))()));
+	cr_assert(zero(int, open_framework(opal_symbol("opal_memory_base_framework"), 0)));
 	subscribe_to_opal(count_opal);
 	previous_owner = owner;
 	owner = &opal_events;
@@ -98,8 +99,8 @@ void unload_opal(void)
 {
 	int (*close_framework)(void *) = opal_symbol("mca_base_framework_close");
 
-	CHECK(!close_framework(opal_symbol("opal_memory_base_framework")));
-	CHECK(!close_framework(opal_symbol("opal_patcher_base_framework")));
+	cr_assert(zero(int, close_framework(opal_symbol("opal_memory_base_framework"))));
+	cr_assert(zero(int, close_framework(opal_symbol("opal_patcher_base_framework"))));
 	owner = previous_owner;
 }
 
@@ -107,6 +108,7 @@ void check_patchers_events(void)
 {
 	int before = owner ? *owner : 0;
 
-	CHECK(!munmap(fresh(PAGE), PAGE));
-	CHECK(!owner || *owner > before);
+	cr_assert(zero(int, munmap(fresh(PAGE), PAGE)));
+	if (owner)
+		cr_assert(gt(int, *owner, before));
 }

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 
 #include "memory.h"
 #include "source/userfaultfd/uffd_abi.h"
@@ -22,7 +23,7 @@ size_t count_entries(const char *folder)
 	DIR *dir = opendir(folder);
 	size_t count = 0;
 
-	CHECK(dir);
+	cr_assert(ne(ptr, dir, NULL));
 	for (const struct dirent *entry; (entry = readdir(dir));)
 		count += entry->d_name[0] != '.';
 	closedir(dir);
@@ -35,7 +36,7 @@ size_t count_mappings(void)
 	size_t count = 0;
 	char text[4096];
 
-	CHECK(fd >= 0);
+	cr_assert(ge(int, fd, 0));
 	for (ssize_t len; (len = read(fd, text, sizeof(text))) > 0;)
 		while (len--)
 			count += text[len] == '\n';
@@ -48,42 +49,61 @@ size_t proc_number(const char *path, const char *field)
 	FILE *file = fopen(path, "r");
 	char line[256];
 
-	CHECK(file);
+	cr_assert(ne(ptr, file, NULL));
 	do
-		CHECK(fgets(line, sizeof(line), file));
+		cr_assert(ne(ptr, fgets(line, sizeof(line), file), NULL));
 	while (strncmp(line, field, strlen(field)) != 0 || line[strlen(field)] != ':');
 	fclose(file);
 	return strtoul(line + strlen(field) + 1, NULL, 10);
 }
 
+int open_userfaultfd(void)
+{
+	struct uffdio_api api = { .api = UFFD_API };
+	int fd = (int)syscall(SYS_userfaultfd, MM_UFFD_USER_MODE_ONLY);
+
+	cr_assert(ge(int, fd, 0));
+	cr_assert(zero(int, ioctl(fd, UFFDIO_API, &api)));
+	return fd;
+}
+
+int wait_for(pid_t child)
+{
+	int status;
+
+	cr_assert(gt(int, child, 0), "fork: %s", strerror(errno));
+	cr_assert(eq(int, waitpid(child, &status, 0), child));
+	return status;
+}
+
 void need_hooks(void)
 {
 	if (!WITH_HOOKS)
-		cases_skip("built without hooks");
+		cr_skip("built without hooks");
 }
 
 void need_userfaultfd(void)
 {
 	struct uffdio_api api = { .api = UFFD_API };
-	long fd = mm_syscall(SYS_userfaultfd, MM_UFFD_USER_MODE_ONLY);
+	long fd = syscall(SYS_userfaultfd, MM_UFFD_USER_MODE_ONLY);
 
 	if (fd < 0 || ioctl((int)fd, UFFDIO_API, &api) ||
 	    !(api.features & MM_UFFD_WP_HUGETLBFS_SHMEM))
-		cases_skip("no userfaultfd with write-protect mode here");
+		cr_skip("no userfaultfd with write-protect mode here");
 	close((int)fd);
 }
 
 void need_no_sanitizer(void)
 {
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-	cases_skip("a sanitizer's runtime would interfere");
+	cr_skip("a sanitizer's runtime would interfere");
 #endif
 }
 
 void need_threads_after_fork(void)
 {
 #ifdef __SANITIZE_THREAD__
-	cases_skip("ThreadSanitizer allows no thread after a fork");
+	cr_skip("ThreadSanitizer allows no thread after a fork");
 #endif
 }
 
@@ -103,7 +123,7 @@ static void forbid(unsigned int number, unsigned int request, unsigned int error
 
 	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
 	    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter))
-		cases_skip("no seccomp here");
+		cr_skip("no seccomp here");
 }
 
 void forbid_userfaultfd(void)
@@ -119,7 +139,7 @@ void forbid_procmap_query(void)
 void forbid_writable_code(void)
 {
 	if (prctl(SET_MDWE, 1, 0, 0, 0))
-		cases_skip("no PR_SET_MDWE here (Linux 6.3)");
+		cr_skip("no PR_SET_MDWE here (Linux 6.3)");
 }
 
 static int real_stderr;
@@ -129,7 +149,8 @@ void capture_stderr(void)
 	int fd = memfd_create("stderr", 0);
 
 	real_stderr = dup(STDERR_FILENO);
-	CHECK(dup2(fd, STDERR_FILENO) == STDERR_FILENO && !close(fd));
+	cr_assert(eq(int, dup2(fd, STDERR_FILENO), STDERR_FILENO));
+	cr_assert(zero(int, close(fd)));
 }
 
 const char *captured_stderr(void)
@@ -137,7 +158,8 @@ const char *captured_stderr(void)
 	static char text[1 << 16];
 	ssize_t len = pread(STDERR_FILENO, text, sizeof(text) - 1, 0);
 
-	CHECK(len >= 0 && dup2(real_stderr, STDERR_FILENO) == STDERR_FILENO);
+	cr_assert(ge(long, len, 0));
+	cr_assert(eq(int, dup2(real_stderr, STDERR_FILENO), STDERR_FILENO));
 	text[len] = '\0';
 	return text;
 }

@@ -4,12 +4,19 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <sys/types.h>
 
 size_t count_entries(const char *folder);
 size_t count_mappings(void);
 
 /* The number after "field:" in a file like /proc/self/status. */
 size_t proc_number(const char *path, const char *field);
+
+/* A userfaultfd of the program's own. */
+int open_userfaultfd(void);
+
+/* Takes what fork() returned, and gives the child's wait status. */
+int wait_for(pid_t child);
 
 /* Skip the case if this build or this kernel cannot have the source, without asking memmon. */
 void need_hooks(void);

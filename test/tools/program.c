@@ -2,7 +2,7 @@
 /* A program for run.sh to put under each debugging tool, with an ordinary build of the plugin. */
 #include <stdlib.h>
 
-#include "rig.h"
+#include "domain.h"
 
 #define LARGE (300UL << 20)
 
@@ -11,36 +11,37 @@ static struct mm_loopback loopback;
 static void *check_some(void *unused)
 {
 	for (int i = 0; i < 10; i++)
-		rig_check_monitor(&loopback);
+		domain_check_monitor(&loopback);
 	return unused;
 }
 
-CASE(threads_map_register_and_unmap)
+Test(program, threads_map_register_and_unmap)
 {
 	pthread_t thread;
 
-	rig_open(&loopback);
-	CHECK(!pthread_create(&thread, NULL, check_some, NULL));
+	domain_open(&loopback);
+	cr_assert(zero(int, pthread_create(&thread, NULL, check_some, NULL)));
 	check_some(NULL);
-	CHECK(!pthread_join(thread, NULL));
+	cr_assert(zero(int, pthread_join(thread, NULL)));
 	/* Long enough for the notifier to have its turn. */
-	CHECK(!munmap(rig_cached_buffer(&loopback), LEN));
+	cr_assert(zero(int, munmap(domain_cached_buffer(&loopback), LEN)));
 	usleep(50000);
 	mm_loopback_close(&loopback);
 }
 
 /* Each tool has an allocator of its own, which unmaps past libc. Declining would be right too. */
-CASE(the_heap_of_the_tool_is_never_stale)
+Test(program, the_heap_of_the_tool_is_never_stale)
 {
 	char *block = malloc(LARGE);
 	uintptr_t page = mm_range_round((uintptr_t)block + LARGE / 2, 1, PAGE).start;
 
-	rig_open(&loopback);
-	rig_prime(&loopback, (void *)page, PAGE, 0);
+	domain_open(&loopback);
+	domain_caches(&loopback, (void *)page, PAGE, 0);
 	free(block);
-	if (mm_syscall(SYS_mincore, page, PAGE, &(char){ 0 }) != -ENOMEM)
-		cases_skip("the tool's allocator kept the memory");
-	CHECK(mm_syscall(SYS_mmap, page, PAGE, RW, PRIVATE | MAP_FIXED, -1) == (long)page);
-	CHECK(rig_current(&loopback, (void *)page, PAGE));
+	if (!syscall(SYS_mincore, page, PAGE, &(char){ 0 }) || errno != ENOMEM)
+		cr_skip("the tool's allocator kept the memory");
+	/* Without MAP_FIXED, which a hook would take for a release. */
+	cr_assert(eq(long, syscall(SYS_mmap, page, PAGE, RW, PRIVATE, -1, 0), (long)page));
+	cr_assert(domain_is_current(&loopback, (void *)page, PAGE));
 	mm_loopback_close(&loopback);
 }

@@ -8,8 +8,8 @@ built=$MEMMON_BUILD/test/tools
 if command -v valgrind >/dev/null; then
 	memcheck=(valgrind -q --error-exitcode=9 --freelist-vol=0 --freelist-big-blocks=0)
 	suite memcheck "${memcheck[@]}" "$built/program"
-	suite memcheck "${memcheck[@]}" "$MEMMON_BUILD/test/hooks/releases" 'munmap*' mmap-fixed \
-		mremap-away madvise-dontneed shmdt syscall-munmap '!*-huge'
+	suite memcheck "${memcheck[@]}" "$MEMMON_BUILD/test/hooks/releases" '*/munmap*' \
+		'*/'{mmap-fixed,mremap-away,madvise-dontneed,shmdt,syscall-munmap} '!*-huge'
 else
 	skip memcheck 'no Valgrind here'
 fi
@@ -20,7 +20,7 @@ for compiler in gcc clang; do
 		# Only the test itself needs instrumenting: the sanitizer's runtime is what gets in the way.
 		if $name -D_GNU_SOURCE -rdynamic -o "$scratch/program" "$MEMMON_SOURCE/test/tools/program.c" \
 			-I"$MEMMON_SOURCE"/{test/lib,prov/tool/check,monitor,monitor/base/arch/generic} \
-			-Wl,--whole-archive "$MEMMON_BUILD"/test/{libcases,cache/librig-standin}.a \
+			-Wl,--whole-archive "$MEMMON_BUILD"/test/{libcases,libstandin}.a \
 			-Wl,--no-whole-archive -lfabric -ldl -pthread 2>"$scratch/errors"; then
 			ASAN_OPTIONS=quarantine_size_mb=0 TSAN_OPTIONS=atexit_sleep_ms=0 \
 				suite "$name" "$scratch/program"
