@@ -92,17 +92,23 @@ void mm_gate(void);
 /* The protection that the pages around this code have, and must get back after being written. */
 int mm_cpu_protection(uintptr_t code, struct mm_range pages);
 
+/* Whether mm_cpu_store() can replace this instruction. If not, its page must be replaced. */
+bool mm_cpu_can_store(const uint8_t *where);
+
 /*
  * Stores a jump in a writable page so that no thread runs half of it. `sync` makes every thread
- * fetch code anew. Only a site at an entry can fail, for lack of memory; it is then unchanged.
+ * fetch code anew.
  */
-bool mm_cpu_store(uint8_t *where, const uint8_t *jump, int protection, void (*sync)(void));
+void mm_cpu_store(uint8_t *where, const uint8_t *jump, void (*sync)(void));
 
 /* extent.c: the size of the function that starts here, from its symbol or unwind table; or 0. */
 size_t mm_extent(const void *function);
 
 /* origin.c: reads a loaded object's code as it was before anybody patched it. */
 int mm_origin_read(uintptr_t address, size_t size, uint8_t *out);
+
+/* Maps the pages around that code once more from its file, private and writable; or NULL. */
+uint8_t *mm_origin_map(struct mm_range code);
 
 /*
  * stubs.c: executable memory within a jump's reach of the patched code; it is never freed.

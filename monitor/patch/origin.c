@@ -66,16 +66,26 @@ static bool is_mapped_file(long fd, const struct place *place)
 	       !memcmp(first, (void *)place->header, sizeof(first));
 }
 
-static bool read_file(const struct place *place, uint8_t *out)
+/* Opens the object's file, unless another has taken its name. */
+static long open_file(const struct place *place)
 {
 	long fd = mm_syscall(SYS_openat, AT_FDCWD, place->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+
+	if (fd < 0 || is_mapped_file(fd, place))
+		return fd;
+	mm_syscall(SYS_close, fd);
+	return -ESTALE;
+}
+
+static bool read_file(const struct place *place, uint8_t *out)
+{
 	size_t size = mm_range_len(place->code);
+	long fd = open_file(place);
 	bool done;
 
 	if (fd < 0)
 		return false;
-	done = is_mapped_file(fd, place) &&
-	       mm_syscall(SYS_pread64, fd, out, size, place->offset) == (long)size;
+	done = mm_syscall(SYS_pread64, fd, out, size, place->offset) == (long)size;
 	mm_syscall(SYS_close, fd);
 	return done;
 }
@@ -114,4 +124,18 @@ int mm_origin_read(uintptr_t address, size_t size, uint8_t *out)
 	if (!dl_iterate_phdr(locate, &place))
 		return -EFAULT;
 	return read_file(&place, out) || read_view(&place, out) ? 0 : -ESTALE;
+}
+
+uint8_t *mm_origin_map(struct mm_range code)
+{
+	struct mm_range pages = mm_pages(code.start, mm_range_len(code));
+	struct place place = { .code = code };
+	long fd = dl_iterate_phdr(locate, &place) ? open_file(&place) : -EFAULT, copy;
+
+	if (fd < 0)
+		return NULL;
+	copy = mm_mmap(0, mm_range_len(pages), PROT_READ | PROT_WRITE, MAP_PRIVATE, (int)fd,
+		       (off_t)(place.offset - (code.start - pages.start)));
+	mm_syscall(SYS_close, fd);
+	return mm_failed(copy) ? NULL : (uint8_t *)copy;
 }

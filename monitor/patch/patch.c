@@ -137,10 +137,58 @@ static void sync_threads(void)
 	mm_syscall(SYS_munmap, page, mm_page_size);
 }
 
+static bool store_jumps(const struct mm_patch *patch)
+{
+	const struct mm_site *first = patch->plan.sites, *end = first + patch->plan.count;
+	uint8_t *code = (uint8_t *)patch->function.address;
+
+	for (const struct mm_site *site = first; site < end; site++)
+		if (!mm_cpu_can_store(code + site->start))
+			return false;
+	for (const struct mm_site *site = first; site < end; site++)
+		mm_cpu_store(code + site->start, patch->patched + site->start, sync_threads);
+	return true;
+}
+
+/* Not memcpy(): code may hold constants, with a sanitizer's red zones between them. */
+static __attribute__((no_sanitize_address, no_sanitize_thread)) void
+copy_pages(uint8_t *copy, struct mm_range pages)
+{
+	for (size_t at = 0; at < mm_range_len(pages); at += sizeof(uint64_t))
+		*(uint64_t *)(copy + at) = *(const volatile uint64_t *)(pages.start + at);
+}
+
+/*
+ * Where no store is safe, mremap() puts a patched copy in the place of the pages. The kernel does
+ * that with the address space locked, so a thread runs either the old instruction or the jump.
+ * The copy maps the same file if it can, for profilers that find symbols by /proc/self/maps.
+ */
+static bool replace_pages(const struct mm_patch *patch)
+{
+	size_t first = patch->plan.sites[0].start;
+	size_t size = patch->plan.sites[patch->plan.count - 1].resume - first;
+	struct mm_range code = { patch->function.address + first,
+				 patch->function.address + first + size };
+	struct mm_range pages = mm_pages(code.start, size);
+	size_t len = mm_range_len(pages);
+	uint8_t *copy = mm_origin_map(code) ?: mm_map(len);
+
+	if (!copy)
+		return false;
+	copy_pages(copy, pages);
+	memcpy(copy + (code.start - pages.start), patch->patched + first, size);
+	__builtin___clear_cache((char *)copy, (char *)copy + len);
+	if (!mm_syscall(SYS_mprotect, copy, len, code_protection) &&
+	    !mm_failed(mm_syscall(SYS_mremap, copy, len, len, MREMAP_MAYMOVE | MREMAP_FIXED,
+				  pages.start)))
+		return true;
+	mm_syscall(SYS_munmap, copy, len);
+	return false;
+}
+
 static const char *write_jumps(struct mm_patch *patch)
 {
 	const struct mm_function *function = &patch->function;
-	uint8_t *code = (uint8_t *)function->address;
 	const char *why = NULL;
 
 	open_pages = mm_pages(function->address, function->size);
@@ -149,15 +197,10 @@ static const char *write_jumps(struct mm_patch *patch)
 		why = mm_patch_forbidden;
 	else if (mm_patch_owner(patch) != MM_NOBODY)
 		why = mm_patch_taken;
-	for (size_t i = 0; !why && i < patch->plan.count; i++) {
-		size_t start = patch->plan.sites[i].start;
-
-		if (!mm_cpu_store(code + start, patch->patched + start, code_protection,
-				  sync_threads))
-			why = "out of memory";
-	}
+	else if (!store_jumps(patch) && !replace_pages(patch))
+		why = "its pages cannot be replaced";
 	protect(0);
-	mm_tools_code_changed(code, function->size);
+	mm_tools_code_changed((void *)function->address, function->size);
 	return why;
 }
 

@@ -287,18 +287,14 @@ elsewhere_near:
 	ret
 	end	no_call, SYSCALLS, "no system call"
 
-/* The two bytes that change together must be fetched together. */
+/* At the last byte of 16, no store is safe, and the page is replaced. */
 .macro	placed name, unit, offset
 	.balign	\unit
 	.fill	\offset, 1, 0xcc
 	begin	\name
 9:	getppid
 	ret
-	.if	(\offset) % 16 == 15
-	end	\name, SYSCALLS, NO_SITE_BEFORE
-	.else
 	end	\name, SYSCALLS
-	.endif
 .endm
 	.irp	high, 0, 1, 2, 3, 4, 5, 6, 7
 	.irp	low, 0, 1, 2, 3, 4, 5, 6, 7

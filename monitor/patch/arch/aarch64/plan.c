@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Chooses the instruction that gives way to a branch, and reads other patchers' jumps. */
+/* Chooses the instruction that a branch replaces, and reads other patchers' jumps. */
 #include "a64.h"
 #include "patch/internal.h"
 

@@ -1,31 +1,26 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Chooses the instruction that gives way to a jump, and reads other patchers' jumps. */
+/* Chooses the instruction that a jump replaces, and reads other patchers' jumps. */
 #include <string.h>
 
 #include "patch/internal.h"
 #include "sizes.h"
 
-/* The most that a stub runs in the function's stead. */
+/* The most bytes of a function that move to a stub. */
 #define MAX_RUN 64
-#define FETCH_BLOCK 16
 #define UCX_JUMP_SIZE 12
 
 const size_t mm_cpu_reach = 1UL << 31;
 
-/* mm_cpu_store() changes the first two bytes at once, so they must be fetched together. */
-static bool can_hold_jump(const struct mm_function *function, size_t at,
-			  const struct mm_instruction *instruction)
+static bool can_hold_jump(const struct mm_instruction *instruction)
 {
-	return instruction->size >= MM_JUMP_SIZE && instruction->movable &&
-	       (function->address + at) % FETCH_BLOCK != FETCH_BLOCK - 1;
+	return instruction->size >= MM_JUMP_SIZE && instruction->movable;
 }
 
 static const char *in_place(const struct mm_function *function, size_t at, struct mm_site *site)
 {
 	struct mm_instruction instruction;
 
-	if (!mm_flow_decode(function, at, &instruction) ||
-	    !can_hold_jump(function, at, &instruction))
+	if (!mm_flow_decode(function, at, &instruction) || !can_hold_jump(&instruction))
 		return "the instruction cannot hold a jump";
 	*site = (struct mm_site){ at, at + instruction.size };
 	return NULL;
@@ -44,7 +39,7 @@ static const char *before_syscall(const struct mm_function *function, size_t cal
 	     at += instruction.size) {
 		if (instruction.flow != MM_GOES_ON || !instruction.movable)
 			site->start = call;
-		else if (can_hold_jump(function, at, &instruction))
+		else if (can_hold_jump(&instruction))
 			site->start = at;
 	}
 	if (site->start == call || call - site->start > MAX_RUN)

@@ -8,6 +8,8 @@
 #include "patch/internal.h"
 #include "sizes.h"
 
+#define FETCH_BLOCK 16
+
 int mm_cpu_protection(uintptr_t code, struct mm_range pages)
 {
 	return PROT_READ | PROT_EXEC;
@@ -46,7 +48,13 @@ static __attribute__((no_sanitize_thread)) void store_bytes(volatile uint8_t *wh
 		where[i] = jump[i];
 }
 
-bool mm_cpu_store(uint8_t *where, const uint8_t *jump, int protection, void (*sync)(void))
+/* mm_cpu_store() changes the first two bytes at once, so the CPU must fetch them together. */
+bool mm_cpu_can_store(const uint8_t *where)
+{
+	return (uintptr_t)where % FETCH_BLOCK != FETCH_BLOCK - 1;
+}
+
+void mm_cpu_store(uint8_t *where, const uint8_t *jump, void (*sync)(void))
 {
 	static const uint8_t spin[] = { 0xeb, 0xfe };
 
@@ -65,7 +73,6 @@ bool mm_cpu_store(uint8_t *where, const uint8_t *jump, int protection, void (*sy
 	 */
 	sync();
 	store_bytes(where, jump, 0);
-	return true;
 }
 
 /* Zydis's tables are half a megabyte. Its pages come back from its file if they are needed. */
