@@ -40,4 +40,9 @@ old-kernel)
 	suite kinds api/kinds '!*no-query*'
 	suite company cache/company '!*/no_writable_code/*' '!*/patchers/*/-*'
 	;;
+oldest-kernel)
+	# This kernel copies a pinned page after mprotect(), and has no count of events in flight.
+	suite releases cache/releases '*/auto*/munmap' '*/auto*/inline-*' '*/auto*/*mprotect' \
+		'*/userfaultfd/munmap'
+	;;
 esac

@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Two ranks pass large messages through buffers that are unmapped and mapped again. Every other
+ * Two ranks pass large messages through buffers that are unmapped and mapped again. Every third
  * unmap goes through syscall(), past any patch of munmap(), as some allocators' do. Each buffer
  * carries two messages, so a working cache hits. With "rma", each goes by MPI_Put() as well.
+ * Where libmemmon-inline.so is preloaded, another third goes through it, past libc altogether.
  */
+#include <dlfcn.h>
 #include <mpi.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -44,6 +46,18 @@ static bool pass(int rank, unsigned char *buffer, int stamp)
 	return right && (rank != 1 || filled_with(exposed, stamp));
 }
 
+static void unmap(void *buffer, int way)
+{
+	long (*past_libc)(long, long, long, long) = dlsym(RTLD_DEFAULT, "mm_inline_entry");
+
+	if (way == 0)
+		syscall(SYS_munmap, buffer, SIZE);
+	else if (way == 1 && past_libc)
+		past_libc(SYS_munmap, (long)buffer, SIZE, 0);
+	else
+		munmap(buffer, SIZE);
+}
+
 int main(int argc, char **argv)
 {
 	unsigned char *buffer = NULL;
@@ -60,10 +74,7 @@ int main(int argc, char **argv)
 			wrong += !pass(rank, buffer, ++stamp);
 			MPI_Barrier(MPI_COMM_WORLD);
 		}
-		if (i % 2)
-			munmap(buffer, SIZE);
-		else
-			syscall(SYS_munmap, buffer, SIZE);
+		unmap(buffer, i % 3);
 	}
 	if (window != MPI_WIN_NULL)
 		MPI_Win_free(&window);
