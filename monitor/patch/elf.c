@@ -148,7 +148,7 @@ static bool read_segments(struct mm_elf *elf)
 }
 
 /* A table in another encoding, or one that a tool has left behind, counts as none. */
-static void find_unwind_table(struct mm_elf *elf)
+static size_t count_functions(struct mm_elf *elf)
 {
 	static const uint8_t usual[4] = { 1, 0x1b, 0x03, 0x3b };
 	struct unwind_header header;
@@ -158,7 +158,8 @@ static void find_unwind_table(struct mm_elf *elf)
 	    !memcmp(header.format, usual, sizeof(usual)) &&
 	    segment_of(elf, elf->unwind_header,
 		       sizeof(header) + header.count * sizeof(struct unwind_entry)))
-		elf->function_count = header.count;
+		return header.count;
+	return 0;
 }
 
 int mm_elf_open(struct mm_elf *elf, int fd)
@@ -170,10 +171,9 @@ int mm_elf_open(struct mm_elf *elf, int fd)
 		return (int)ret;
 	elf->fd = fd;
 	elf->file_size = (size_t)st.st_size;
-	if (read_at(elf, 0, &elf->header, sizeof(elf->header)) && is_supported(&elf->header) &&
-	    read_segments(elf))
-		find_unwind_table(elf);
-	else
+	elf->function_count = SIZE_MAX;
+	if (!read_at(elf, 0, &elf->header, sizeof(elf->header)) || !is_supported(&elf->header) ||
+	    !read_segments(elf))
 		fail(elf, -ENOEXEC);
 	return elf->error;
 }
@@ -258,8 +258,11 @@ struct mm_range mm_elf_function(struct mm_elf *elf, uintptr_t address, uintptr_t
 {
 	uintptr_t table = elf->unwind_header + sizeof(struct unwind_header);
 	struct unwind_entry entry, found = { 0 };
-	size_t low = 0, high = elf->function_count;
+	size_t low = 0, high;
 
+	if (elf->function_count == SIZE_MAX)
+		elf->function_count = count_functions(elf);
+	high = elf->function_count;
 	*next = UINTPTR_MAX;
 	while (low < high) {
 		size_t middle = low + (high - low) / 2;

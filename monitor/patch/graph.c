@@ -35,6 +35,9 @@ enum edge_kind { FALLS, BRANCHES, EDGE_KINDS };
  */
 enum certainty { POSSIBLE = 0, SUSPECTED = 32 }; /* the bit of register 0 in a 64-bit mask */
 
+/* How a byte came to be decoded: from the entry of its function, or from a guessed start. */
+enum coverage { UNCOVERED, GUESSED, REACHED };
+
 struct node {
 	uintptr_t address, target;
 	uint32_t offset; /* in `bytes` */
@@ -67,7 +70,7 @@ struct mm_graph {
 	struct part parts[MAX_PARTS];
 	uint8_t searched[MAX_FUNCTION];
 	uint8_t bytes[MAX_BYTES];
-	bool decoded[MAX_BYTES]; /* the byte belongs to a node */
+	uint8_t coverage[MAX_BYTES];
 	index_t node_at[MAX_BYTES];
 	struct node nodes[MAX_NODES];
 };
@@ -152,14 +155,14 @@ static bool branches(const struct node *node)
 	return node->flow == MM_JUMPS || node->flow == MM_MAY_JUMP;
 }
 
-/* Decodes and queues the instruction at an address, if that is new and in one of the parts. */
-static void add_node(struct mm_graph *graph, uintptr_t address)
+/* Decodes and queues the instruction at an address, if that is new and in the part. */
+static void add_node(struct mm_graph *graph, const struct part *part, uintptr_t address,
+		     enum coverage coverage)
 {
-	const struct part *part = part_of(graph, address);
-	size_t offset = part ? offset_of(part, address) : 0;
+	size_t offset = offset_of(part, address);
 	struct mm_instruction instruction;
 
-	if (!part || graph->node_at[offset] || !spend(graph, 1) ||
+	if (!holds(part->code, address) || graph->node_at[offset] || !spend(graph, 1) ||
 	    !mm_decode_flow(graph->bytes + offset, part->code.end - address, address, &instruction))
 		return;
 	if (graph->node_count == MAX_NODES) {
@@ -172,19 +175,20 @@ static void add_node(struct mm_graph *graph, uintptr_t address)
 							 .size = (uint8_t)instruction.size,
 							 .flow = (uint8_t)instruction.flow,
 							 .is_nop = instruction.is_nop };
-	memset(graph->decoded + offset, true, instruction.size);
+	memset(graph->coverage + offset, coverage, instruction.size);
 	graph->node_at[offset] = (index_t)graph->node_count;
 	enqueue(graph, &graph->nodes[graph->node_count++]);
 }
 
-static void decode_from(struct mm_graph *graph, uintptr_t address)
+static void decode_from(struct mm_graph *graph, const struct part *part, uintptr_t address,
+ enum coverage coverage)
 {
-	add_node(graph, address);
+	add_node(graph, part, address, coverage);
 	for (const struct node *node; (node = dequeue(graph));) {
 		if (branches(node) || node->flow == MM_CALLS)
-			add_node(graph, node->target);
+			add_node(graph, part, node->target, coverage);
 		if (falls_through(node))
-			add_node(graph, node->address + node->size);
+			add_node(graph, part, node->address + node->size, coverage);
 	}
 }
 
@@ -195,6 +199,7 @@ static void decode_from(struct mm_graph *graph, uintptr_t address)
 static void add_part(struct mm_graph *graph, struct mm_range code, bool is_function)
 {
 	size_t offset = graph->byte_count, size = mm_range_len(code);
+	struct part *part = &graph->parts[graph->part_count];
 	struct node *first;
 
 	if (graph->part_count == MAX_PARTS || size > MAX_BYTES - offset ||
@@ -203,13 +208,15 @@ static void add_part(struct mm_graph *graph, struct mm_range code, bool is_funct
 		graph->incomplete = true;
 		return;
 	}
-	graph->parts[graph->part_count++] = (struct part){ code, offset };
+	*part = (struct part){ code, offset };
+	graph->part_count++;
 	graph->byte_count += size;
-	memset(graph->decoded + offset, 0, size * sizeof(*graph->decoded));
+	memset(graph->coverage + offset, UNCOVERED, size);
 	memset(graph->node_at + offset, 0, size * sizeof(*graph->node_at));
 	for (size_t at = 0; at < size; at += mm_cpu.alignment)
-		if (!graph->decoded[offset + at])
-			decode_from(graph, code.start + at);
+		if (graph->coverage[offset + at] == UNCOVERED)
+			decode_from(graph, part, code.start + at,
+				    is_function && !at ? REACHED : GUESSED);
 	first = find_node(graph, code.start);
 	if (first)
 		first->is_entry = is_function;
@@ -447,22 +454,32 @@ static struct node *find_call(struct mm_graph *graph, uintptr_t match)
 	return NULL;
 }
 
+/* Decodes from the hint, unless the code that the function's entry leads to covers the match. */
+static struct node *find_hinted_call(struct mm_graph *graph, uintptr_t match, uintptr_t hint)
+{
+	if (!hint || !graph->part_count || !spend(graph, graph->node_count) ||
+	    graph->coverage[offset_of(graph->parts, match)] == REACHED)
+		return NULL;
+	decode_from(graph, graph->parts, hint, GUESSED);
+	link_nodes(graph);
+	/* The hint may be wrong, and must not mislead the search for another call's numbers. */
+	graph->serves.end = 0;
+	return find_call(graph, match);
+}
+
 bool mm_graph_numbers(struct mm_graph *graph, struct mm_range code, uintptr_t match, uintptr_t hint,
 		      struct mm_numbers *numbers)
 {
-	struct node *call;
+	struct node *decoded, *call;
 
 	if (!holds(graph->serves, match))
 		build(graph, code, match);
-	call = find_call(graph, match);
-	if (!call && hint && spend(graph, graph->node_count)) {
-		decode_from(graph, hint);
-		link_nodes(graph);
-		call = find_call(graph, match);
-	}
+	decoded = find_call(graph, match);
+	call = decoded ?: find_hinted_call(graph, match, hint);
 	*numbers = (struct mm_numbers){ .address = call ? call->address : match };
 	if (call && call->flow == MM_SYSCALL)
 		trace_number(graph, call, numbers);
 	numbers->unknown |= graph->incomplete || !numbers->count;
-	return call || graph->incomplete;
+	/* A hint that gives no number was part of another instruction. */
+	return decoded || numbers->count || graph->incomplete;
 }

@@ -131,7 +131,7 @@ struct mm_elf {
 	size_t segment_count;
 	Elf64_Phdr segments[MM_MAX_SEGMENTS]; /* PT_LOAD only */
 	uintptr_t unwind_header; /* .eh_frame_hdr */
-	size_t function_count; /* in its table; 0 without one */
+	size_t function_count; /* in its table; 0 without one, and SIZE_MAX until that is read */
 	struct mm_cached_block {
 		size_t end; /* its file offset plus MM_BLOCK_SIZE; 0 if unused */
 		size_t last_use;

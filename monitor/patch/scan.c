@@ -7,7 +7,7 @@
 
 #include "internal.h"
 
-#define CHUNK (32UL << 10)
+#define CHUNK (16UL << 10)
 #define BEHIND 48UL /* bytes before a match that are decoded; a bit of a uint64_t each */
 #define AHEAD 256UL /* and after it */
 
@@ -19,13 +19,13 @@
 #define X32_SYSCALL_BIT 0x40000000L
 
 struct scan {
-	struct mm_elf elf;
 	struct mm_graph *graph; /* made when the first match needs it */
 	mm_site_visitor *visit;
 	void *arg;
 	struct mm_range code; /* the section */
 	struct mm_range loaded; /* the part of it that `bytes` holds */
 	uint8_t bytes[BEHIND + CHUNK + AHEAD];
+	struct mm_elf elf;
 };
 
 static const uint8_t *bytes_at(const struct scan *scan, uintptr_t address)
