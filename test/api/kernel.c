@@ -52,6 +52,7 @@ ParameterizedTest(struct variant *variant, kernel, stacks_and_shared_memory)
 {
 	pthread_t thread;
 
+	need_userfaultfd_on_shared();
 	client_open_as(variant);
 	watch_own_stack(NULL);
 	cr_assert(zero(int, pthread_create(&thread, NULL, watch_own_stack, NULL)));
@@ -149,6 +150,7 @@ ParameterizedTest(struct variant *variant, kernel, hugetlb_mapping_stays_whole)
 	char *p = mmap(NULL, 3 * HUGE_PAGE, RW, PRIVATE | MAP_HUGETLB | MAP_NORESERVE, -1, 0);
 	size_t before;
 
+	need_userfaultfd_on_shared();
 	if (p == MAP_FAILED)
 		cr_skip("no hugetlb here");
 	client_open_as(variant);
@@ -167,6 +169,7 @@ ParameterizedTest(struct variant *variant, kernel, removal_reaches_every_view)
 	char *view = mremap(p, 0, LEN, MREMAP_MAYMOVE);
 	struct memmon_watch *watch;
 
+	need_userfaultfd_on_shared();
 	client_open_as(variant);
 	watch = client_watch(p, LEN);
 	client_watch(view, LEN);

@@ -98,6 +98,8 @@ ParameterizedTest(struct variant *variant, kinds, files_can_be_opted_in)
 	char *p = mmap(NULL, LEN, RW, MAP_SHARED, scratch_file("wanted"), 0);
 	struct memmon_watch *watch;
 
+	if (strstr(variant->sources, "userfaultfd"))
+		need_userfaultfd_on_shared();
 	setenv("FI_MEMMON_FILES", " ON ", 1);
 	begin(variant);
 	watch = client_watch(p, LEN);

@@ -259,8 +259,8 @@ static const struct variant setups[] = {
 VARIANTS(model, never_stale, setups)
 ParameterizedTest(struct variant *variant, model, never_stale)
 {
-	if (strstr(variant->sources, "userfaultfd"))
-		need_userfaultfd();
+	if (variant->bypassing)
+		need_userfaultfd_on_shared();
 	if (strstr(variant->sources, "memhooks"))
 		need_hooks();
 	run(variant);

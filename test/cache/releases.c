@@ -3,6 +3,7 @@
  * Tries each release on a cached buffer under each choice of sources, and compares the result with
  * the table in fi_memmon(7). What the table calls missed must really be stale.
  */
+#include <fnmatch.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -40,6 +41,13 @@ static char *look_up(const char *release, const char *sources)
 	return words[column];
 }
 
+/* Whether the buffer is ordinary private memory. */
+static bool is_private(const struct mm_release *release)
+{
+	return fnmatch("@(*-shared|*-huge|*-remove*|posix_madvise|shmdt|remap_file_pages)",
+		       release->name, FNM_EXTMATCH);
+}
+
 ParameterizedTestParameters(releases, table)
 {
 	for (size_t i = 0; i < MM_COUNT(setups); i++)
@@ -61,6 +69,8 @@ ParameterizedTest(struct variant *variant, releases, table)
 		need_hooks();
 	if (strcmp(variant->sources, "memhooks") != 0)
 		need_userfaultfd();
+	if (!strcmp(variant->sources, "userfaultfd") && !is_private(release))
+		need_userfaultfd_on_shared();
 	/* A sanitizer's allocator makes inline calls. */
 	if (!strcmp(release->name, "free"))
 		need_no_sanitizer();

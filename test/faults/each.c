@@ -118,7 +118,7 @@ static void fail_each(const struct variant *variant)
 	long total, still_cached = 0;
 
 	need_hooks();
-	need_userfaultfd();
+	need_userfaultfd_on_shared();
 	variant_apply(variant);
 	load_providers();
 	capture_stderr();

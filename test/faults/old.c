@@ -121,7 +121,7 @@ ParameterizedTest(struct variant *variant, old, without)
 	const bool hooks = !strcmp(variant->sources, "auto");
 	char *p = fresh(LEN);
 
-	need_userfaultfd();
+	need_userfaultfd_on_shared();
 	if (hooks)
 		need_hooks();
 	variant_apply(variant);

@@ -35,4 +35,3 @@ void map_inline(void *p, size_t len, int flags, int fd);
 
 /* Runs `make` or `replace` of a struct mm_release. Skips the case where it is not supported. */
 void run_step(int (*step)(struct mm_buffer *), struct mm_buffer *buffer);
-#define take_step run_step

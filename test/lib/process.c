@@ -57,13 +57,35 @@ size_t proc_number(const char *path, const char *field)
 	return strtoul(line + strlen(field) + 1, NULL, 10);
 }
 
-int open_userfaultfd(void)
+/* Returns the descriptor, or -1. UFFD_USER_MODE_ONLY is an unknown flag before Linux 5.11. */
+static int try_userfaultfd(struct uffdio_api *api)
 {
-	struct uffdio_api api = { .api = UFFD_API };
 	int fd = (int)syscall(SYS_userfaultfd, MM_UFFD_USER_MODE_ONLY);
 
-	cr_assert(ge(int, fd, 0));
-	cr_assert(zero(int, ioctl(fd, UFFDIO_API, &api)));
+	if (fd < 0 && errno == EINVAL)
+		fd = (int)syscall(SYS_userfaultfd, 0);
+	*api = (struct uffdio_api){ .api = UFFD_API };
+	if (fd >= 0)
+		cr_assert(zero(int, ioctl(fd, UFFDIO_API, api)));
+	return fd;
+}
+
+static bool has_userfaultfd_feature(uint64_t feature)
+{
+	struct uffdio_api api;
+	int fd = try_userfaultfd(&api);
+
+	if (fd >= 0)
+		close(fd);
+	return api.features & feature;
+}
+
+int open_userfaultfd(void)
+{
+	struct uffdio_api api;
+	int fd = try_userfaultfd(&api);
+
+	cr_assert(ge(int, fd, 0), "userfaultfd: %s", strerror(errno));
 	return fd;
 }
 
@@ -84,13 +106,14 @@ void need_hooks(void)
 
 void need_userfaultfd(void)
 {
-	struct uffdio_api api = { .api = UFFD_API };
-	long fd = syscall(SYS_userfaultfd, MM_UFFD_USER_MODE_ONLY);
-
-	if (fd < 0 || ioctl((int)fd, UFFDIO_API, &api) ||
-	    !(api.features & MM_UFFD_WP_HUGETLBFS_SHMEM))
+	if (!has_userfaultfd_feature(UFFD_FEATURE_PAGEFAULT_FLAG_WP))
 		cr_skip("no userfaultfd with write-protect mode here");
-	close((int)fd);
+}
+
+void need_userfaultfd_on_shared(void)
+{
+	if (!has_userfaultfd_feature(MM_UFFD_WP_HUGETLBFS_SHMEM))
+		cr_skip("no userfaultfd for shared and hugetlb pages here (Linux 5.19)");
 }
 
 void need_no_sanitizer(void)

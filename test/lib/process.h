@@ -21,6 +21,7 @@ int wait_for(pid_t child);
 /* Skip the case if this build or this kernel cannot have the source, without asking memmon. */
 void need_hooks(void);
 void need_userfaultfd(void);
+void need_userfaultfd_on_shared(void);
 
 /* Skips the case in a build whose sanitizer would change what it measures or does. */
 void need_no_sanitizer(void);
