@@ -2,8 +2,8 @@
 /* The two examples, over real verbs, in one process with a libfabric domain. */
 #include <stdlib.h>
 
+#include "domain.h"
 #include "regcache.h"
-#include "rig.h"
 #include "runtime.h"
 
 #define ACCESS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ)
@@ -35,18 +35,21 @@ static void connect_loop(struct ibv_context *context)
 				    .ah_attr = { .is_global = 1, .port_num = PORT } };
 
 	attr.ah_attr.grh = (struct ibv_global_route){ .sgid_index = GID_INDEX, .hop_limit = 1 };
-	CHECK(!ibv_query_gid(context, PORT, GID_INDEX, &attr.ah_attr.grh.dgid));
-	CHECK(!ibv_modify_qp(loop.qp, &attr,
-			     IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS));
+	cr_assert(zero(int, ibv_query_gid(context, PORT, GID_INDEX, &attr.ah_attr.grh.dgid)));
+	cr_assert(zero(int, ibv_modify_qp(loop.qp, &attr,
+					  IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT |
+						  IBV_QP_ACCESS_FLAGS)));
 	attr.qp_state = IBV_QPS_RTR;
-	CHECK(!ibv_modify_qp(loop.qp, &attr,
-			     IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
-				     IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
-				     IBV_QP_MIN_RNR_TIMER));
+	cr_assert(
+		zero(int, ibv_modify_qp(loop.qp, &attr,
+					IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU |
+						IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+						IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER)));
 	attr.qp_state = IBV_QPS_RTS;
-	CHECK(!ibv_modify_qp(loop.qp, &attr,
-			     IBV_QP_STATE | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
-				     IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC));
+	cr_assert(zero(int, ibv_modify_qp(loop.qp, &attr,
+					  IBV_QP_STATE | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
+						  IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN |
+						  IBV_QP_MAX_QP_RD_ATOMIC)));
 }
 
 static void open_loop(void)
@@ -55,13 +58,15 @@ static void open_loop(void)
 	struct ibv_device **devices = ibv_get_device_list(NULL);
 	struct ibv_context *context = devices && *devices ? ibv_open_device(*devices) : NULL;
 
-	CHECK(context);
+	cr_assert(ne(ptr, context, NULL));
 	loop.pd = ibv_alloc_pd(context);
 	attr.send_cq = attr.recv_cq = loop.cq = ibv_create_cq(context, 4, NULL, NULL, 0);
-	CHECK(loop.pd && loop.cq);
+	cr_assert(ne(ptr, loop.pd, NULL));
+	cr_assert(ne(ptr, loop.cq, NULL));
 	loop.qp = ibv_create_qp(loop.pd, &attr);
 	loop.sink = ibv_reg_mr(loop.pd, fresh(LEN), LEN, ACCESS);
-	CHECK(loop.qp && loop.sink);
+	cr_assert(ne(ptr, loop.qp, NULL));
+	cr_assert(ne(ptr, loop.sink, NULL));
 	connect_loop(context);
 }
 
@@ -79,55 +84,60 @@ static uint32_t read_back(struct regcache *cache, const struct mm_buffer *buffer
 	struct ibv_mr *mr = regcache_get(cache, buffer->addr, buffer->len);
 	struct ibv_wc done;
 
-	CHECK(mr);
+	cr_assert(ne(ptr, mr, NULL));
 	memset(buffer->addr, ++stamp, buffer->len);
 	request.wr.rdma.remote_addr = (uintptr_t)buffer->addr;
 	request.wr.rdma.rkey = mr->rkey;
-	CHECK(!ibv_post_send(loop.qp, &request, &failed));
+	cr_assert(zero(int, ibv_post_send(loop.qp, &request, &failed)));
 	while (!ibv_poll_cq(loop.cq, 1, &done))
 		;
-	CHECK(done.status == IBV_WC_SUCCESS && !memcmp(loop.sink->addr, buffer->addr, buffer->len));
+	cr_assert(eq(uint, done.status, IBV_WC_SUCCESS));
+	cr_assert(zero(int, memcmp(loop.sink->addr, buffer->addr, buffer->len)));
 	regcache_put(cache, mr);
 	return request.wr.rdma.rkey;
 }
 
-static void both_caches_see(const void *arg)
+ParameterizedTestParameters(examples, both_caches_see)
 {
-	const struct mm_release *way = arg;
-	bool cacheable = !strstr(way->name, "file-");
+	for (size_t i = 0; mm_releases[i].name; i++)
+		variant_add(NULL, i, mm_releases[i].name);
+	return variants_added();
+}
+
+ParameterizedTest(struct variant *variant, examples, both_caches_see)
+{
+	const struct mm_release *release = &mm_releases[variant->row];
+	bool cacheable = !strstr(release->name, "file-");
 	struct regcache *cache;
 	struct mm_buffer buffer;
 	uint32_t key;
 
-	rig_open(&loopback);
+	if (release->bypasses)
+		make_bypassing();
+	domain_open(&loopback);
 	open_loop();
 	cache = regcache_create(loop.pd, ACCESS);
-	CHECK(cache);
-	take_step(way->make, &buffer);
+	cr_assert(ne(ptr, cache, NULL));
+	run_step(release->make, &buffer);
 	key = read_back(cache, &buffer);
-	CHECK((read_back(cache, &buffer) == key) == cacheable);
-	CHECK(rig_prime(&loopback, buffer.addr, buffer.len, 50) == cacheable);
-	take_step(way->replace, &buffer);
+	cr_assert(eq(int, (read_back(cache, &buffer) == key), cacheable));
+	cr_assert(eq(int, domain_caches(&loopback, buffer.addr, buffer.len, 50), cacheable));
+	run_step(release->replace, &buffer);
 	read_back(cache, &buffer);
-	CHECK(rig_current(&loopback, buffer.addr, buffer.len));
+	cr_assert(domain_is_current(&loopback, buffer.addr, buffer.len));
 	regcache_destroy(cache);
 }
 
-__attribute__((constructor)) static void add_ways(void)
-{
-	for (const struct mm_release *way = mm_releases; way->name; way++)
-		cases_add(both_caches_see, way, "regcache/%s", way->name);
-}
-
-CASE(runtime_is_the_only_source)
+Test(examples, runtime_is_the_only_source)
 {
 	char *p;
 
 	setenv("FI_MEMMON_SOURCES", "import", 1);
-	rig_load();
-	CHECK(!runtime_start());
-	rig_open(&loopback);
-	p = rig_cached_buffer(&loopback);
-	CHECK(!runtime_purge(p, LEN) && rig_current(&loopback, p, LEN));
+	load_providers();
+	cr_assert(zero(int, runtime_start()));
+	domain_open(&loopback);
+	p = domain_cached_buffer(&loopback);
+	cr_assert(zero(int, runtime_purge(p, LEN)));
+	cr_assert(domain_is_current(&loopback, p, LEN));
 	runtime_stop();
 }

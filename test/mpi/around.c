@@ -3,18 +3,18 @@
 #include <mpi.h>
 #include <stdlib.h>
 
+#include "domain.h"
 #include "patchers.h"
 #include "process.h"
-#include "rig.h"
 
 static void check_across(struct mm_loopback *loopback, int (*step)(void))
 {
-	char *p = rig_cached_buffer(loopback);
+	char *p = domain_cached_buffer(loopback);
 
-	CHECK(step() == MPI_SUCCESS);
+	cr_assert(eq(int, step(), MPI_SUCCESS));
 	replace(p, LEN);
-	CHECK(rig_current(loopback, p, LEN));
-	rig_check_monitor(loopback);
+	cr_assert(domain_is_current(loopback, p, LEN));
+	domain_check_monitor(loopback);
 }
 
 static int init(void)
@@ -34,19 +34,19 @@ static void live_through(const char *sources)
 	setenv("OMPI_MCA_pml", "cm", 1);
 	setenv("OMPI_MCA_mtl", "ofi", 1);
 	setenv("OMPI_MCA_mtl_ofi_provider_include", "verbs", 1);
-	rig_open(&loopback);
+	domain_open(&loopback);
 	memcpy(ours, libc_code("munmap"), sizeof(ours));
 	check_across(&loopback, init);
-	CHECK(memcmp(ours, libc_code("munmap"), sizeof(ours)) != 0);
+	cr_assert(ne(int, memcmp(ours, libc_code("munmap"), sizeof(ours)), 0));
 	check_across(&loopback, MPI_Finalize);
 }
 
-CASE(with_every_source)
+Test(around, with_every_source)
 {
 	live_through("auto");
 }
 
-CASE(with_hooks_alone)
+Test(around, with_hooks_alone)
 {
 	need_hooks();
 	live_through("memhooks,import");

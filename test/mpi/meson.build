@@ -2,5 +2,5 @@
 mpi = dependency('ompi-c', required: false, include_type: 'system')
 if mpi.found()
   executable('churn', 'churn.c', dependencies: [mpi, dl])
-  executable('around', 'around.c', dependencies: [mpi, rigs['']])
+  executable('around', 'around.c', dependencies: [mpi, real_verbs])
 endif
