@@ -31,7 +31,7 @@ clients)
 	check 'Open MPI delivers wrong data without memmon' stock_is_wrong
 	check 'Open MPI is right with memmon, which hits and gets its reports' memmon_is_right
 	suite 'around MPI' mpi/around
-	"$MEMMON_SOURCE/test/cache/allocators.sh" cache/allocator
+	suite allocators "$MEMMON_SOURCE/test/cache/allocators.sh" cache/allocator
 	;;
 old-kernel)
 	suite releases cache/releases '*/auto*' '*/userfaultfd/munmap*' "${newer[@]}"
