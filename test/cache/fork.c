@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The cache across fork() and exit(). These cases assert in a child, so they need the small runner.
- */
+/* The cache across fork() and exit(). A child asserts, so these need the small runner. */
 #include <stdlib.h>
 
 #include "domain.h"

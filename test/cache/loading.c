@@ -66,7 +66,7 @@ static void expect(enum outcome outcome, const char *message)
 	if (outcome == BY_STOCK)
 		need_no_sanitizer();
 	capture_stderr();
-	cr_assert(eq(int, find_outcome(), outcome));
+	cr_assert(eq(uint, find_outcome(), outcome));
 	check_message(message);
 }
 
@@ -101,7 +101,7 @@ Test(loading, no_working_source)
 	forbid_userfaultfd();
 	forbid_writable_code();
 	capture_stderr();
-	cr_assert(eq(int, find_outcome(), UNCACHED));
+	cr_assert(eq(uint, find_outcome(), UNCACHED));
 	check_message("userfaultfd: forbidden by a sandbox");
 }
 

@@ -36,7 +36,7 @@ static char *look_up(const char *release, const char *sources)
 			 4 ||
 		 strcmp(name, release) != 0);
 	fclose(manual);
-	while (strcmp(columns[column], sources) != 0)
+	while (column < MM_COUNT(columns) - 1 && strcmp(columns[column], sources) != 0)
 		column++;
 	return words[column];
 }

@@ -145,5 +145,6 @@ ParameterizedTest(struct variant *variant, old, without)
 		     (hooks || kernel->watches_shared)));
 	replace(shared, LEN);
 	cr_assert(domain_is_current(&loopback, shared, LEN));
-	cr_assert(eq(int, !*captured_stderr(), (hooks || kernel->watches_private)));
+	/* There is a warning exactly when no source works. */
+	cr_assert(eq(int, *captured_stderr() == '\0', hooks || kernel->watches_private));
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * main() for Criterion. It takes Criterion's options, and prints TAP on standard output.
- * Criterion's own TAP does not name parameters, and passes a case that fails on its way out.
+ * Criterion's own TAP does not name parameters, and passes a case that fails at exit.
  */
 #include <stdio.h>
 
@@ -16,46 +16,46 @@
 static size_t ran, failed, variants;
 
 /* Criterion lists the newest suite and test first, so both functions start from the end. */
-static void print_tests(FILE *out, const struct criterion_test_stats *stats)
+static void print_tests(const struct criterion_test_stats *stats)
 {
 	bool ok;
 
 	if (!stats)
 		return;
-	print_tests(out, stats->next);
+	print_tests(stats->next);
 	/* --filter disables the tests that it leaves out. */
 	if (stats->test->data->disabled)
 		return;
 	ok = stats->test_status != CR_STATUS_FAILED && !stats->exit_code && !stats->timed_out;
 	ran++;
 	failed += !ok;
-	fprintf(out, "%s - %s/%s", ok ? "ok" : "not ok", stats->test->category, stats->test->name);
+	printf("%s - %s/%s", ok ? "ok" : "not ok", stats->test->category, stats->test->name);
 	if (stats->test->data->kind_ == CR_TEST_PARAMETERIZED)
-		fprintf(out, "/%s", variant_at(variants++)->name);
+		printf("/%s", variant_at(variants++)->name);
 	if (ok && stats->test_status == CR_STATUS_SKIPPED)
-		fprintf(out, " # SKIP %s", stats->message);
+		printf(" # SKIP %s", stats->message);
 	if (stats->exit_code)
-		fprintf(out, "\n# exit status %d", stats->exit_code);
-	fputc('\n', out);
+		printf("\n# exit status %d", stats->exit_code);
+	putchar('\n');
 }
 
-static void print_suites(FILE *out, const struct criterion_suite_stats *stats)
+static void print_suites(const struct criterion_suite_stats *stats)
 {
 	if (!stats)
 		return;
-	print_suites(out, stats->next);
-	print_tests(out, stats->tests);
+	print_suites(stats->next);
+	print_tests(stats->tests);
 }
 
-static void print_tap(FILE *out, struct criterion_global_stats *stats)
+static void print_tap(FILE *unused, struct criterion_global_stats *stats)
 {
-	print_suites(out, stats->suites);
+	print_suites(stats->suites);
 	if (!ran || stats->warnings) {
-		fprintf(out, "not ok - %s\n", ran ? "a case crashed at exit" : "no case ran");
+		printf("not ok - %s\n", ran ? "a case crashed at exit" : "no case ran");
 		ran++;
 		failed++;
 	}
-	fprintf(out, "1..%zu\n", ran);
+	printf("1..%zu\n", ran);
 }
 
 int main(int argc, char **argv)
@@ -70,7 +70,7 @@ int main(int argc, char **argv)
 			FOREACH_SET(struct criterion_test *test, suite->tests)
 				test->data->timeout = (double)cases_timeout();
 		criterion_register_output_provider("cases", print_tap);
-		criterion_add_output("cases", "/dev/stdout");
+		criterion_add_output("cases", "-");
 		passed = criterion_run_all_tests(tests) && ran && !failed;
 	}
 	criterion_finalize(tests);

@@ -48,7 +48,7 @@ static void push_libraries_away(void)
 
 void load_ucx(bool far)
 {
-	signed char (*subscribe)(int, int, void *, void *);
+	uint8_t (*subscribe)(int, int, void *, void *);
 
 	if (far)
 		push_libraries_away();

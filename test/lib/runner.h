@@ -81,7 +81,7 @@ typedef const char *runner_str;
 		const bool text_ = __builtin_types_compatible_p(runner_##tag, runner_str); \
 		runner_operands = \
 			(struct runner_operands){ (intptr_t)left_, (intptr_t)right_, text_ }; \
-		text_ ? runner_strcmp() relation 0 : left_ relation right_; \
+		(text_ ? runner_strcmp() : (left_ > right_) - (left_ < right_)) relation(0); \
 	})
 
 /* Those of this thread's last comparison. */
