@@ -46,6 +46,7 @@ struct node {
 	index_t next_queued;
 	index_t first_edge; /* of those that lead here */
 	index_t next_edge[EDGE_KINDS]; /* after each of this node's, in its destination's list */
+	size_t search; /* the one that `wanted` and `traced` belong to */
 	uint64_t wanted; /* the registers whose values before it are needed */
 	uint64_t traced; /* those of them that have been followed */
 };
@@ -64,6 +65,7 @@ struct mm_graph {
 	bool has_cases; /* it has an indirect jump, and code that no direct branch leads to */
 	bool incomplete; /* something did not fit */
 	size_t part_count, byte_count, node_count;
+	size_t search; /* counts the searches for a call's numbers */
 	index_t queue;
 	index_t indirect_jumps; /* a list of edges, as if to one node */
 	uint64_t traced_to_jumps;
@@ -181,7 +183,7 @@ static void add_node(struct mm_graph *graph, const struct part *part, uintptr_t 
 }
 
 static void decode_from(struct mm_graph *graph, const struct part *part, uintptr_t address,
- enum coverage coverage)
+			enum coverage coverage)
 {
 	add_node(graph, part, address, coverage);
 	for (const struct node *node; (node = dequeue(graph));) {
@@ -327,7 +329,7 @@ static void link_nodes(struct mm_graph *graph)
 	}
 	for (struct node *node = first; node < end; node++)
 		has_orphans |= is_orphan(node) && holds(graph->parts[0].code, node->address);
-	graph->has_cases = graph->is_function && graph->indirect_jumps && has_orphans;
+	graph->has_cases = graph->indirect_jumps && has_orphans;
 }
 
 static void build(struct mm_graph *graph, struct mm_range section, uintptr_t match)
@@ -374,11 +376,14 @@ static void add_number(struct mm_numbers *numbers, uint32_t value)
 static void want(struct mm_graph *graph, struct node *node, uint32_t registers,
 		 enum certainty certainty)
 {
-	uint64_t fresh = (uint64_t)registers << certainty & ~node->wanted;
+	uint64_t mask = (uint64_t)registers << certainty;
 
-	if (fresh)
+	if (node->search != graph->search)
+		node->wanted = node->traced = 0;
+	node->search = graph->search;
+	if (mask & ~node->wanted)
 		enqueue(graph, node);
-	node->wanted |= fresh;
+	node->wanted |= mask;
 }
 
 /* Follows a register back through the source of each edge in a list. */
@@ -407,11 +412,12 @@ static void trace_edges(struct mm_graph *graph, index_t edge, unsigned int reg,
 static void trace(struct mm_graph *graph, const struct node *node, unsigned int reg,
 		  enum certainty certainty, struct mm_numbers *numbers)
 {
-	enum certainty by_jump = is_orphan(node) ? certainty : SUSPECTED;
+	bool is_case = is_orphan(node) && graph->has_cases && graph->is_function;
+	enum certainty by_jump = is_case ? certainty : SUSPECTED;
 
 	if (node->is_entry && (certainty == POSSIBLE || mm_cpu.argument_registers >> reg & 1))
 		numbers->unknown = true;
-	if (is_orphan(node) && certainty == POSSIBLE && !graph->has_cases)
+	if (is_orphan(node) && !is_case && certainty == POSSIBLE)
 		numbers->unknown = true;
 	trace_edges(graph, node->first_edge, reg, certainty, numbers);
 	if (graph->has_cases && !(graph->traced_to_jumps >> (by_jump + reg) & 1)) {
@@ -422,11 +428,8 @@ static void trace(struct mm_graph *graph, const struct node *node, unsigned int 
 
 static void trace_number(struct mm_graph *graph, struct node *call, struct mm_numbers *numbers)
 {
-	if (!spend(graph, graph->node_count / BYTES_PER_STEP))
-		return;
+	graph->search++;
 	graph->traced_to_jumps = 0;
-	for (struct node *node = graph->nodes; node < graph->nodes + graph->node_count; node++)
-		node->wanted = node->traced = 0;
 	want(graph, call, 1U << mm_cpu.number_register, POSSIBLE);
 	for (struct node *node; (node = dequeue(graph));) {
 		uint64_t fresh = node->wanted & ~node->traced;

@@ -126,18 +126,23 @@ static bool examine(struct scan *scan, uintptr_t match)
 	/* One of any `longest` bytes in a row starts an instruction. */
 	uint64_t starts = (1UL << mm_cpu.longest) - 1;
 	struct mm_numbers numbers;
+	bool is_data;
 
 	if (function.start >= from && function.start <= match)
 		starts |= 1UL << (function.start - from);
 	if (match >= function.end)
 		function = (struct mm_range){ 0, 0 };
-	if (!hint && (!arrives(scan, from, starts, match) ||
-		      (mm_range_empty(function) && is_followed_by_data(scan, match))))
+	if (!hint && !arrives(scan, from, starts, match))
+		return true;
+	/* What reads as data counts as a call only if the code before it gives it a number. */
+	is_data = mm_range_empty(function) && is_followed_by_data(scan, match);
+	if (is_data && !hint)
 		return true;
 	scan->graph = scan->graph ?: mm_graph_create(&scan->elf);
 	if (!scan->graph)
 		scan->elf.error = -ENOMEM;
-	else if (mm_graph_numbers(scan->graph, scan->code, match, hint, &numbers))
+	else if (mm_graph_numbers(scan->graph, scan->code, match, hint, &numbers) &&
+		 (numbers.count || !is_data))
 		return !scan->elf.error && report(scan, &numbers, function);
 	return !scan->elf.error;
 }

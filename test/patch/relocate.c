@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Each specimen gives the same results after a patch as before, or is refused for its reason. */
+#include <dlfcn.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "memory.h"
+#include "patch/internal.h"
 #include "specimens.h"
 
 #define ANSWER 4242
@@ -23,22 +26,24 @@ static long run(const struct specimen *specimen, long input)
 
 static void check_sighting(const struct specimen *specimen, long input)
 {
-	CHECK(sighting.count == 1);
-	CHECK(sighting.call.args[0] == input && sighting.call.args[1] == B &&
-	      sighting.call.args[2] == C);
-	CHECK(specimen->point == MM_AT_ENTRY || sighting.call.number == SYS_getppid);
+	cr_assert(eq(long, sighting.count, 1));
+	cr_assert(eq(long, sighting.call.args[0], input));
+	cr_assert(eq(long, sighting.call.args[1], B));
+	cr_assert(eq(long, sighting.call.args[2], C));
+	if (specimen->point == MM_AT_SYSCALLS)
+		cr_assert(eq(long, sighting.call.number, SYS_getppid));
 }
 
-static void check_sealed(const struct specimen *specimen)
+static void check_read_only(const struct specimen *specimen)
 {
 	int zeros = open("/dev/zero", O_RDONLY);
 
-	CHECK(zeros >= 0 && read(zeros, (void *)specimen->site, 1) < 0 && !close(zeros));
+	cr_assert(eq(long, read(zeros, (void *)specimen->site, 1), -1));
+	cr_assert(zero(int, close(zeros)));
 }
 
-static void try_specimen(const void *arg)
+static void try_specimen(const struct specimen *specimen)
 {
-	const struct specimen *specimen = arg;
 	long results[MM_COUNT(inputs)];
 	struct mm_patch patch;
 	const char *why;
@@ -47,26 +52,30 @@ static void try_specimen(const void *arg)
 	for (size_t i = 0; i < MM_COUNT(inputs); i++)
 		results[i] = run(specimen, inputs[i]);
 	why = specimen_patch(specimen, &patch);
-	if (specimen->refusal[0] ? !why || !strstr(why, specimen->refusal) : why != NULL)
-		cases_fail("%s", why ? why : "it was patched");
-	CHECK(mm_patch_owner(&patch) == (why ? MM_NOBODY : MM_MEMMON));
-	CHECK(why || patch.function.address + patch.plan.sites->start == (uintptr_t)specimen->site);
-	check_sealed(specimen);
+	if (specimen->refusal[0]) {
+		assert_refusal(why, specimen->refusal);
+	} else {
+		assert_success(why);
+		cr_assert(eq(uptr, patch.function.address + patch.plan.sites->start,
+			     (uintptr_t)specimen->site));
+	}
+	cr_assert(eq(int, mm_patch_owner(&patch), why ? MM_NOBODY : MM_MEMMON));
+	check_read_only(specimen);
 	for (size_t i = 0; i < MM_COUNT(inputs); i++) {
-		CHECK(run(specimen, inputs[i]) == results[i]);
+		cr_assert(eq(long, run(specimen, inputs[i]), results[i]), "%s", specimen->name);
 		if (why)
-			CHECK(!sighting.count);
+			cr_assert(zero(long, sighting.count));
 		else
 			check_sighting(specimen, inputs[i]);
 	}
 	/* Every specimen adds to its system call's result. */
 	sighting.answer = ANSWER;
 	if (!why && specimen->point == MM_AT_SYSCALLS)
-		CHECK(run(specimen, inputs[1]) == results[1] - getppid() + ANSWER);
+		cr_assert(eq(long, run(specimen, inputs[1]), results[1] - getppid() + ANSWER));
 }
 
 /* Each in turn, so that a refusal comes between patches, and stubs fill more than a page. */
-CASE(all_in_one_process)
+Test(relocate, all_in_one_process)
 {
 	for (const struct specimen *specimen = specimens; specimen->name; specimen++)
 		try_specimen(specimen);
@@ -77,23 +86,64 @@ static bool is_placed(const struct specimen *specimen)
 	return !strncmp(specimen->name, "aligned_", strlen("aligned_"));
 }
 
-CASE(every_alignment)
+Test(relocate, every_alignment)
 {
-	uint64_t offsets = 0;
+	uint64_t offsets = 0, possible = 0;
 
 	for (const struct specimen *specimen = specimens; specimen->name; specimen++) {
 		if (is_placed(specimen)) {
 			try_specimen(specimen);
+			cr_assert(zero(long, specimen->refusal[0]));
 			offsets |= 1ULL << (uintptr_t)specimen->site % 64;
 		}
 	}
-	CHECK((offsets & 0x1111111111111111) == 0x1111111111111111);
+	for (size_t offset = 0; offset < 64; offset += mm_cpu.alignment)
+		possible |= 1ULL << offset;
+	cr_assert(eq(u64, offsets, possible));
 }
 
-__attribute__((constructor)) static void add_specimens(void)
+/* A profiler finds a function's name through the file and the offset in /proc/self/maps. */
+Test(relocate, patched_pages_still_map_their_file)
 {
-	for (const struct specimen *specimen = specimens; specimen->name; specimen++)
-		if (!is_placed(specimen))
-			cases_add(try_specimen, specimen, "%s/%s",
-				  specimen->refusal[0] ? "refused" : "patched", specimen->name);
+	for (const struct specimen *specimen = specimens; specimen->name; specimen++) {
+		struct mm_patch patch;
+
+		specimen_patch(specimen, &patch);
+	}
+	for (const struct specimen *specimen = specimens; specimen->name; specimen++) {
+		FILE *maps = fopen("/proc/self/maps", "r");
+		uintptr_t site = (uintptr_t)specimen->site, start = 0, end = 0, offset = 0;
+		char line[PATH_MAX + 128];
+		Dl_info library;
+
+		while (site - start >= end - start && fgets(line, sizeof(line), maps)) {
+			char *text;
+
+			start = strtoul(line, &text, 16);
+			end = strtoul(text + 1, &text, 16);
+			offset = strtoul(text + strlen(" r-xp"), NULL, 16);
+		}
+		fclose(maps);
+		cr_assert(ne(ptr, strstr(line, "libspecimens"), NULL), "%s", line);
+		cr_assert(dladdr(specimen->site, &library));
+		cr_assert(eq(uptr, start - offset, (uintptr_t)library.dli_fbase));
+	}
+}
+
+ParameterizedTestParameters(relocate, specimen)
+{
+	for (size_t i = 0; specimens[i].name; i++) {
+		char label[64];
+
+		snprintf(label, sizeof(label), "%s/%s",
+			 specimens[i].refusal[0] ? "refused" : "patched", specimens[i].name);
+		if (!is_placed(&specimens[i]))
+			variant_add(NULL, i, label);
+	}
+	return variants_added();
+}
+
+ParameterizedTest(struct variant *variant, relocate, specimen)
+{
+	try_specimen(&specimens[variant->row]);
 }

@@ -12,12 +12,25 @@ __attribute__((constructor)) static void learn_page_size(void)
 	mm_page_size = PAGE;
 }
 
+void assert_success(const char *why)
+{
+	if (why)
+		cr_fatal("refused: %s", why);
+}
+
+void assert_refusal(const char *why, const char *words)
+{
+	if (!why || !strstr(why, words))
+		cr_fatal("expected a refusal with \"%s\", but got: %s", words, why ?: "success");
+}
+
 const struct specimen *specimen_named(const char *name)
 {
 	for (const struct specimen *specimen = specimens; specimen->name; specimen++)
 		if (!strcmp(specimen->name, name))
 			return specimen;
-	cases_fail("there is no specimen %s", name);
+	cr_fatal("there is no specimen %s", name);
+	return NULL;
 }
 
 bool specimen_handler(struct mm_call *call)
@@ -36,7 +49,7 @@ static void keep(const struct mm_patch *patch)
 	static volatile struct mm_patch kept[256];
 	static size_t count;
 
-	CHECK(count < MM_COUNT(kept));
+	cr_assert(lt(sz, count, MM_COUNT(kept)));
 	kept[count++] = *patch;
 }
 
@@ -45,11 +58,11 @@ const char *specimen_patch(const struct specimen *specimen, struct mm_patch *pat
 	static uint8_t before[1024];
 	const char *why;
 
-	CHECK(!mm_patch_find(patch, specimen->function, 0));
-	CHECK(patch->function.size <= sizeof(before));
+	assert_success(mm_patch_find(patch, specimen->function, 0));
+	cr_assert(le(sz, patch->function.size, sizeof(before)));
 	memcpy(before, specimen->function, patch->function.size);
 	why = mm_patch_apply(patch, (enum mm_point)specimen->point, specimen_handler);
 	keep(patch);
-	CHECK(!why == !!memcmp(before, specimen->function, patch->function.size));
+	cr_assert(eq(int, !why, !!memcmp(before, specimen->function, patch->function.size)));
 	return why;
 }

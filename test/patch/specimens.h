@@ -23,6 +23,10 @@ extern long *const specimen_variable;
 /* Overwrites every register that a handler may overwrite. */
 void specimen_scramble(void);
 
+/* For the reason that the patcher returns. */
+void assert_success(const char *why);
+void assert_refusal(const char *why, const char *words);
+
 const struct specimen *specimen_named(const char *name);
 
 /* What specimen_handler has seen in this thread. It answers a system call if `answer` is set. */

@@ -4,7 +4,7 @@
 
     sweep.py CPU PRINT_STUBS [LIBRARY...]
 
-Each function must be refused or relocated correctly. The judge is objdump, which shares no code
+Each function must be refused or relocated correctly. objdump checks that, since it shares no code
 with the relocator. Without a LIBRARY, it takes libc and the CUDA runtime where they are installed.
 """
 import collections
@@ -22,7 +22,7 @@ ENTRY, SYSCALLS = 0, 1
 STUB = 256
 STUBS_AT = 0x2000000
 HOOKED = ['syscall', 'munmap', 'brk', 'mmap', 'mremap', 'madvise', 'posix_madvise',
-          'process_madvise', 'shmat', 'shmdt', 'remap_file_pages']
+          'process_madvise', 'shmat', 'shmdt', 'remap_file_pages', 'mprotect', 'pkey_mprotect']
 
 Instruction = collections.namedtuple('Instruction', 'address code text')
 
@@ -167,8 +167,9 @@ def list_pieces(pieces):
                        image.name)
 
 
-def report(name, problems):
-    print('not ok' if problems else 'ok', '-', name)
+def report(name, problems, directive=''):
+    results.append(not problems)
+    print('not ok' if problems else 'ok', '-', name + directive)
     for problem in problems[:10]:
         print('#', problem)
 
@@ -231,6 +232,7 @@ def installed():
                                   glob.glob(f'/usr/lib/{triple}/libcudart.so.*'))
 
 
+results = []
 cpu, print_stubs = sys.argv[1:3]
 model = {'x86_64': X86_64, 'aarch64': Aarch64}[cpu]
 for title, paths in [(path, [path]) for path in sys.argv[3:]] or installed():
@@ -239,4 +241,5 @@ for title, paths in [(path, [path]) for path in sys.argv[3:]] or installed():
         sweep(paths[0])
     else:
         missing = tool('objdump') if paths else title
-        print(f'ok - {cpu} {title} # SKIP {missing} is not installed')
+        report(f'{cpu} {title}', [], f' # SKIP {missing} is not installed')
+print(f'1..{len(results)}')

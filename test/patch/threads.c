@@ -2,6 +2,7 @@
 /* Patches functions while other threads run them, sleep in them, or take signals in them. */
 #include <sched.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "memory.h"
@@ -20,11 +21,15 @@ static void *hammer(void *arg)
 
 	for (const struct specimen *specimen; (specimen = current);) {
 		for (int i = 0; i < 200; i++) {
+			long result;
+
 			sighting.count = 0;
-			CHECK(specimen->function(5, 6, 7) == expected[specimen - specimens]);
-			CHECK(sighting.count <= 1);
+			result = specimen->function(5, 6, 7);
 			/* Once a thread has seen the patch, it never runs the old code again. */
-			CHECK(sighting.count || hooked[self] != specimen);
+			if (result != expected[specimen - specimens] || sighting.count > 1 ||
+			    (!sighting.count && hooked[self] == specimen))
+				cr_fatal("%s returned %ld, after %ld calls of the handler",
+					 specimen->name, result, sighting.count);
 			if (sighting.count)
 				hooked[self] = specimen;
 		}
@@ -41,19 +46,30 @@ static void await(const struct specimen *_Atomic *progress, const struct specime
 			sched_yield();
 }
 
-static void patch_all_under_fire(const void *unused)
+ParameterizedTestParameters(threads, run_each_specimen)
+{
+	for (size_t round = 0; round < cases_scale("MEMMON_PATCH_ROUNDS", 2); round++) {
+		char label[32];
+
+		snprintf(label, sizeof(label), "%zu", round);
+		variant_add(NULL, round, label);
+	}
+	return variants_added();
+}
+
+ParameterizedTest(struct variant *variant, threads, run_each_specimen)
 {
 	pthread_t threads[THREADS];
 	struct mm_patch patch;
 
 	for (size_t i = 0; specimens[i].name; i++) {
-		CHECK(i < MM_COUNT(expected));
+		cr_assert(lt(sz, i, MM_COUNT(expected)));
 		*specimen_variable = 0x1234;
 		expected[i] = specimens[i].function(5, 6, 7);
 	}
 	current = specimens;
 	for (size_t i = 0; i < THREADS; i++)
-		CHECK(!pthread_create(&threads[i], NULL, hammer, (void *)i));
+		cr_assert(zero(int, pthread_create(&threads[i], NULL, hammer, (void *)i)));
 	for (const struct specimen *specimen = specimens; specimen->name; specimen++) {
 		current = specimen;
 		await(reached, specimen);
@@ -62,16 +78,7 @@ static void patch_all_under_fire(const void *unused)
 	}
 	current = NULL;
 	for (size_t i = 0; i < THREADS; i++)
-		CHECK(!pthread_join(threads[i], NULL));
-}
-
-CASE(threads_run_each_specimen)
-{
-	unsigned long rounds = cases_scale("MEMMON_PATCH_ROUNDS", 2);
-
-	cases_allow(60 + 10 * (unsigned int)rounds);
-	while (rounds--)
-		CHECK(!cases_fork(patch_all_under_fire, NULL));
+		cr_assert(zero(int, pthread_join(threads[i], NULL)));
 }
 
 static int ends[2];
@@ -94,7 +101,7 @@ static __attribute__((no_sanitize_thread)) bool pass(struct mm_call *call)
 }
 
 /* The kernel restarts the call at the address where it was made, which is patched by then. */
-CASE(sleeping_thread_restarts_its_call)
+Test(threads, sleeping_thread_restarts_its_call)
 {
 	struct sigaction action = { .sa_handler = note_signal, .sa_flags = SA_RESTART };
 	static struct mm_patch patch;
@@ -103,15 +110,20 @@ CASE(sleeping_thread_restarts_its_call)
 	void *result;
 
 #ifdef __SANITIZE_THREAD__
-	cases_skip("ThreadSanitizer holds the signal back");
+	cr_skip("ThreadSanitizer holds the signal back");
 #endif
-	CHECK(!pipe(ends) && !sigaction(SIGUSR1, &action, NULL));
-	CHECK(!pthread_create(&thread, NULL, read_byte, &byte));
+	cr_assert(zero(int, pipe(ends)));
+	cr_assert(zero(int, sigaction(SIGUSR1, &action, NULL)));
+	cr_assert(zero(int, pthread_create(&thread, NULL, read_byte, &byte)));
 	usleep(50000);
-	CHECK(!mm_patch_find(&patch, libc_code("syscall"), 0));
-	CHECK(!mm_patch_apply(&patch, MM_AT_SYSCALLS, pass));
-	CHECK(!pthread_kill(thread, SIGUSR1));
+	assert_success(mm_patch_find(&patch, libc_code("syscall"), 0));
+	assert_success(mm_patch_apply(&patch, MM_AT_SYSCALLS, pass));
+	cr_assert(zero(int, pthread_kill(thread, SIGUSR1)));
 	usleep(20000);
-	CHECK(syscall(SYS_write, ends[1], "x", 1) == 1 && sighting.count);
-	CHECK(!pthread_join(thread, &result) && result == (void *)1 && byte == 'x' && interrupted);
+	cr_assert(eq(long, syscall(SYS_write, ends[1], "x", 1), 1));
+	cr_assert(gt(long, sighting.count, 0));
+	cr_assert(zero(int, pthread_join(thread, &result)));
+	cr_assert(eq(long, (long)result, 1));
+	cr_assert(eq(int, byte, 'x'));
+	cr_assert(interrupted);
 }

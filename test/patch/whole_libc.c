@@ -34,17 +34,18 @@ static void *work(void *result)
 	regex_t pattern;
 	struct tm parts;
 
-	CHECK(text && !regcomp(&pattern, "p+l[a-z]", REG_EXTENDED));
+	cr_assert(ne(ptr, text, NULL));
+	cr_assert(zero(int, regcomp(&pattern, "p+l[a-z]", REG_EXTENDED)));
 	qsort(words, MM_COUNT(words), sizeof(*words), compare);
-	CHECK(!regexec(&pattern, words[0], 1, &match, 0));
-	CHECK(strftime(date, sizeof(date), "%A %F %T", gmtime_r(&moment, &parts)));
+	cr_assert(zero(int, regexec(&pattern, words[0], 1, &match, 0)));
+	cr_assert(gt(sz, strftime(date, sizeof(date), "%A %F %T", gmtime_r(&moment, &parts)), 0));
 	srand48(1);
 	fprintf(text, "%s %d %s %.17g %Lg %ld %s", words[2], match.rm_eo, date,
 		strtod("1e-7", NULL), strtold("2.5", NULL), lrand48(), strerror(1));
 	regfree(&pattern);
 	for (size_t i = 0; i < MM_COUNT(words); i++)
 		free(words[i]);
-	CHECK(!fclose(text));
+	cr_assert(zero(int, fclose(text)));
 	return NULL;
 }
 
@@ -53,11 +54,11 @@ static const void *dynamic_entry(const struct link_map *library, long tag)
 	const ElfW(Dyn) *entry = library->l_ld;
 
 	while (entry->d_tag != tag)
-		CHECK(entry++->d_tag);
+		cr_assert(ne(long, entry++->d_tag, DT_NULL));
 	return (const void *)entry->d_un.d_ptr;
 }
 
-CASE(libc_works_with_every_entry_patched)
+Test(whole_libc, works_with_every_entry_patched)
 {
 	char before[256] = "", after[256] = "";
 	size_t patched = 0, refused = 0;
@@ -67,10 +68,10 @@ CASE(libc_works_with_every_entry_patched)
 	Dl_info info;
 
 #ifdef __SANITIZE_THREAD__
-	cases_skip("ThreadSanitizer calls libc where a handler may not run");
+	cr_skip("ThreadSanitizer calls libc where a handler may not run");
 #endif
 	work(before);
-	CHECK(dladdr1(libc_code("munmap"), &info, (void **)&libc, RTLD_DL_LINKMAP));
+	cr_assert(dladdr1(libc_code("munmap"), &info, (void **)&libc, RTLD_DL_LINKMAP));
 	/* The linker puts the names right behind the symbols. */
 	end = dynamic_entry(libc, DT_STRTAB);
 	for (symbol = dynamic_entry(libc, DT_SYMTAB); symbol + 1 <= end; symbol++) {
@@ -79,9 +80,9 @@ CASE(libc_works_with_every_entry_patched)
 
 		if (ELF64_ST_TYPE(symbol->st_info) != STT_FUNC || !symbol->st_size)
 			continue;
-		CHECK(patch < patches + MM_COUNT(patches));
-		CHECK(!mm_patch_find(patch, (void *)(libc->l_addr + symbol->st_value),
-				     symbol->st_size));
+		cr_assert(lt(sz, patched + refused, MM_COUNT(patches)));
+		assert_success(mm_patch_find(patch, (void *)(libc->l_addr + symbol->st_value),
+					     symbol->st_size));
 		/* A second name of a function that is patched by now. */
 		if (mm_patch_owner(patch) != MM_NOBODY) {
 			free((void *)patch->function.original);
@@ -93,9 +94,10 @@ CASE(libc_works_with_every_entry_patched)
 			patched++;
 	}
 	calls = 0;
-	CHECK(!pthread_create(&thread, NULL, work, after) && !pthread_join(thread, NULL));
-	CHECK(before[0] && !strcmp(before, after));
-	CHECK(patched > 500 && calls > 20);
-	printf("# %zu functions patched, %zu names refused, %lu calls seen\n", patched, refused,
-	       calls);
+	cr_assert(zero(int, pthread_create(&thread, NULL, work, after)));
+	cr_assert(zero(int, pthread_join(thread, NULL)));
+	cr_assert(gt(sz, strlen(before), 0));
+	cr_assert(eq(str, after, before));
+	cr_assert(gt(sz, patched, 500));
+	cr_assert(gt(ulong, calls, 20));
 }

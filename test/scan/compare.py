@@ -182,7 +182,7 @@ def common_libraries(name: str) -> list[str]:
 def main(name: str, print_sites: str, *arguments: str) -> None:
     chosen = list(arguments) or common_libraries(name)
     if not chosen or not shutil.which(objdump(name)):
-        print(f"ok - {name} # SKIP needs {objdump(name)} and a libc for this CPU")
+        print(f"ok - {name} # SKIP needs {objdump(name)} and a libc for this CPU\n1..1")
         return
     comparison = Comparison(name, print_sites)
     for path in files(chosen):
@@ -191,6 +191,7 @@ def main(name: str, print_sites: str, *arguments: str) -> None:
     if not arguments:
         wrong = {path.name for path in comparison.named} ^ {"libc.so.6", CPUS[name].loader}
         report(f"{name}: libc and the loader are named, and no other", sorted(wrong))
+    print(f"1..{1 if arguments else 2}")
 
 
 if __name__ == "__main__":

@@ -6,47 +6,50 @@
 #include "../jumps.h"
 #include "../specimens.h"
 #include "memory.h"
+#include "process.h"
 
-static void leave_quietly(int signal)
+static void exit_quietly(int signal)
 {
 	_exit(SIGILL);
 }
 
-static void call_past_landing_pad(const void *arg)
-{
-	const struct specimen *specimen = arg;
-
-	signal(SIGILL, leave_quietly);
-	((long (*)(void))((uintptr_t)specimen->function + 4))();
-}
-
 static bool is_guarded(const struct specimen *specimen)
 {
-	int status = cases_fork(call_past_landing_pad, specimen);
+	pid_t child = fork();
+	int status;
 
-	CHECK(WIFEXITED(status));
+	if (!child) {
+		signal(SIGILL, exit_quietly);
+		/* Past the landing pad. */
+		((long (*)(void))((uintptr_t)specimen->function + 4))();
+		_exit(0);
+	}
+	status = wait_for(child);
+	cr_assert(WIFEXITED(status), "status %#x", status);
 	return WEXITSTATUS(status) == SIGILL;
 }
 
 static const struct specimen *guarded(const char *name)
 {
 	if (!is_guarded(specimen_named(name)))
-		cases_skip("this CPU, kernel or loader has no BTI");
+		cr_skip("this CPU, kernel or loader has no BTI");
 	return specimen_named(name);
 }
 
-/* An entry's page is swapped and a system call's is written. Both lie on the same page. */
-CASE(guard_survives_patches)
+/* An entry's page is replaced and a system call's is written. Both lie on the same page. */
+Test(bti, guard_survives_patches)
 {
 	const struct specimen *all[] = { guarded("wrapper"), guarded("plain"),
 					 guarded("two_calls") };
 	struct mm_patch patch;
 
-	for (size_t i = 0; i < MM_COUNT(all); i++)
-		CHECK(!specimen_patch(all[i], &patch) && is_guarded(all[i]));
+	for (size_t i = 0; i < MM_COUNT(all); i++) {
+		assert_success(specimen_patch(all[i], &patch));
+		cr_assert(is_guarded(all[i]));
+	}
 }
 
-CASE(guard_that_a_stranger_lifted_stays_off)
+Test(bti, guard_that_another_patcher_lifted_stays_off)
 {
 	const struct specimen *theirs = guarded("roomy"), *ours = guarded("neighbour");
 	uint8_t jump[FOREIGN_JUMP_MAX];
@@ -54,6 +57,8 @@ CASE(guard_that_a_stranger_lifted_stays_off)
 
 	foreign_overwrite(theirs->function, jump,
 			  foreign_jumps->write(jump, 0, (uintptr_t)ours->function));
-	CHECK(!specimen_patch(ours, &patch) && !is_guarded(ours));
-	CHECK(theirs->function(0, 0, 0) == getppid() && sighting.count == 1);
+	assert_success(specimen_patch(ours, &patch));
+	cr_assert(not(is_guarded(ours)));
+	cr_assert(eq(long, theirs->function(0, 0, 0), getppid()));
+	cr_assert(eq(long, sighting.count, 1));
 }

@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * A libFuzzer target for the code scan of one CPU. It stands in for the kernel, so that
+ * AddressSanitizer sees the scan's memory and its reads; build it with -Dsyscall=fake_syscall.
+ */
+#include <errno.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "patch/patch.h"
+
+#define REQUIRE(condition) ((condition) ? (void)0 : abort())
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+long fake_syscall(long number, ...);
+
+static const uint8_t *file;
+static size_t file_size;
+
+void *mm_map(size_t len)
+{
+	return calloc(1, len);
+}
+
+long fake_syscall(long number, ...)
+{
+	uintptr_t args[4];
+	va_list list;
+
+	va_start(list, number);
+	for (size_t i = 0; i < MM_COUNT(args); i++)
+		args[i] = va_arg(list, uintptr_t);
+	va_end(list);
+	if (number == SYS_fstat) {
+		((struct stat *)args[1])->st_size = (off_t)file_size;
+	} else if (number == SYS_munmap) {
+		free((void *)args[0]);
+	} else {
+		REQUIRE(number == SYS_pread64 && args[3] < file_size &&
+			args[2] <= file_size - args[3]);
+		memcpy((void *)args[1], file + args[3], args[2]);
+		return (long)args[2];
+	}
+	return 0;
+}
+
+static bool check_site(const struct mm_syscall_site *site, void *unused)
+{
+	REQUIRE(site->number >= MM_UNKNOWN_SYSCALL && site->number <= UINT32_MAX);
+	REQUIRE(mm_range_empty(site->function) ||
+		(site->address >= site->function.start && site->address < site->function.end));
+	return true;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	long code_size;
+	int ret;
+
+	file = data;
+	file_size = size;
+	code_size = mm_scan_size(0);
+	ret = mm_scan_file(0, check_site, NULL);
+	REQUIRE(code_size == -ENOEXEC || (code_size >= 0 && code_size <= (long)size));
+	REQUIRE(ret == -ENOEXEC || (!ret && code_size >= 0));
+	return 0;
+}
