@@ -9,26 +9,6 @@
 /* Above every address of a program, and low enough that sums of two never wrap. */
 #define ADDRESS_LIMIT (1UL << 60)
 
-/* .eh_frame_hdr, with the encodings that linkers use. Its table of entries follows. */
-struct unwind_header {
-	uint8_t format[4];
-	int32_t frames;
-	uint32_t count;
-};
-
-/* Both are relative to the header. */
-struct unwind_entry {
-	int32_t function, fde;
-};
-
-/* The start of a frame description entry, where its addresses have the usual encoding. */
-struct fde {
-	uint32_t length;
-	uint32_t cie; /* the distance back from this field */
-	int32_t start; /* relative to this field */
-	uint32_t size;
-};
-
 static bool fail(struct mm_elf *elf, int error)
 {
 	elf->error = elf->error ?: error;
@@ -150,14 +130,13 @@ static bool read_segments(struct mm_elf *elf)
 /* A table in another encoding, or one that a tool has left behind, counts as none. */
 static size_t count_functions(struct mm_elf *elf)
 {
-	static const uint8_t usual[4] = { 1, 0x1b, 0x03, 0x3b };
-	struct unwind_header header;
+	struct mm_unwind_header header;
 
 	if (elf->unwind_header && segment_of(elf, elf->unwind_header, sizeof(header)) &&
 	    mm_elf_read(elf, elf->unwind_header, &header, sizeof(header)) &&
-	    !memcmp(header.format, usual, sizeof(usual)) &&
+	    header.format == MM_UNWIND_FORMAT &&
 	    segment_of(elf, elf->unwind_header,
-		       sizeof(header) + header.count * sizeof(struct unwind_entry)))
+		       sizeof(header) + header.count * sizeof(struct mm_unwind_entry)))
 		return header.count;
 	return 0;
 }
@@ -238,26 +217,24 @@ static bool starts_early(struct mm_elf *elf, uintptr_t start, uintptr_t cie)
 	       !memcmp(letters, "zRS", sizeof(letters));
 }
 
-static struct mm_range read_fde(struct mm_elf *elf, struct unwind_entry entry)
+static struct mm_range read_fde(struct mm_elf *elf, struct mm_unwind_entry entry)
 {
 	uintptr_t start = elf->unwind_header + (uintptr_t)entry.function;
 	uintptr_t at = elf->unwind_header + (uintptr_t)entry.fde;
-	struct fde fde;
+	struct mm_fde fde;
 
-	/* Arriving at the same address again shows that the encoding is the usual one. */
 	if (!segment_of(elf, at, sizeof(fde)) || !mm_elf_read(elf, at, &fde, sizeof(fde)) ||
-	    at + offsetof(struct fde, start) + (uintptr_t)fde.start != start || !fde.size ||
-	    !segment_of(elf, start, fde.size))
+	    !mm_fde_size(&fde, at, start) || !segment_of(elf, start, fde.size))
 		return (struct mm_range){ 0, 0 };
 	return (struct mm_range){ start + starts_early(elf, start,
-						       at + offsetof(struct fde, cie) - fde.cie),
+						       at + offsetof(struct mm_fde, cie) - fde.cie),
 				  start + fde.size };
 }
 
 struct mm_range mm_elf_function(struct mm_elf *elf, uintptr_t address, uintptr_t *next)
 {
-	uintptr_t table = elf->unwind_header + sizeof(struct unwind_header);
-	struct unwind_entry entry, found = { 0 };
+	uintptr_t table = elf->unwind_header + sizeof(struct mm_unwind_header);
+	struct mm_unwind_entry entry, found = { 0 };
 	size_t low = 0, high;
 
 	if (elf->function_count == SIZE_MAX)

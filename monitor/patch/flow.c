@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Walks the original instructions of a function, for the planner of any CPU. */
 #include "internal.h"
 
 #define NO_INSTRUCTION "it holds bytes that are no instruction"
@@ -84,7 +85,7 @@ const char *mm_flow_entry(const struct mm_function *function, mm_site_chooser *c
 		}
 		if (instruction.changes_arguments)
 			break;
-		/* A branch is passed only to get out of UCX's way. */
+		/* The search passes a branch only to leave the first bytes to UCX. */
 		if (instruction.flow != MM_GOES_ON &&
 		    !(plan->count && instruction.flow == MM_MAY_JUMP &&
 		      only_bails_out(function, &instruction)))

@@ -332,6 +332,7 @@ static void link_nodes(struct mm_graph *graph)
 	graph->has_cases = graph->indirect_jumps && has_orphans;
 }
 
+/* Builds the graph for the match's function, or for a window on the match. */
 static void build(struct mm_graph *graph, struct mm_range section, uintptr_t match)
 {
 	uintptr_t next;
@@ -397,6 +398,11 @@ static void trace_edges(struct mm_graph *graph, index_t edge, unsigned int reg,
 		if (value.is_constant)
 			add_number(numbers, value.constant);
 		else if (!value.registers && certainty == POSSIBLE)
+			numbers->unknown = true;
+		/* In a window, a function may start behind a call or at a jump's target. */
+		if (!graph->is_function && certainty == POSSIBLE &&
+		    mm_cpu.argument_registers >> reg & 1 &&
+		    (from->flow == MM_CALLS || edge % EDGE_KINDS == BRANCHES))
 			numbers->unknown = true;
 		/* To keep suspected paths few, they follow copies only of intact arguments. */
 		if (certainty == SUSPECTED)

@@ -6,6 +6,9 @@
 
 /* Decoding: arch/CPU/decode.c. Pure, so any machine can test it. */
 
+#define MM_X86_JUMP_SIZE 5
+#define MM_X86_SYSCALL_SIZE 2
+
 enum mm_flow {
 	MM_GOES_ON,
 	MM_SYSCALL,
@@ -83,6 +86,38 @@ uintptr_t mm_cpu_follow(const uint8_t *code, size_t size, uintptr_t address);
 size_t mm_cpu_stub(uint8_t out[MM_MAX_STUB], uintptr_t at, const struct mm_function *function,
 		   const struct mm_site *site, enum mm_point point, mm_handler *handler);
 size_t mm_cpu_jump(uint8_t out[MM_MAX_JUMP], uintptr_t from, uintptr_t to);
+
+/* The unwind table, for extent.c in memory and elf.c in a file. */
+
+#define MM_UNWIND_FORMAT 0x3b031b01 /* version 1, then the three encodings that linkers use */
+
+/* .eh_frame_hdr, in that format. Its table of entries follows. */
+struct mm_unwind_header {
+	uint32_t format;
+	int32_t frames;
+	uint32_t count;
+};
+
+/* Both are relative to the header. */
+struct mm_unwind_entry {
+	int32_t function, fde;
+};
+
+/* The start of a frame description entry, where its addresses have the usual encoding. */
+struct mm_fde {
+	uint32_t length;
+	uint32_t cie; /* the distance back from this field */
+	int32_t start; /* relative to this field */
+	uint32_t size;
+};
+
+/* The size of the function at `start`, from its entry at `address`; 0 for an unusual encoding. */
+static inline size_t mm_fde_size(const struct mm_fde *fde, uintptr_t address, uintptr_t start)
+{
+	uintptr_t field = address + offsetof(struct mm_fde, start);
+
+	return field + (uintptr_t)fde->start == start ? fde->size : 0;
+}
 
 /* Patching the running program. */
 
@@ -207,7 +242,7 @@ struct mm_numbers {
 
 struct mm_graph;
 
-/* The graph's memory. It does work in proportion to the file's size, then finds all unknown. */
+/* A graph's work is limited in proportion to the file's size; then every number is unknown. */
 struct mm_graph *mm_graph_create(struct mm_elf *elf);
 void mm_graph_destroy(struct mm_graph *graph);
 

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Builds a function's stubs, writes the jumps to them, and tells who has patched a function. */
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -110,7 +111,7 @@ static const char *build_stubs(struct mm_patch *patch, enum mm_point point, mm_h
 	return why;
 }
 
-/* The pages being written, which other threads go on running. */
+/* The pages being written, which other threads go on running. The control lock protects both. */
 static struct mm_range open_pages;
 static int code_protection;
 
@@ -121,8 +122,8 @@ static long protect(int extra)
 }
 
 /*
- * Unmapping a present page interrupts each CPU that runs us, which serialises it.
- * The page is a spare one: code that is half written must stay writable, whatever fails.
+ * Makes every thread fetch its code anew: munmap() of a present page interrupts each CPU that runs
+ * the process. It uses a spare page, so that half-written code stays writable whatever fails.
  */
 static void sync_threads(void)
 {
@@ -130,7 +131,7 @@ static void sync_threads(void)
 			       MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1);
 
 	if (mm_failed(page)) {
-		/* The next best: a timer's interrupt serialises too. */
+		/* Waits for a timer interrupt, which has the same effect. */
 		mm_sleep(20 * MM_MILLISECOND);
 		return;
 	}
@@ -217,7 +218,7 @@ const char *mm_patch_apply(struct mm_patch *patch, enum mm_point point, mm_handl
 	why = patch->patched ? NULL : build_stubs(patch, point, handler);
 	if (why)
 		return why;
-	/* A handler that called the function now would wait for this very thread. */
+	/* Blocks signals: a handler that called the half-patched function would spin for ever. */
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 	why = write_jumps(patch);

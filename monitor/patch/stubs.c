@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "internal.h"
-
+/* Allocates executable memory for stubs, within a jump's reach of the patched code. */
 #include <string.h>
 #include <sys/mman.h>
+
+#include "internal.h"
 
 #define ALIGNMENT 16
 #define TRIES 256
@@ -11,13 +12,13 @@
 /* What is left of the page that is being filled. */
 static struct mm_range room;
 
-/* Half the reach, so that the stub also reaches what the displaced instruction refers to. */
+/* Allows half the reach, so that the stub also reaches what the displaced instruction refers to. */
 static bool is_near(uintptr_t a, uintptr_t b)
 {
 	return mm_max(a, b) - mm_min(a, b) < mm_cpu_reach / 2;
 }
 
-/* The address is only a hint, so nothing that is mapped can be replaced. */
+/* mmap() gets the address only as a hint, so it replaces nothing. */
 static bool map_at(uintptr_t hint, uintptr_t near)
 {
 	long page = mm_mmap(hint & ~(mm_page_size - 1), mm_page_size, PROT_READ | PROT_EXEC,

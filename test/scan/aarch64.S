@@ -189,6 +189,13 @@ tail:	call_is	172, 216
 	cmn	x0, #4095
 	ret
 
+/* A generic wrapper, which distant code may call too. */
+	mov	x0, #172
+	b	1f
+1:	mov	x8, x0
+	call_is	172, unknown
+	ret
+
 	.section .text.unlikely, "ax"
 	begin	cold_part
 	mov	x8, #215

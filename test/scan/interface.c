@@ -93,31 +93,35 @@ Test(scan, leaves_nothing_behind)
 	cr_assert(eq(sz, proc_number("/proc/self/status", "VmSize"), before));
 }
 
+static uint8_t *stack;
+
+/* Returns the bytes of stack that a scan has written. */
 static void *scan_in_thread(void *fd)
 {
-	return scan_all(*(int *)fd) ? NULL : __builtin_frame_address(0);
+	uint8_t *lowest = stack;
+	int ret = scan_all(*(int *)fd);
+
+	while (*lowest == PAINT)
+		lowest++;
+	return (void *)(ret ? LONG_MAX : (uint8_t *)__builtin_frame_address(0) - lowest);
 }
 
 Test(scan, needs_little_stack)
 {
-	uint8_t *stack = (uint8_t *)fresh(STACK_SIZE), *lowest = stack;
 	pthread_attr_t attributes;
 	int fd = open_libc();
 	pthread_t thread;
-	void *top;
+	void *used;
 
 	need_no_sanitizer();
 	/* The loader binds Zydis's own calls on their first use. */
 	cr_assert(zero(int, scan_all(fd)));
-	memset(stack, PAINT, STACK_SIZE);
+	stack = memset(fresh(STACK_SIZE), PAINT, STACK_SIZE);
 	pthread_attr_init(&attributes);
 	cr_assert(zero(int, pthread_attr_setstack(&attributes, stack, STACK_SIZE)));
 	cr_assert(zero(int, pthread_create(&thread, &attributes, scan_in_thread, &fd)));
-	cr_assert(zero(int, pthread_join(thread, &top)));
-	cr_assert(ne(ptr, top, NULL));
-	while (*lowest == PAINT)
-		lowest++;
-	cr_assert(le(long, (uint8_t *)top - lowest, 4096));
+	cr_assert(zero(int, pthread_join(thread, &used)));
+	cr_assert(le(long, (long)used, 4096));
 }
 
 Test(scan, refuses_what_is_no_whole_object)

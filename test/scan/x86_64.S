@@ -264,6 +264,18 @@ tail:	call_is	39, 25
 	call_is	unknown
 	cmp	$-4095, %rax
 	ret
+
+/* Two generic wrappers, which distant code may call too. */
+	mov	$1, %edi
+	call	number_is_an_argument
+	mov	%rdi, %rax
+	call_is	1, unknown
+	ret
+	mov	$39, %edi
+	jmp	1f
+1:	mov	%rdi, %rax
+	call_is	39, unknown
+	ret
 	.fill	32, 1, 0xcc
 
 	.section .text.unlikely, "ax"

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * Whether pages of code are guarded by branch target identification, which mprotect() would take
- * away. Only /proc/self/smaps tells, and reading that walks the page tables; so it is worked out
- * as the loader does.
+ * away. Only /proc/self/smaps tells, and reading that walks the page tables; so this reads the
+ * object's GNU property note, as the loader does.
  */
 #include <stdlib.h>
 #include <sys/auxv.h>
@@ -11,7 +11,7 @@
 #include "a64.h"
 #include "patch/internal.h"
 
-/* Under names of our own, since glibc 2.28 lacks them. */
+/* glibc 2.28 lacks PROT_BTI, HWCAP2_BTI, PT_GNU_PROPERTY and the property's constants. */
 #define PROTECT_BTI 0x10
 #define CPU_HAS_BTI (1UL << 17)
 #define PROPERTY_SEGMENT 0x6474e553
@@ -39,9 +39,9 @@ static bool is_marked(const struct dl_phdr_info *object)
 
 /*
  * UCX and Open MPI write over landing pads, and their mprotect() lifts the guard. Putting it back
- * would kill the next caller. Our own branches and a debugger's traps leave it as it was.
+ * would kill the next caller. memmon's branches and a debugger's traps leave it as it was.
  */
-static bool only_we_wrote(struct mm_range code)
+static bool has_no_foreign_patch(struct mm_range code)
 {
 	uint8_t *original = malloc(mm_range_len(code));
 	bool ours = original && !mm_origin_read(code.start, mm_range_len(code), original);
@@ -59,9 +59,10 @@ static bool only_we_wrote(struct mm_range code)
 int mm_cpu_protection(uintptr_t code, struct mm_range pages)
 {
 	struct dl_phdr_info object;
-	bool guarded = (getauxval(AT_HWCAP2) & CPU_HAS_BTI) && mm_segment_owner(code, &object) &&
-		       is_marked(&object) &&
-		       only_we_wrote(mm_range_clip(pages, mm_segment(&object, PT_LOAD, code)));
+	bool guarded =
+		(getauxval(AT_HWCAP2) & CPU_HAS_BTI) && mm_segment_owner(code, &object) &&
+		is_marked(&object) &&
+		has_no_foreign_patch(mm_range_clip(pages, mm_segment(&object, PT_LOAD, code)));
 
 	return PROT_READ | PROT_EXEC | (guarded ? PROTECT_BTI : 0);
 }

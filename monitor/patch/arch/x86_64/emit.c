@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "patch/internal.h"
-#include "sizes.h"
 
 struct emitter {
 	uint8_t *out;
@@ -93,7 +92,7 @@ size_t mm_cpu_stub(uint8_t out[MM_MAX_STUB], uintptr_t at, const struct mm_funct
 		put_moved(&e, function, site);
 		put_call(&e, false, links);
 		PUT(&e, 0x0f, 0x85); /* jnz */
-		put_distance(&e, resume + MM_SYSCALL_SIZE);
+		put_distance(&e, resume + MM_X86_SYSCALL_SIZE);
 	}
 	put_jump(&e, resume);
 	while (e.size % sizeof(*addresses))

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "patch/internal.h"
-#include "sizes.h"
 
 /* The most bytes of a function that move to a stub. */
 #define MAX_RUN 64
@@ -13,7 +12,7 @@ const size_t mm_cpu_reach = 1UL << 31;
 
 static bool can_hold_jump(const struct mm_instruction *instruction)
 {
-	return instruction->size >= MM_JUMP_SIZE && instruction->movable;
+	return instruction->size >= MM_X86_JUMP_SIZE && instruction->movable;
 }
 
 static const char *in_place(const struct mm_function *function, size_t at, struct mm_site *site)
@@ -32,7 +31,8 @@ static const char *before_syscall(const struct mm_function *function, size_t cal
 {
 	struct mm_instruction instruction;
 
-	if (!mm_flow_decode(function, call, &instruction) || instruction.size != MM_SYSCALL_SIZE)
+	if (!mm_flow_decode(function, call, &instruction) ||
+	    instruction.size != MM_X86_SYSCALL_SIZE)
 		return "its system call has a prefix";
 	*site = (struct mm_site){ call, call };
 	for (size_t at = 0; at < call && mm_flow_decode(function, at, &instruction);

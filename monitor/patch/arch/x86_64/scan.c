@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "patch/internal.h"
-#include "sizes.h"
 
 enum { RAX, RCX, RDX, RSI = 6, RDI, R8, R9, R11 = 11, NOT_GENERAL = 16 };
 
@@ -22,7 +21,7 @@ const struct mm_cpu_traits mm_cpu = {
 	.machine = EM_X86_64,
 	.alignment = 1,
 	.longest = ZYDIS_MAX_INSTRUCTION_LENGTH,
-	.syscall_size = MM_SYSCALL_SIZE,
+	.syscall_size = MM_X86_SYSCALL_SIZE,
 	.number_register = RAX,
 	.argument_registers = 1 << RDI | 1 << RSI | 1 << RDX | 1 << RCX | 1 << R8 | 1 << R9,
 };

@@ -6,7 +6,6 @@
 #include <sys/mman.h>
 
 #include "patch/internal.h"
-#include "sizes.h"
 
 #define FETCH_BLOCK 16
 
@@ -44,7 +43,7 @@ static void store_pair(uint8_t *where, const uint8_t *bytes)
 static __attribute__((no_sanitize_thread)) void store_bytes(volatile uint8_t *where,
 							    const uint8_t *jump, size_t first)
 {
-	for (size_t i = first; i < MM_JUMP_SIZE; i++)
+	for (size_t i = first; i < MM_X86_JUMP_SIZE; i++)
 		where[i] = jump[i];
 }
 
@@ -58,7 +57,7 @@ void mm_cpu_store(uint8_t *where, const uint8_t *jump, void (*sync)(void))
 {
 	static const uint8_t spin[] = { 0xeb, 0xfe };
 
-	if (!store_word(where, jump, MM_JUMP_SIZE)) {
+	if (!store_word(where, jump, MM_X86_JUMP_SIZE)) {
 		/* A jump to itself holds arriving threads while the rest changes. */
 		store_pair(where, spin);
 		sync();
