@@ -50,7 +50,8 @@ static bool is_private(const struct mm_release *release)
 
 ParameterizedTestParameters(releases, table)
 {
-	for (size_t i = 0; i < MM_COUNT(setups); i++)
+	/* No process with a sanitizer's runtime is plain, so the first would repeat the second. */
+	for (size_t i = SANITIZED ? 1 : 0; i < MM_COUNT(setups); i++)
 		for (size_t row = 0; mm_releases[row].name; row++)
 			variant_add(&setups[i], row, mm_releases[row].name);
 	return variants_added();

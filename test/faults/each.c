@@ -119,6 +119,9 @@ static void fail_each(const struct variant *variant)
 
 	need_hooks();
 	need_userfaultfd_on_shared();
+	/* With a sanitizer's runtime it would only repeat the bypassing variant, and slowly. */
+	if (!strcmp(variant->sources, "auto") && !variant->bypassing)
+		need_no_sanitizer();
 	variant_apply(variant);
 	load_providers();
 	capture_stderr();

@@ -118,9 +118,8 @@ void need_userfaultfd_on_shared(void)
 
 void need_no_sanitizer(void)
 {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-	cr_skip("a sanitizer's runtime would interfere");
-#endif
+	if (SANITIZED)
+		cr_skip("a sanitizer's runtime would interfere");
 }
 
 void need_threads_after_fork(void)

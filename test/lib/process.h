@@ -6,6 +6,12 @@
 #include <stddef.h>
 #include <sys/types.h>
 
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define SANITIZED true
+#else
+#define SANITIZED false
+#endif
+
 size_t count_entries(const char *folder);
 size_t count_mappings(void);
 
