@@ -109,7 +109,7 @@ static bool is_supported(const Elf64_Ehdr *header)
 
 static bool read_segments(struct mm_elf *elf)
 {
-	Elf64_Phdr segment;
+	Elf64_Phdr segment = { 0 };
 
 	for (size_t i = 0; i < elf->header.e_phnum; i++) {
 		if (!read_at(elf, elf->header.e_phoff + i * sizeof(segment), &segment,
@@ -130,7 +130,7 @@ static bool read_segments(struct mm_elf *elf)
 /* A table in another encoding, or one that a tool has left behind, counts as none. */
 static size_t count_functions(struct mm_elf *elf)
 {
-	struct mm_unwind_header header;
+	struct mm_unwind_header header = { 0 };
 
 	if (elf->unwind_header && segment_of(elf, elf->unwind_header, sizeof(header)) &&
 	    mm_elf_read(elf, elf->unwind_header, &header, sizeof(header)) &&
@@ -160,7 +160,7 @@ int mm_elf_open(struct mm_elf *elf, int fd)
 static bool next_section(struct mm_elf *elf, struct mm_code_cursor *cursor)
 {
 	const uint64_t flags = SHF_ALLOC | SHF_EXECINSTR;
-	Elf64_Shdr section;
+	Elf64_Shdr section = { 0 };
 
 	while (elf->header.e_shoff && cursor->section < elf->header.e_shnum) {
 		if (!read_at(elf, elf->header.e_shoff + cursor->section++ * sizeof(section),
@@ -221,7 +221,7 @@ static struct mm_range read_fde(struct mm_elf *elf, struct mm_unwind_entry entry
 {
 	uintptr_t start = elf->unwind_header + (uintptr_t)entry.function;
 	uintptr_t at = elf->unwind_header + (uintptr_t)entry.fde;
-	struct mm_fde fde;
+	struct mm_fde fde = { 0 };
 
 	if (!segment_of(elf, at, sizeof(fde)) || !mm_elf_read(elf, at, &fde, sizeof(fde)) ||
 	    !mm_fde_size(&fde, at, start) || !segment_of(elf, start, fde.size))
@@ -234,7 +234,7 @@ static struct mm_range read_fde(struct mm_elf *elf, struct mm_unwind_entry entry
 struct mm_range mm_elf_function(struct mm_elf *elf, uintptr_t address, uintptr_t *next)
 {
 	uintptr_t table = elf->unwind_header + sizeof(struct mm_unwind_header);
-	struct mm_unwind_entry entry, found = { 0 };
+	struct mm_unwind_entry entry = { 0 }, found = { 0 };
 	size_t low = 0, high;
 
 	if (elf->function_count == SIZE_MAX)

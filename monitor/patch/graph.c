@@ -177,7 +177,7 @@ static void add_node(struct mm_graph *graph, const struct part *part, uintptr_t 
 							 .size = (uint8_t)instruction.size,
 							 .flow = (uint8_t)instruction.flow,
 							 .is_nop = instruction.is_nop };
-	memset(graph->coverage + offset, coverage, instruction.size);
+	memset(graph->coverage + offset, (int)coverage, instruction.size);
 	graph->node_at[offset] = (index_t)graph->node_count;
 	enqueue(graph, &graph->nodes[graph->node_count++]);
 }

@@ -50,7 +50,7 @@ static void check_refused(const char *name, const char *words)
 	struct mm_patch patch;
 
 	assert_refusal(specimen_patch(specimen, &patch), words);
-	cr_assert(eq(int, mm_patch_owner(&patch), MM_NOBODY));
+	cr_assert(eq(uint, mm_patch_owner(&patch), MM_NOBODY));
 	cr_assert(zero(long, sightings(specimen)));
 }
 
@@ -163,7 +163,7 @@ static void patch_as_other(const struct foreign_jump *jump, const struct specime
 
 static void check_other_owner(struct mm_patch *patch)
 {
-	cr_assert(eq(int, mm_patch_owner(patch), MM_OTHER));
+	cr_assert(eq(uint, mm_patch_owner(patch), MM_OTHER));
 	cr_assert(ne(ptr, strstr(mm_patch_other_owner(patch) ?: "", "libspecimens"), NULL));
 	cr_assert(
 		eq(uptr, mm_patch_leads_to(patch), (uintptr_t)specimen_named("wrapper")->function));

@@ -59,7 +59,7 @@ static void try_specimen(const struct specimen *specimen)
 		cr_assert(eq(uptr, patch.function.address + patch.plan.sites->start,
 			     (uintptr_t)specimen->site));
 	}
-	cr_assert(eq(int, mm_patch_owner(&patch), why ? MM_NOBODY : MM_MEMMON));
+	cr_assert(eq(uint, mm_patch_owner(&patch), why ? MM_NOBODY : MM_MEMMON));
 	check_read_only(specimen);
 	for (size_t i = 0; i < MM_COUNT(inputs); i++) {
 		cr_assert(eq(long, run(specimen, inputs[i]), results[i]), "%s", specimen->name);
@@ -93,7 +93,7 @@ Test(relocate, every_alignment)
 	for (const struct specimen *specimen = specimens; specimen->name; specimen++) {
 		if (is_placed(specimen)) {
 			try_specimen(specimen);
-			cr_assert(zero(long, specimen->refusal[0]));
+			cr_assert(zero(sz, strlen(specimen->refusal)));
 			offsets |= 1ULL << (uintptr_t)specimen->site % 64;
 		}
 	}

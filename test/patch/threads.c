@@ -106,7 +106,7 @@ Test(threads, sleeping_thread_restarts_its_call)
 	struct sigaction action = { .sa_handler = note_signal, .sa_flags = SA_RESTART };
 	static struct mm_patch patch;
 	pthread_t thread;
-	char byte = 0;
+	uint8_t byte = 0;
 	void *result;
 
 #ifdef __SANITIZE_THREAD__
@@ -124,6 +124,6 @@ Test(threads, sleeping_thread_restarts_its_call)
 	cr_assert(gt(long, sighting.count, 0));
 	cr_assert(zero(int, pthread_join(thread, &result)));
 	cr_assert(eq(long, (long)result, 1));
-	cr_assert(eq(int, byte, 'x'));
+	cr_assert(eq(u8, byte, 'x'));
 	cr_assert(interrupted);
 }

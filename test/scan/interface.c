@@ -2,6 +2,7 @@
 /* What scan.h promises its callers, tried on the running libc's file and on damaged copies. */
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/sendfile.h>
 
 #include "memory.h"
@@ -77,20 +78,36 @@ Test(scan, gives_the_function_and_stops_when_told)
 	}
 }
 
+/* Not VmSize, which under qemu-user is the emulator's. */
+static size_t mapped_bytes(void)
+{
+	FILE *maps = fopen("/proc/self/maps", "r");
+	char line[PATH_MAX + 128], *end;
+	size_t total = 0;
+
+	while (fgets(line, sizeof(line), maps)) {
+		uintptr_t start = strtoul(line, &end, 16);
+
+		total += strtoul(end + 1, NULL, 16) - start;
+	}
+	fclose(maps);
+	return total;
+}
+
 Test(scan, leaves_nothing_behind)
 {
 	int fd = open_libc();
 	size_t before;
 
 	need_no_sanitizer();
-	count_mappings();
-	before = proc_number("/proc/self/status", "VmSize");
+	mapped_bytes();
+	before = mapped_bytes();
 	errno = EDOM;
 	cr_assert(zero(int, scan_all(fd)));
 	cr_assert(gt(long, mm_scan_size(fd), 500000));
 	cr_assert(eq(int, errno, EDOM));
 	cr_assert(zero(long, lseek(fd, 0, SEEK_CUR)));
-	cr_assert(eq(sz, proc_number("/proc/self/status", "VmSize"), before));
+	cr_assert(eq(sz, mapped_bytes(), before));
 }
 
 static uint8_t *stack;
