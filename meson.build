@@ -25,6 +25,11 @@ add_project_arguments(
   language: 'c',
 )
 
+# Asserts the order of the locks.
+if get_option('buildtype') == 'debug' or get_option('b_sanitize') != 'none'
+  add_project_arguments('-DMM_DEBUG', language: 'c')
+endif
+
 threads = dependency('threads')
 dl = cc.find_library('dl', required: false)
 # As system headers: libfabric's do not pass the warnings above.

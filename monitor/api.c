@@ -1,15 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The entry points of memmon.h and private.h that deal with clients and watches. */
+/* The entry points of memmon.h and private.h. */
 #include <errno.h>
 #include <stdlib.h>
 
-#include "admit.h"
-#include "base/base.h"
-#include "notifier.h"
-#include "source/cuda/cuda.h"
-#include "source/libc/hooks.h"
-#include "source/userfaultfd/uffd.h"
-#include "sources.h"
+#include "monitor.h"
+
+#define FLUSH_TRIES 250
 
 /* Clients are reused and never freed, so that a closed one can be recognised. */
 static struct memmon *closed_first, *closed_last;
@@ -25,7 +21,7 @@ static int enter(struct entry *entry)
 
 	entry->saved_errno = errno;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &entry->cancel_state);
-	ret = mm_sources_lock();
+	ret = mm_control_lock();
 	if (ret)
 		pthread_setcancelstate(entry->cancel_state, NULL);
 	return ret;
@@ -33,14 +29,14 @@ static int enter(struct entry *entry)
 
 static int leave(const struct entry *entry, int ret)
 {
-	mm_sources_unlock();
+	mm_control_unlock();
 	pthread_setcancelstate(entry->cancel_state, NULL);
 	errno = entry->saved_errno;
 	return ret;
 }
 
-/* A forked child must have begun anew before it touches the table. */
-static void ensure_life(void)
+/* A forked child must have a generation before it touches the table. */
+static void ensure_generation(void)
 {
 	struct entry entry;
 
@@ -80,9 +76,10 @@ int memmon_open(const struct memmon_attr *attr, struct memmon **client)
 		return leave(&entry, -ENOMEM);
 	fresh->stale = attr->stale;
 	fresh->context = attr->context;
+	fresh->polled = false;
 	fresh->next = NULL;
 	fresh->open = true;
-	mm_sources_hold(attr->flags & MEMMON_CUDA);
+	mm_sources_get(attr->flags & MEMMON_CUDA);
 	*client = fresh;
 	return leave(&entry, 0);
 }
@@ -95,14 +92,14 @@ static int close_client(struct memmon *client, bool wait)
 		return -EINVAL;
 	mm_table_remove_client(client);
 	if (wait) {
-		/* Without the lock: the callback may be asking for a watch. */
+		/* The control lock is dropped, since the callback may be asking for a watch. */
 		leave(&entry, 0);
 		mm_notifier_wait(client);
 		enter(&entry);
 	}
 	*(closed_first ? &closed_last->next : &closed_first) = client;
 	closed_last = client;
-	mm_sources_drop();
+	mm_sources_put();
 	return leave(&entry, 0);
 }
 
@@ -121,6 +118,29 @@ static bool wraps(const void *addr, size_t len)
 	return len > UINTPTR_MAX - (uintptr_t)addr;
 }
 
+static int error_for(enum mm_reason reason)
+{
+	switch (reason) {
+	case MM_ACCEPTED:
+		return 0;
+	case MM_NO_SOURCE:
+	case MM_BAD_SETTING:
+	case MM_HMM:
+		return -ENODEV;
+	case MM_UNMAPPED:
+		return -EFAULT;
+	case MM_OTHER_USERFAULTFD:
+		return -EBUSY;
+	case MM_MAP_COUNT:
+	case MM_NO_RESOURCES:
+		return -ENOMEM;
+	case MM_PURGE_PENDING:
+		return -EAGAIN;
+	default:
+		return -ENOTSUP;
+	}
+}
+
 int memmon_private_watch(struct memmon *client, const void *addr, size_t len,
 			 enum mm_pinning pinning, struct memmon_watch **watch)
 {
@@ -132,7 +152,8 @@ int memmon_private_watch(struct memmon *client, const void *addr, size_t len,
 	ret = enter(&entry);
 	if (ret)
 		return ret;
-	return leave(&entry, client->open ? mm_admit(client, addr, len, pinning, watch) : -EINVAL);
+	ret = client->open ? error_for(mm_admit(client, addr, len, pinning, watch)) : -EINVAL;
+	return leave(&entry, ret);
 }
 
 int memmon_watch(struct memmon *client, const void *addr, size_t len, struct memmon_watch **watch)
@@ -144,34 +165,58 @@ int memmon_unwatch(struct memmon_watch *watch)
 {
 	if (!watch)
 		return -EINVAL;
-	ensure_life();
+	ensure_generation();
 	return mm_table_remove(watch);
 }
 
-bool memmon_private_valid(struct memmon_watch *watch)
+static bool sources_agree(struct memmon_watch *watch)
 {
-	if (watch->state != MM_LIVE || watch->life != mm_generation())
-		return false;
-	if (mm_hooks_changed() || mm_cuda_changed())
-		mm_table_release_all(MM_BY_FLUSH);
-	else if ((!watch->subject.by_kernel || mm_uffd_settle()) && mm_table_live(watch))
+	MM_FOR_SOURCES(id, watch->checks)
+		if (!mm_sources[id]->valid(watch))
+			return false;
+	return true;
+}
+
+/* The part of a hit that a plain watch in unchanged code never reaches. */
+static __attribute__((noinline)) bool is_valid_after_all(struct memmon_watch *watch, bool patched)
+{
+	if (patched)
+		mm_table_flush(MM_BY_FLUSH, "another patcher has written to a hooked function");
+	else if (sources_agree(watch) && mm_table_live(watch))
 		return true;
 	/* The answer must not turn back to yes. */
 	mm_table_expire(watch, MM_BY_FLUSH, false);
 	return false;
 }
 
+static inline __attribute__((always_inline)) bool is_valid(struct memmon_watch *watch)
+{
+	bool patched;
+
+	if (watch->state != MM_WATCH_LIVE || watch->generation != mm_generation())
+		return false;
+	patched = mm_patches_changed();
+	if (__builtin_expect(patched || watch->checks || !mm_table_live(watch), 0))
+		return is_valid_after_all(watch, patched);
+	return true;
+}
+
+bool memmon_private_valid(struct memmon_watch *watch)
+{
+	return is_valid(watch);
+}
+
 int memmon_valid(struct memmon_watch *watch)
 {
-	if (!watch || !memmon_private_valid(watch))
+	if (!watch || !is_valid(watch))
 		return 0;
-	mm_count(&mm_stats->hits[0].shared);
+	mm_count_hit();
 	return 1;
 }
 
 enum mm_state memmon_private_state(struct memmon_watch *watch)
 {
-	return watch->life == mm_generation() ? watch->state : MM_STALE;
+	return watch->generation == mm_generation() ? watch->state : MM_WATCH_STALE;
 }
 
 void memmon_private_expire(struct memmon_watch *watch, enum mm_cause cause)
@@ -181,9 +226,58 @@ void memmon_private_expire(struct memmon_watch *watch, enum mm_cause cause)
 	/* A forked child may have inherited the watch, and has no notifier yet. */
 	if (enter(&entry))
 		return;
-	mm_notifier_start();
+	if (watch->client->stale)
+		mm_notifier_start();
 	mm_table_expire(watch, cause, true);
 	leave(&entry, 0);
+}
+
+struct overlaps {
+	struct memmon *client;
+	struct mm_range bytes;
+	struct mm_watched *list;
+	size_t count, max;
+};
+
+static void list_overlap(struct memmon_watch *watch, struct mm_range pages, void *arg)
+{
+	struct mm_range bytes = { (uintptr_t)watch->addr, (uintptr_t)watch->addr + watch->len };
+	struct overlaps *overlaps = arg;
+
+	if (watch->client != overlaps->client || !mm_range_overlaps(bytes, overlaps->bytes))
+		return;
+	if (overlaps->count < overlaps->max)
+		overlaps->list[overlaps->count] = (struct mm_watched){ bytes, watch->state };
+	overlaps->count++;
+}
+
+size_t memmon_private_overlaps(struct memmon *client, struct mm_range bytes,
+			       struct mm_watched *list, size_t max)
+{
+	struct overlaps overlaps = { client, bytes, list, 0, max };
+
+	ensure_generation();
+	mm_table_lock();
+	mm_table_each(bytes, list_overlap, &overlaps);
+	mm_table_unlock();
+	return overlaps.count;
+}
+
+const _Atomic size_t *memmon_private_start_polling(struct memmon *client)
+{
+	client->polled = true;
+	return &mm_table.polled;
+}
+
+bool memmon_private_poll(struct mm_range *bytes)
+{
+	struct mm_notice notice;
+
+	ensure_generation();
+	if (!mm_table_poll(&notice))
+		return false;
+	*bytes = (struct mm_range){ (uintptr_t)notice.addr, (uintptr_t)notice.addr + notice.len };
+	return true;
 }
 
 int memmon_report(const void *addr, size_t len)
@@ -219,7 +313,7 @@ int memmon_counters(struct memmon_counters *counters)
 	return 0;
 }
 
-struct mm_stats *memmon_private_stats(void)
+const struct mm_stats *memmon_private_stats(void)
 {
 	return mm_stats;
 }
@@ -231,9 +325,39 @@ bool memmon_private_claim(void)
 	return !atomic_flag_test_and_set(&claimed);
 }
 
-/* Only userfaultfd reports from another thread. */
+void memmon_private_count(enum mm_reason reason, const void *addr, size_t len)
+{
+	ensure_generation();
+	if (reason == MM_ACCEPTED)
+		mm_count(&mm_stats->watches);
+	else
+		mm_stats_decline(reason, addr, len, NULL);
+}
+
+/* Only userfaultfd reports from another thread. The tries outlast a reader that is preempted. */
 void memmon_private_flush(void)
 {
-	if (mm_generation() && mm_uffd_running())
-		mm_uffd_settle();
+	for (int tries = 0; tries < FLUSH_TRIES && mm_generation(); tries++)
+		if (!(mm_table.listeners & MM_SOURCE(MM_BY_USERFAULTFD)) || mm_uffd_drain())
+			return;
+}
+
+void memmon_private_observe(mm_observer *observer)
+{
+	mm_table.observer = observer;
+}
+
+void memmon_private_importers(bool any)
+{
+	mm_import_set_running(any);
+}
+
+bool memmon_private_bypasses(const char *path, char *what, size_t size)
+{
+	return mm_libc_file_bypasses(path, what, size);
+}
+
+bool memmon_private_saw_dontfork(void)
+{
+	return mm_libc_saw_dontfork();
 }

@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "notifier.h"
-
+/* The thread that runs clients' callbacks, so that no release ever waits for a client's lock. */
 #include <sys/prctl.h>
 
-#include "base/base.h"
+#include "monitor.h"
 
 /*
  * A stale watch waits out one whole round. A buffer that is registered again within that time is
@@ -13,12 +12,11 @@
 #define SHORTEST_ROUND (2 * MM_MILLISECOND)
 #define LONGEST_ROUND (16 * MM_MILLISECOND)
 #define POLL (MM_MILLISECOND / 10)
-#define FORK_PATIENCE (1000 * MM_MILLISECOND)
+#define FORK_TIMEOUT (1000 * MM_MILLISECOND)
 
-enum { ASLEEP, TICKING, RUNG };
-enum { ABSENT, WANTED, DISMISSED };
+enum { STOPPED, RUNNING, STOPPING };
 
-static _Atomic uint32_t bell, duty, arrived;
+static _Atomic uint32_t state, running;
 static _Atomic pthread_t self;
 
 /* The client being called; `anyone` while the next is being looked up. */
@@ -27,28 +25,27 @@ static struct memmon anyone, *_Atomic calling;
 /* Returns whether any callback was due. */
 static bool deliver(void)
 {
-	uint32_t life = mm_generation();
+	uint32_t generation = mm_generation();
 	struct mm_notice notice;
 	bool any = false;
 
 	/* Sequentially consistent: either a fork sees `calling`, or this sees the fork. */
-	for (calling = &anyone; !mm_life->forks && mm_table_take_stale(&notice);
-	     calling = &anyone) {
+	for (calling = &anyone; !mm_fork_page->forks && mm_table_pop(&notice); calling = &anyone) {
 		any = true;
 		calling = notice.client;
 		notice.stale(notice.context, notice.addr, notice.len);
-		if (mm_generation() != life)
+		if (mm_generation() != generation)
 			pthread_exit(NULL); /* the callback forked, and this is the child */
 	}
 	calling = NULL;
 	return any;
 }
 
-static bool leave(void)
+static bool should_stop(void)
 {
-	uint32_t expected = DISMISSED;
+	uint32_t expected = STOPPING;
 
-	return atomic_compare_exchange_strong(&duty, &expected, ABSENT);
+	return atomic_compare_exchange_strong(&state, &expected, STOPPED);
 }
 
 static void *run(void *unused)
@@ -57,25 +54,25 @@ static void *run(void *unused)
 
 	self = pthread_self();
 	mm_syscall(SYS_prctl, PR_SET_NAME, "memmon-notify");
-	arrived = true;
-	mm_wake(&arrived);
+	running = true;
+	mm_wake(&running);
 	for (;;) {
-		uint32_t expected = ASLEEP;
+		uint32_t expected = MM_IDLE;
 
-		/* From here on, whatever goes stale rings the bell, and so ends the long wait. */
-		bell = ASLEEP;
+		/* From here on, a watch that goes stale ends the MM_IDLE sleep. */
+		mm_wakeup = MM_IDLE;
 		if (deliver() || !round)
 			round = SHORTEST_ROUND;
 		else if (round < LONGEST_ROUND)
 			round *= 2;
-		if (leave())
+		if (should_stop())
 			return unused;
-		if (!mm_table_next_round() && !mm_life->forks) {
-			mm_wait(&bell, ASLEEP, MM_FOREVER);
+		if (!mm_table_next_round() && !mm_fork_page->forks) {
+			mm_wait(&mm_wakeup, MM_IDLE, MM_FOREVER);
 			round = 0;
-		} else if (atomic_compare_exchange_strong(&bell, &expected, TICKING) ||
-			   expected == TICKING) {
-			mm_wait(&bell, TICKING, round);
+		} else if (atomic_compare_exchange_strong(&mm_wakeup, &expected, MM_TIMED) ||
+			   expected == MM_TIMED) {
+			mm_wait(&mm_wakeup, MM_TIMED, round);
 		}
 	}
 }
@@ -85,48 +82,34 @@ int mm_notifier_start(void)
 	pthread_t thread;
 	int ret;
 
-	if (mm_read_once(&duty) == WANTED || atomic_exchange(&duty, WANTED) != ABSENT)
+	if (mm_read_once(&state) == RUNNING || atomic_exchange(&state, RUNNING) != STOPPED)
 		return 0;
-	arrived = false;
+	running = false;
 	ret = mm_thread_start(&thread, run);
 	if (ret) {
-		duty = ABSENT;
+		state = STOPPED;
 		return ret;
 	}
 	pthread_detach(thread);
 	/* A starting thread may map memory, which must not land in a hole that the caller makes. */
-	while (!arrived)
-		mm_wait(&arrived, false, MM_FOREVER);
+	while (!running)
+		mm_wait(&running, false, MM_FOREVER);
 	return 0;
 }
 
-void mm_notifier_dismiss(void)
+void mm_notifier_stop(void)
 {
-	uint32_t expected = WANTED;
+	uint32_t expected = RUNNING;
 
-	if (atomic_compare_exchange_strong(&duty, &expected, DISMISSED))
-		mm_notifier_hurry();
+	if (atomic_compare_exchange_strong(&state, &expected, STOPPING))
+		mm_wake_notifier(true);
 }
 
 void mm_notifier_reset(void)
 {
-	duty = ABSENT;
+	state = STOPPED;
 	self = 0;
 	calling = NULL;
-}
-
-void mm_notifier_wake(void)
-{
-	uint32_t expected = ASLEEP;
-
-	if (bell == ASLEEP && atomic_compare_exchange_strong(&bell, &expected, TICKING))
-		mm_wake(&bell);
-}
-
-void mm_notifier_hurry(void)
-{
-	if (atomic_exchange(&bell, RUNG) != RUNG)
-		mm_wake(&bell);
 }
 
 static bool in_callback(void)
@@ -142,7 +125,7 @@ void mm_notifier_wait(struct memmon *client)
 
 void mm_notifier_drain(void)
 {
-	/* Not for ever: the callback may want a lock that the forking thread holds. */
-	for (long waited = 0; calling && !in_callback() && waited < FORK_PATIENCE; waited += POLL)
+	/* The wait is bounded: the callback may want a lock that the forking thread holds. */
+	for (long waited = 0; calling && !in_callback() && waited < FORK_TIMEOUT; waited += POLL)
 		mm_sleep(POLL);
 }

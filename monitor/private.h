@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What libmemmon exports to the rest of the project. It may change in any release, so its symbol
- * version carries the release's number.
+ * What libmemmon exports to the rest of the project, besides the functions in base/. It may change
+ * in any release, so its symbol version carries the release's number.
  */
 #pragma once
 
@@ -14,7 +14,10 @@
 /* True for the first caller only: a second copy of the provider must not import again. */
 bool memmon_private_claim(void);
 
-struct mm_stats *memmon_private_stats(void);
+const struct mm_stats *memmon_private_stats(void);
+
+/* Counts a registration that shares another's watch, or that the caller has declined itself. */
+void memmon_private_count(enum mm_reason reason, const void *addr, size_t len);
 
 /* Waits until each release that has returned to its caller is counted, and told to the observer. */
 void memmon_private_flush(void);
@@ -22,11 +25,11 @@ void memmon_private_flush(void);
 /* Says whether any runtime reports its releases. Every watch goes stale. */
 void memmon_private_importers(bool any);
 
-enum mm_pinning {
-	MM_UNPINNED,
-	MM_PINNED,
-	MM_PINNED_HIDDEN, /* from children too, by MADV_DONTFORK, until it is deregistered */
-};
+/* Whether loading this file would make a process bypassing, and if so, by doing what. */
+bool memmon_private_bypasses(const char *path, char *what, size_t size);
+
+/* Whether the hooks have seen MADV_DONTFORK, which verbs' fork safety uses. */
+bool memmon_private_saw_dontfork(void);
 
 /* memmon_watch() for a caller that knows what has been done to the pages. */
 int memmon_private_watch(struct memmon *client, const void *addr, size_t len,
@@ -35,25 +38,36 @@ int memmon_private_watch(struct memmon *client, const void *addr, size_t len,
 /* memmon_valid() that counts no hit. */
 bool memmon_private_valid(struct memmon_watch *watch);
 
-/*
- * Has `observer` told of each release that a source sees, watched or not, until the process ends.
- * It runs where hooks do, and under their rules. Several sources may tell of one release.
- */
-typedef void mm_observer(enum mm_cause cause, struct mm_range pages);
-void memmon_private_observe(mm_observer *observer);
-
-enum mm_state {
-	MM_FREE,
-	MM_LIVE,
-	MM_STALE,
-	MM_TOLD, /* stale, and its callback has returned */
-};
-
 /* The state as recorded, without looking for releases in flight. */
 enum mm_state memmon_private_state(struct memmon_watch *watch);
 
 /* Makes a watch stale, if it is not yet, and has its callback run without the usual delay. */
 void memmon_private_expire(struct memmon_watch *watch, enum mm_cause cause);
+
+/* The bytes that a watch was made for. */
+struct mm_watched {
+	struct mm_range bytes;
+	enum mm_state state;
+};
+
+/* Lists the client's watches that share a byte with the range. Returns how many there are. */
+size_t memmon_private_overlaps(struct memmon *client, struct mm_range bytes,
+			       struct mm_watched *list, size_t max);
+
+/*
+ * Makes a new client without a callback the one that polls for its stale watches. Returns the
+ * number of those that wait, which the caller can then read without a call.
+ */
+const _Atomic size_t *memmon_private_start_polling(struct memmon *client);
+
+/* Takes the next of them. */
+bool memmon_private_poll(struct mm_range *bytes);
+
+/*
+ * Has `observer` told of each release that a source sees, watched or not, until the process ends.
+ * It runs where hooks do, and under their rules. Several sources may tell of one release.
+ */
+void memmon_private_observe(mm_observer *observer);
 
 /* memmon_close() that does not wait for a callback that is running. */
 void memmon_private_abandon(struct memmon *client);

@@ -3,6 +3,9 @@
 #pragma once
 
 #include "provider.h"
+#include "ranges.h"
+
+/* cache.c */
 
 extern struct fi_ops_mem_monitor mm_cache_ops;
 
@@ -11,3 +14,78 @@ void mm_cache_init(struct fid_mem_monitor *self, size_t count, bool enabled);
 
 /* Never calls libfabric again. Returns true if no domain is open. */
 bool mm_cache_finish(void);
+
+/* importers.c: any number of runtimes, each of which takes itself for the only monitor. */
+
+/* Takes the place of the `bind` of libfabric's "mr_cache" object. */
+int mm_importers_bind(struct fid *cache, struct fid *bound, uint64_t flags);
+
+void mm_importers_start(void);
+void mm_importers_stop(void);
+
+/* On success, `generation` tells the importers that were asked from those that came later. */
+int mm_importers_subscribe(const void *addr, size_t len, uint32_t *generation);
+void mm_importers_unsubscribe(const void *addr, size_t len, uint32_t generation);
+
+extern _Atomic unsigned int mm_importers_running;
+
+/* Only under libfabric's lock. */
+bool mm_importers_valid(const void *addr, size_t len, uint32_t generation);
+
+/* purge.c: has libfabric drop stale entries, at a moment when that is safe. */
+
+/* What a hit reads to learn whether there is anything to purge. */
+extern struct mm_purge_state {
+	bool in_lookup; /* libfabric 2.6 and later: no other thread may call notify() */
+	const _Atomic size_t *queued;
+	size_t deferred;
+} mm_purge;
+
+/* Opens the provider's client of libmemmon. `subscriptions` is only read, under libfabric's lock.
+ */
+int mm_purge_open(struct mm_ranges *subscriptions, struct memmon **client);
+void mm_purge_close(void);
+
+/* The rest runs under libfabric's lock. */
+
+/* Records that the calling thread has subscribed to a range, or has hit it. */
+void mm_purge_note_subscriber(struct mm_held *held);
+void mm_purge_note_hit(const struct mm_held *held);
+
+/* For `in_lookup`: purges what it safely can, but not the entry that libfabric is working on. */
+void mm_purge_stale(const void *current, size_t len);
+
+/* Purges a range from every cache, the entry being subscribed included. False if it cannot. */
+bool mm_purge_now(const void *addr, size_t len);
+
+/* mr_cache.c: calls into libfabric's side of the import, and reads what it does not export. */
+
+void mm_mr_cache_init(struct fid_mem_monitor *self);
+
+/* Calls notify() from a thread that does not hold libfabric's lock. */
+void mm_mr_cache_notify(uintptr_t addr);
+
+/* Returns once every callback that libfabric had begun under its lock has returned. */
+void mm_mr_cache_synchronize(void);
+
+/* After this, the two above do nothing. */
+void mm_mr_cache_finish(void);
+
+/* The rest runs under libfabric's lock. */
+
+/* That lock, or NULL if it cannot be found. */
+pthread_mutex_t *mm_mr_cache_lock(void);
+
+/* Calls notify() from within a callback. Needs mm_mr_cache_lock(). */
+void mm_mr_cache_notify_locked(uintptr_t addr);
+
+/* Whether exactly one cache uses the monitor; and how many do, which takes system calls. */
+bool mm_mr_cache_is_single(void);
+size_t mm_mr_cache_count(void);
+
+/* dontfork.c: verbs' fork safety. */
+
+void mm_dontfork_init(void);
+
+/* For a range that was just registered. Returns whether it is now MADV_DONTFORK. */
+bool mm_dontfork_ensure(const void *addr, size_t len);

@@ -1,29 +1,44 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "importers.h"
-
+/* Takes the imports of runtimes, and passes libfabric's calls on to each of them. */
 #include <dlfcn.h>
-#include <pthread.h>
 #include <stdlib.h>
-#include <sys/queue.h>
+
+#include "cache.h"
 
 struct importer {
 	struct fid_mem_monitor *fid;
 	struct fi_ops_mem_monitor ops;
-	uint32_t since; /* the era in which it started, or 0 */
-	TAILQ_ENTRY(importer) link;
+	_Atomic uint32_t since; /* the generation in which it started, or 0 */
+	struct importer *_Atomic next;
 };
 
-/* Held while an importer is called, so that none is called after its fi_close(). */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static TAILQ_HEAD(, importer) importers = TAILQ_HEAD_INITIALIZER(importers);
-static uint32_t current_era;
+/*
+ * The importers lock protects the list and the variables below, and is held while an importer is
+ * called. It comes after the subscriptions lock. A hit does without it: see close_import().
+ */
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static struct importer *_Atomic importers;
+static uint32_t current_generation;
 static bool wanted;
 
 _Atomic unsigned int mm_importers_running;
 
-static bool knows(const struct importer *importer, uint32_t era)
+static void lock(void)
 {
-	return importer->since && importer->since <= era;
+	memmon_private_will_lock(MM_IMPORTERS_LOCK);
+	pthread_mutex_lock(&mutex);
+	memmon_private_holds(MM_IMPORTERS_LOCK, true);
+}
+
+static void unlock(void)
+{
+	memmon_private_holds(MM_IMPORTERS_LOCK, false);
+	pthread_mutex_unlock(&mutex);
+}
+
+static bool knows(const struct importer *importer, uint32_t generation)
+{
+	return importer->since && importer->since <= generation;
 }
 
 static int start(struct importer *importer)
@@ -34,9 +49,9 @@ static int start(struct importer *importer)
 		MM_WARN("an imported monitor failed to start: %s\n", fi_strerror(abs(ret)));
 		return ret;
 	}
-	importer->since = ++current_era;
+	importer->since = ++current_generation;
 	mm_importers_running++;
-	/* It knows nothing of what is cached, so all of that is subscribed to anew. */
+	/* The importer knows nothing of what is cached, so all of that is subscribed to anew. */
 	memmon_private_importers(true);
 	return 0;
 }
@@ -55,105 +70,109 @@ void mm_importers_start(void)
 {
 	struct importer *importer;
 
-	pthread_mutex_lock(&lock);
+	lock();
 	wanted = true;
-	TAILQ_FOREACH(importer, &importers, link)
+	for (importer = importers; importer; importer = importer->next)
 		if (!importer->since)
 			start(importer);
-	pthread_mutex_unlock(&lock);
+	unlock();
 }
 
 void mm_importers_stop(void)
 {
 	struct importer *importer;
 
-	pthread_mutex_lock(&lock);
+	lock();
 	wanted = false;
-	TAILQ_FOREACH(importer, &importers, link)
+	for (importer = importers; importer; importer = importer->next)
 		stop(importer);
-	pthread_mutex_unlock(&lock);
+	unlock();
 }
 
 static void unsubscribe_before(const struct importer *end, const void *addr, size_t len,
-			       uint32_t era)
+			       uint32_t generation)
 {
-	for (struct importer *i = TAILQ_FIRST(&importers); i != end; i = TAILQ_NEXT(i, link))
-		if (knows(i, era) && i->ops.unsubscribe)
+	for (struct importer *i = importers; i != end; i = i->next)
+		if (knows(i, generation) && i->ops.unsubscribe)
 			i->ops.unsubscribe(i->fid, addr, len);
 }
 
-int mm_importers_subscribe(const void *addr, size_t len, uint32_t *era)
+int mm_importers_subscribe(const void *addr, size_t len, uint32_t *generation)
 {
 	struct importer *importer;
 	int ret = 0;
 
-	*era = 0;
+	*generation = 0;
 	if (!mm_importers_running)
 		return 0;
-	pthread_mutex_lock(&lock);
-	*era = current_era;
-	TAILQ_FOREACH(importer, &importers, link) {
+	lock();
+	*generation = current_generation;
+	for (importer = importers; importer; importer = importer->next) {
 		if (importer->since && importer->ops.subscribe)
 			ret = importer->ops.subscribe(importer->fid, addr, len);
 		if (ret) {
-			unsubscribe_before(importer, addr, len, current_era);
+			unsubscribe_before(importer, addr, len, current_generation);
 			break;
 		}
 	}
-	pthread_mutex_unlock(&lock);
+	unlock();
 	return ret;
 }
 
-void mm_importers_unsubscribe(const void *addr, size_t len, uint32_t era)
+void mm_importers_unsubscribe(const void *addr, size_t len, uint32_t generation)
 {
-	if (!era)
+	if (!generation)
 		return;
-	pthread_mutex_lock(&lock);
-	unsubscribe_before(NULL, addr, len, era);
-	pthread_mutex_unlock(&lock);
+	lock();
+	unsubscribe_before(NULL, addr, len, generation);
+	unlock();
 }
 
-bool mm_importers_ask(const void *addr, size_t len, uint32_t era)
+bool mm_importers_valid(const void *addr, size_t len, uint32_t generation)
 {
-	struct importer *importer;
-	bool valid = true;
+	for (struct importer *importer = importers; importer; importer = importer->next) {
+		uint32_t since = importer->since;
 
-	pthread_mutex_lock(&lock);
-	TAILQ_FOREACH(importer, &importers, link)
-		if (valid && importer->since)
-			valid = knows(importer, era) &&
-				(!importer->ops.valid ||
-				 importer->ops.valid(importer->fid, addr, len));
-	pthread_mutex_unlock(&lock);
-	return valid;
+		if (since &&
+		    (since > generation ||
+		     (importer->ops.valid && !importer->ops.valid(importer->fid, addr, len))))
+			return false;
+	}
+	return true;
 }
 
-static struct importer *find(const struct fid *fid)
+/* The link that leads to this importer, or else the one that ends the list. */
+static struct importer *_Atomic *find(const struct fid *fid)
 {
-	struct importer *importer;
+	struct importer *_Atomic *link = &importers;
 
-	TAILQ_FOREACH(importer, &importers, link)
-		if (&importer->fid->fid == fid)
-			break;
-	return importer;
+	while (*link && &(*link)->fid->fid != fid)
+		link = &(*link)->next;
+	return link;
 }
 
 static int close_import(struct fid *fid)
 {
-	struct importer *importer;
+	struct importer *_Atomic *link, *importer;
 
-	pthread_mutex_lock(&lock);
-	importer = find(fid);
-	if (importer) {
-		TAILQ_REMOVE(&importers, importer, link);
-		stop(importer);
-	}
-	pthread_mutex_unlock(&lock);
+	lock();
+	link = find(fid);
+	importer = *link;
+	if (importer)
+		*link = importer->next;
+	unlock();
+	if (!importer)
+		return 0;
+	/* A hit may still be calling it, and holds libfabric's lock until it is done. */
+	mm_mr_cache_synchronize();
+	lock();
+	stop(importer);
+	unlock();
 	free(importer);
 	return 0;
 }
 
-/* This runs inside the runtime's own hooks, so it takes none of the locks above. */
+/* notify() runs inside the runtime's own hooks, so it takes none of the locks above. */
 static void notify(struct fid_mem_monitor *monitor, const void *addr, size_t len)
 {
 	memmon_report(addr, len);
@@ -191,7 +210,7 @@ static struct fi_ops import_ops = {
 	sizeof(import_ops), close_import, no_bind, no_control, no_ops_open, no_tostr, no_ops_set,
 };
 
-/* A runtime that is unloaded without closing its import would leave us calling into nothing. */
+/* A runtime that is unloaded without closing its import would leave dangling pointers. */
 static void keep_loaded(const void *code)
 {
 	Dl_info info;
@@ -206,14 +225,14 @@ static int join(struct importer *importer)
 	struct fid_mem_monitor *monitor = importer->fid;
 	int ret;
 
-	if (find(&monitor->fid))
+	if (*find(&monitor->fid))
 		return -FI_EBUSY;
 	monitor->fid.context = importer;
 	monitor->fid.ops = &import_ops;
 	monitor->import_ops = &notify_ops;
 	ret = wanted ? start(importer) : 0;
 	if (!ret)
-		TAILQ_INSERT_TAIL(&importers, importer, link);
+		*find(&monitor->fid) = importer;
 	return ret;
 }
 
@@ -230,11 +249,16 @@ int mm_importers_bind(struct fid *cache, struct fid *bound, uint64_t flags)
 	if (!importer)
 		return -FI_ENOMEM;
 	*importer = (struct importer){ .fid = monitor, .ops = *monitor->export_ops };
+	keep_loaded(monitor);
+	keep_loaded(importer->ops.start);
+	keep_loaded(importer->ops.stop);
 	keep_loaded(importer->ops.subscribe);
+	keep_loaded(importer->ops.unsubscribe);
+	keep_loaded(importer->ops.valid);
 
-	pthread_mutex_lock(&lock);
+	lock();
 	ret = join(importer);
-	pthread_mutex_unlock(&lock);
+	unlock();
 	if (ret)
 		free(importer);
 	else

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: BSD-2-Clause
 plugin = shared_library('memmon-fi',
-  'cache.c', 'importers.c', 'node.c', 'provider.c', 'ranges.c',
+  'cache.c', 'dontfork.c', 'importers.c', 'mr_cache.c', 'node.c', 'provider.c', 'purge.c', 'ranges.c',
   'report/exit.c', 'report/format.c', 'report/text.c',
   include_directories: monitor_headers,
   dependencies: [libfabric, threads, dl],

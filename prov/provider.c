@@ -7,7 +7,6 @@
 #include <string.h>
 
 #include "cache.h"
-#include "importers.h"
 #include "node.h"
 #include "report/exit.h"
 

@@ -9,11 +9,19 @@
 struct mm_held {
 	const void *addr;
 	size_t len; /* 0 in a free slot */
-	struct memmon_watch *watch;
-	uint32_t era; /* see importers.h */
+	struct memmon_watch *watch; /* NULL once the last holder is gone */
+	uint32_t importers; /* their generation, from mm_importers_subscribe() */
+	int32_t subscriber; /* the one thread that has subscribed to it, or 0; see purge.c */
+	uint32_t threads; /* how many had ever subscribed to anything by then */
 	uint16_t holders; /* never fewer than the cache entries with this range */
-	bool used; /* since the sweep last came by */
+	uint16_t last_used; /* see cache.c */
 };
+
+/* For readers without the subscriptions lock. */
+static inline struct memmon_watch *mm_held_watch(const struct mm_held *held)
+{
+	return __atomic_load_n(&held->watch, __ATOMIC_RELAXED);
+}
 
 struct mm_ranges {
 	struct mm_held *slots;

@@ -9,3 +9,4 @@
 #include "sys.h"
 #include "tools.h"
 #include "tree.h"
+#include "watch.h"

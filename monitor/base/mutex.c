@@ -1,44 +1,70 @@
 // SPDX-License-Identifier: BSD-2-Clause
+#include <assert.h>
+
 #include "sys.h"
 
 #define TIMEOUT (50 * MM_MILLISECOND)
-/* Signals and rivals restart the wait, so the tries are limited too. */
+/* Signals and other waiters restart the wait, so the tries are limited too. */
 #define MAX_TRIES 1000
 
-/* One step both locks and names the owner: a signal handler can never find it held by nobody. */
-static bool try(struct mm_mutex *lock)
+/* One exchange locks and names the owner, so a signal handler always finds out who holds it. */
+static bool try(struct mm_mutex *mutex)
 {
-	pthread_t nobody = 0;
+	uintptr_t nobody = 0;
 
-	return atomic_compare_exchange_strong(&lock->owner, &nobody, pthread_self());
+	return atomic_compare_exchange_strong(&mutex->owner, &nobody, mm_thread_id());
 }
 
-static bool take(struct mm_mutex *lock, long timeout)
+static bool take(struct mm_mutex *mutex, long timeout)
 {
-	for (int tries = 0; !try(lock); tries += timeout != MM_FOREVER) {
+	for (int tries = 0; !try(mutex); tries += timeout != MM_FOREVER) {
 		/* Sequentially consistent: the owner sees this, or the next try sees it gone. */
-		lock->contended = true;
-		if (try(lock))
+		mutex->contended = true;
+		if (try(mutex))
 			break;
-		if (tries == MAX_TRIES || !mm_wait(&lock->contended, true, timeout))
+		if (tries == MAX_TRIES || !mm_wait(&mutex->contended, true, timeout))
 			return false;
 	}
 	return true;
 }
 
-void mm_mutex_lock(struct mm_mutex *lock)
+#ifdef MM_DEBUG
+/* A bit for each rank. The initial-exec model never calls malloc(), so a hook may use it. */
+static __thread __attribute__((tls_model("initial-exec"))) _Atomic unsigned int held_locks;
+
+void memmon_private_will_lock(enum mm_lock_rank rank)
 {
-	take(lock, MM_FOREVER);
+	assert(!(held_locks >> rank));
 }
 
-bool mm_mutex_timedlock(struct mm_mutex *lock)
+void memmon_private_holds(enum mm_lock_rank rank, bool held)
 {
-	return !pthread_equal(mm_read_once(&lock->owner), pthread_self()) && take(lock, TIMEOUT);
+	if (held)
+		held_locks |= 1U << rank;
+	else
+		held_locks &= ~(1U << rank);
+}
+#endif
+
+void mm_mutex_lock(struct mm_mutex *mutex, enum mm_lock_rank rank)
+{
+	memmon_private_will_lock(rank);
+	take(mutex, MM_FOREVER);
+	memmon_private_holds(rank, true);
 }
 
-void mm_mutex_unlock(struct mm_mutex *lock)
+bool mm_mutex_timedlock(struct mm_mutex *mutex, enum mm_lock_rank rank)
 {
-	lock->owner = 0;
-	if (lock->contended && atomic_exchange(&lock->contended, false))
-		mm_wake(&lock->contended);
+	if (mm_read_once(&mutex->owner) == mm_thread_id() || !take(mutex, TIMEOUT))
+		return false;
+	memmon_private_holds(rank, true);
+	return true;
+}
+
+void mm_mutex_unlock(struct mm_mutex *mutex, enum mm_lock_rank rank)
+{
+	memmon_private_holds(rank, false);
+	mutex->owner = 0;
+	if (mutex->contended && atomic_exchange(&mutex->contended, false))
+		mm_wake(&mutex->contended);
 }

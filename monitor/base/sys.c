@@ -4,12 +4,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <link.h>
 #include <linux/futex.h>
 #include <signal.h>
-#include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 /* Too small for a transparent huge page, which would make an idle thread cost megabytes. */
@@ -22,6 +22,9 @@
 #define MARK SIGURG
 
 size_t mm_page_size;
+
+static struct mm_fork_page before_first_use;
+struct mm_fork_page *_Atomic mm_fork_page = &before_first_use;
 
 __attribute__((constructor)) static void find_page_size(void)
 {
@@ -73,41 +76,53 @@ void mm_sleep(long nanoseconds)
 	mm_wait(&never, 0, nanoseconds);
 }
 
-long mm_coarse_time(void)
+bool mm_read_text(const char *path, char *text, size_t size)
 {
-	struct timespec now;
+	long fd = mm_syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC), len;
 
-	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-	return now.tv_sec * 1000 * MM_MILLISECOND + now.tv_nsec;
+	memset(text, 0, size);
+	if (fd < 0)
+		return false;
+	len = mm_syscall(SYS_read, fd, text, size - 1);
+	mm_syscall(SYS_close, fd);
+	return len > 0;
 }
 
 size_t mm_read_number(const char *path, size_t fallback)
 {
-	char text[32] = "";
-	long fd = mm_syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
 	size_t number = 0;
+	char text[32];
 
-	if (fd < 0)
-		return fallback;
-	mm_syscall(SYS_read, fd, text, sizeof(text) - 1);
-	mm_syscall(SYS_close, fd);
+	mm_read_text(path, text, sizeof(text));
 	for (const char *c = text; *c >= '0' && *c <= '9'; c++)
 		number = number * 10 + (size_t)(*c - '0');
 	return number ? number : fallback;
 }
 
+static int add_tls_size(struct dl_phdr_info *object, size_t size, void *total)
+{
+	for (size_t i = 0; i < object->dlpi_phnum; i++)
+		if (object->dlpi_phdr[i].p_type == PT_TLS)
+			*(size_t *)total +=
+				object->dlpi_phdr[i].p_memsz + object->dlpi_phdr[i].p_align;
+	return 0;
+}
+
 int mm_thread_start(pthread_t *thread, void *(*run)(void *))
 {
+	size_t size = STACK_SIZE;
 	pthread_attr_t attr;
 	sigset_t all, before;
 	int ret;
 
+	/* glibc takes a thread's static TLS out of the stack size that it is given. */
+	dl_iterate_phdr(add_tls_size, &size);
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 	pthread_attr_init(&attr);
-	pthread_attr_setstacksize(&attr, STACK_SIZE);
+	pthread_attr_setstacksize(&attr, mm_pages(0, size).end);
 	ret = pthread_create(thread, &attr, run, NULL);
-	/* The program's thread-local data comes out of the stack, and may not fit. */
+	/* The tunable glibc.rtld.optional_static_tls can add any amount. */
 	if (ret == EINVAL)
 		ret = pthread_create(thread, NULL, run, NULL);
 	pthread_attr_destroy(&attr);

@@ -9,6 +9,7 @@
 #include <stdatomic.h>
 #include <sys/syscall.h>
 #include <sys/types.h>
+#include <time.h>
 
 #include "range.h"
 #include "syscall.h"
@@ -35,8 +36,27 @@
 
 extern size_t mm_page_size;
 
-/* CLOCK_MONOTONIC_COARSE in nanoseconds, which takes no system call. */
-long mm_coarse_time(void);
+/* In nanoseconds. The vDSO answers CLOCK_MONOTONIC_COARSE whatever the clock source. */
+static inline long mm_time(clockid_t clock)
+{
+	struct timespec now;
+
+	clock_gettime(clock, &now);
+	return now.tv_sec * 1000 * MM_MILLISECOND + now.tv_nsec;
+}
+
+/* Tells the calling thread from all others, as pthread_self() does but without a call. */
+static inline uintptr_t mm_thread_id(void)
+{
+#ifdef __x86_64__
+	uintptr_t self;
+
+	__asm__("mov %%fs:0, %0" : "=r"(self));
+	return self;
+#else
+	return (uintptr_t)pthread_self();
+#endif
+}
 
 static inline struct mm_range mm_pages(uintptr_t addr, size_t len)
 {
@@ -58,6 +78,9 @@ bool mm_wait(_Atomic uint32_t *word, uint32_t value, long timeout);
 void mm_wake(_Atomic uint32_t *word);
 void mm_sleep(long nanoseconds);
 
+/* Reads the start of a file in /proc or /sys, and terminates it. Returns false if it cannot. */
+bool mm_read_text(const char *path, char *text, size_t size);
+
 /* The number that a file in /proc or /sys starts with, or `fallback`. */
 size_t mm_read_number(const char *path, size_t fallback);
 
@@ -76,40 +99,63 @@ int mm_fd_adopt(struct mm_fd *kept, long fd);
 bool mm_fd_ours(struct mm_fd *kept);
 void mm_fd_close(struct mm_fd *kept);
 
+/*
+ * Every lock, in the order in which a thread may take them. libfabric's mm_lock comes first.
+ * monitor/README.md says what each protects.
+ */
+enum mm_lock_rank {
+	MM_SUBSCRIPTIONS_LOCK,
+	MM_IMPORTERS_LOCK,
+	MM_CONTROL_LOCK,
+	MM_FILES_LOCK,
+	MM_TABLE_LOCK,
+	MM_VMA_LOCK,
+};
+
+#ifdef MM_DEBUG
+/* Aborts unless the calling thread holds only locks that come before `rank`. */
+__attribute__((visibility("default"))) void memmon_private_will_lock(enum mm_lock_rank rank);
+__attribute__((visibility("default"))) void memmon_private_holds(enum mm_lock_rank rank, bool held);
+#else
+#define memmon_private_will_lock(rank) ((void)(rank))
+#define memmon_private_holds(rank, held) ((void)(rank))
+#endif
+
 /* A mutex that a hook can use: it records its owner, and a waiter can time out. */
 struct mm_mutex {
 	_Atomic uint32_t contended; /* the futex that waiters sleep on */
-	_Atomic pthread_t owner;
+	_Atomic uintptr_t owner; /* its mm_thread_id() */
 };
 
-void mm_mutex_lock(struct mm_mutex *mutex);
+void mm_mutex_lock(struct mm_mutex *mutex, enum mm_lock_rank rank);
 
 /*
  * Fails if the caller is a signal handler that interrupted the owner, or after 50 ms without
- * progress: a garbage collector may have stopped the owner, and be the caller.
+ * progress: a garbage collector may have stopped the owner, and be the caller. Since it gives up,
+ * it may be called out of order.
  */
-bool mm_mutex_timedlock(struct mm_mutex *mutex);
+bool mm_mutex_timedlock(struct mm_mutex *mutex, enum mm_lock_rank rank);
 
-void mm_mutex_unlock(struct mm_mutex *mutex);
+void mm_mutex_unlock(struct mm_mutex *mutex, enum mm_lock_rank rank);
 
-/* The kernel zeroes this in a child. */
-struct mm_life {
-	_Atomic uint32_t number; /* differs from every ancestor's; 0 before the start */
+/*
+ * A MADV_WIPEONFORK page, which tells a child from its parent even where no fork handler ran. A
+ * child has its parent's records but none of its threads. monitor/fork.c maintains this.
+ */
+struct mm_fork_page {
+	_Atomic uint32_t generation; /* differs from every ancestor's; 0 until memmon is used */
 	_Atomic uint32_t
-		forks; /* under way: no watch is made, no code patched and no callback run */
-	pthread_mutex_t control; /* orders starting, stopping and new watches */
+		forks; /* in progress: no watch is made, no code patched, no callback run */
+	struct mm_mutex control; /* the control lock, which a child thus finds unlocked */
+	bool wiped_by_kernel; /* or else only by the fork handler */
 };
 
-extern struct mm_life *_Atomic mm_life;
+extern struct mm_fork_page *_Atomic mm_fork_page;
 
 static inline uint32_t mm_generation(void)
 {
-	/* Acquire: whoever sees a number sees the records that were reset for it. */
-	return atomic_load_explicit(&atomic_load_explicit(&mm_life, memory_order_acquire)->number,
-				    memory_order_acquire);
-}
+	struct mm_fork_page *page = atomic_load_explicit(&mm_fork_page, memory_order_acquire);
 
-/* Returns 0, -ENOMEM, or -ENOSYS if only a fork handler can tell a child what it is. */
-int mm_life_init(void);
-void mm_life_begin(void);
-void mm_life_end(void);
+	/* Acquire: whoever sees a generation sees the records that were reset for it. */
+	return atomic_load_explicit(&page->generation, memory_order_acquire);
+}

@@ -146,3 +146,21 @@ struct mm_node *mm_tree_first(struct mm_tree *tree, struct mm_range range)
 	}
 	return NULL;
 }
+
+static bool each(struct mm_node *node, struct mm_range range,
+		 bool (*visit)(struct mm_node *node, void *arg), void *arg)
+{
+	if (!node || node->reach <= range.start)
+		return true;
+	if (!each(child(node, 0), range, visit, arg) || mm_read_once(&node->start) >= range.end)
+		return false;
+	return (mm_read_once(&node->end) <= range.start || visit(node, arg)) &&
+	       each(child(node, 1), range, visit, arg);
+}
+
+void mm_tree_each(struct mm_tree *tree, struct mm_range range,
+		  bool (*visit)(struct mm_node *node, void *arg), void *arg)
+{
+	if (!mm_range_empty(range))
+		each(mm_read_once(&tree->root), range, visit, arg);
+}

@@ -40,6 +40,10 @@ void mm_tree_split(struct mm_tree *tree, struct mm_node *node, struct mm_range h
 /* The lowest node that overlaps the range. For the writer only. */
 struct mm_node *mm_tree_first(struct mm_tree *tree, struct mm_range range);
 
+/* Visits the nodes that overlap the range, in rising order, until `visit` returns false. */
+void mm_tree_each(struct mm_tree *tree, struct mm_range range,
+		  bool (*visit)(struct mm_node *node, void *arg), void *arg);
+
 /* False only if nothing overlaps the range. Takes no lock and writes nothing. */
 static inline bool mm_tree_may_overlap(struct mm_tree *tree, struct mm_range range)
 {

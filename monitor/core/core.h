@@ -1,46 +1,225 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The watch table. A source marks it, memmon_valid() reads it, and the notifier empties its queue
- * of stale watches. Marking allocates nothing from libc and waits for nothing but this table.
+ * The watch table, and the ops table that a source fills in.
+ *
+ * A source marks watches stale, memmon_valid() reads their state, and the notifier empties the
+ * queue of stale ones. Marking calls no malloc() and waits for nothing but the table lock.
  */
 #pragma once
 
 #include <sys/queue.h>
 
-#include "base/base.h"
-#include "private.h"
-#include "source/userfaultfd/guard.h"
+#include "vma/vma.h"
 
 struct memmon {
 	_Atomic bool open;
+	bool polled; /* its stale watches wait for mm_table_poll(), not for the notifier */
 	void (*stale)(void *context, const void *addr, size_t len);
 	void *context;
 	struct memmon *next;
 };
 
-/* What a watch covers. */
-struct mm_subject {
+struct memmon_watch {
+	/* All that a hit reads. */
+	_Atomic uint8_t state; /* enum mm_state */
+	uint8_t checks; /* the MM_SOURCE() bits of `sources` that have a valid() */
+	uint8_t sources; /* the MM_SOURCE() bits of those that keep something for it */
+	uint8_t pinning; /* enum mm_pinning */
+	uint32_t generation;
 	struct memmon *client;
 	const void *addr;
 	size_t len;
-	struct mm_range guard; /* to keep registered with userfaultfd for it; may be empty */
-	uintptr_t attached_at; /* no System V segment of it was attached below this */
-	enum mm_pinning pinning;
-	bool system_v;
-	bool shared; /* another mapping can discard its pages */
-	bool whole; /* its mapping would never merge again if a guard split it */
-	bool by_kernel; /* userfaultfd reports its releases */
+	uint64_t data[MM_SOURCES]; /* a word for each source */
+	TAILQ_ENTRY(memmon_watch) link; /* among the shared while live, in a queue while stale */
+	unsigned int round; /* of the notifier, when it went stale */
+	uint16_t kind; /* enum mm_kind */
+	bool linked;
+	bool indexed; /* in a tree; false once a forked child has inherited it */
 };
 
-struct memmon_watch {
-	struct mm_node node; /* in the tree while live */
-	_Atomic enum mm_state state;
-	uint32_t life;
-	struct mm_subject subject;
-	TAILQ_ENTRY(memmon_watch) link; /* among the shared while live, in the queue while stale */
-	unsigned int round; /* of the notifier, when it went stale */
-	bool linked;
+/* What the sources can be relied on for at the moment. Each update() fills in its part. */
+struct mm_coverage {
+	bool patches_changed; /* given: someone has written to patched code since the last time */
+	bool cuda_asked; /* given: a client has opened with MEMMON_CUDA */
+	bool valgrind; /* given */
+	bool hooks; /* every call of libc's is seen before it is made */
+	bool loader; /* and every call of the loader's */
+	bool plain; /* and no other code makes such calls */
+	bool kernel; /* userfaultfd runs */
+	bool importers;
+	bool cuda;
+	enum mm_reason refusal; /* why nothing can be watched; or MM_ACCEPTED */
 };
+
+/* A range that is about to be watched. */
+struct mm_request {
+	struct memmon_watch watch; /* copied into the table once it is accepted */
+	struct mm_coverage coverage;
+	struct mm_region region;
+	unsigned int uncovered; /* its kinds that no source has taken on; they get it declined */
+};
+
+/* How much a source knows about a release. */
+enum mm_timing {
+	MM_REPORTED, /* only that it happens */
+	MM_WILL_DISCARD, /* the call comes next, and keeps the mapping */
+	MM_WILL_UNMAP,
+	MM_WILL_MOVE, /* mremap(), which fails across a split of the mapping */
+	MM_DISCARDING, /* by a call that may reach other mappings of the same memory */
+	MM_UNMAPPED_ALREADY,
+};
+
+/* A call that has just mapped memory, or made more of it accessible. */
+struct mm_new_mapping {
+	struct mm_range range;
+	int protection, flags, fd; /* as given to mmap(); for other calls, `fd` is -1 */
+	uint64_t offset;
+};
+
+/* One way to learn of releases. Every op may be NULL. */
+struct mm_source {
+	/* These run under the control lock, for each source in the order of MM_EACH_SOURCE. */
+
+	/* Before each new watch: starts or repairs the source, and says what it covers. */
+	void (*update)(struct mm_coverage *coverage, bool first);
+	/* After the last client has closed. The next update() is a `first` again. */
+	void (*stop)(void);
+	/* In a forked child: forgets the parent's state. Runs once or more, before all other ops.
+	 */
+	void (*reset)(void);
+	/*
+	 * Returns a reason to decline the range, or MM_ACCEPTED. A source that will watch it sets
+	 * its bit in `watch.sources`, and then gets the ops below for this watch.
+	 */
+	enum mm_reason (*admit)(struct mm_request *request);
+
+	/* These run under the table lock. Those after subscribe() obey the rules for hooks. */
+
+	/* Just before the watch goes live. May decline it, or clear the source's bit again. */
+	enum mm_reason (*subscribe)(struct mm_request *request);
+	/* The watch has gone stale. */
+	void (*expire)(struct memmon_watch *watch, struct mm_range pages);
+	/* The watch is freed, live or stale; or it was declined after this source's admit(). */
+	void (*unsubscribe)(struct memmon_watch *watch, struct mm_range pages);
+	/*
+	 * While the source listens: a release overlaps `ranges` or live watches, which expire next.
+	 * A flush is an MM_REPORTED release of MM_EVERYTHING, after they have expired.
+	 */
+	void (*release)(struct mm_range pages, enum mm_timing timing);
+	struct mm_tree *ranges;
+
+	/* These run without a lock, under the rules for hooks. */
+
+	/* On each hit: takes in the releases that are still on their way. False turns it away. */
+	bool (*valid)(struct memmon_watch *watch);
+	/* While the source listens. */
+	void (*mapped)(const struct mm_new_mapping *mapping);
+};
+
+/* What releases and hits read without a lock. */
+extern struct mm_table {
+	/* A release that cannot get the lock requests a flush, and nothing is valid until that. */
+	alignas(64) _Atomic unsigned long flush_requests, flush_requests_served;
+	_Atomic unsigned int listeners; /* MM_SOURCE() bits */
+	const struct mm_source *const *sources; /* indexed by enum mm_cause */
+	mm_observer *_Atomic observer;
+	alignas(64) struct mm_tree live;
+	_Atomic size_t shared; /* live watches whose pages another mapping can discard */
+	_Atomic unsigned long flushes;
+	alignas(64) _Atomic size_t polled; /* watches that wait for mm_table_poll() */
+} mm_table;
+
+/* Runs the statement for each source in a mask of MM_SOURCE() bits, with `id` as its cause. */
+#define MM_FOR_SOURCES(id, mask) \
+	for (unsigned int mm_left = (mask), id; \
+	     mm_left && ((id) = (unsigned int)__builtin_ctz(mm_left), true); \
+	     mm_left &= mm_left - 1)
+
+/* table.c, for sources. All of it is safe in a signal handler, a dying thread and a child. */
+
+void mm_table_mark(struct mm_range pages, enum mm_cause cause, enum mm_timing timing);
+
+static inline void mm_table_observe(enum mm_cause cause, struct mm_range pages)
+{
+	mm_observer *observer = mm_table.observer;
+
+	if (__builtin_expect(!!observer, 0))
+		observer(cause, pages);
+}
+
+/* Reports a release. It takes no lock unless the pages are watched or the table is changing. */
+static inline void mm_table_release(struct mm_range pages, enum mm_cause cause,
+				    enum mm_timing timing)
+{
+	bool concerned;
+
+	if (!mm_generation() || mm_range_empty(pages))
+		return;
+	mm_table_observe(cause, pages);
+	concerned = mm_tree_may_overlap(&mm_table.live, pages);
+	MM_FOR_SOURCES(id, concerned ? 0 : mm_table.listeners) {
+		struct mm_tree *ranges = mm_table.sources[id]->ranges;
+
+		concerned |= ranges && mm_tree_may_overlap(ranges, pages);
+	}
+	if (concerned)
+		mm_table_mark(pages, cause, timing);
+}
+
+/* Makes every watch stale. `why`, a string constant, goes to the debug log. */
+void mm_table_flush(enum mm_cause cause, const char *why);
+
+/* Makes stale those watches of shared memory that `chosen` picks; all of them if it is NULL. */
+void mm_table_release_shared(enum mm_cause cause,
+			     bool (*chosen)(struct memmon_watch *watch, struct mm_range pages,
+					    void *arg),
+			     void *arg);
+
+/* Makes one watch stale. If `urgent`, its callback runs without the usual delay. */
+void mm_table_expire(struct memmon_watch *watch, enum mm_cause cause, bool urgent);
+
+/* Turns a source's release() and mapped() on or off. */
+void mm_table_listen(enum mm_cause source, bool on);
+
+/* For the hooks: calls mapped() of each source that listens. */
+void mm_table_mapped(const struct mm_new_mapping *mapping);
+
+/* Takes the table lock as a hook must. If that fails, a flush has been requested instead. */
+bool mm_table_trylock(void);
+void mm_table_unlock(void);
+
+/* Under the table lock: visits the live and the stale watches that overlap the range. */
+typedef void mm_watch_visitor(struct memmon_watch *watch, struct mm_range pages, void *arg);
+void mm_table_each(struct mm_range range, mm_watch_visitor *visit, void *arg);
+
+/* table.c, for the files in monitor/. */
+
+void mm_table_lock(void);
+
+/* Declines with MM_PURGE_PENDING if mm_table.flushes is no longer `flushes`. */
+enum mm_reason mm_table_add(struct mm_request *request, unsigned long flushes,
+			    struct memmon_watch **watch);
+
+/* Has the sources let go of a request that was declined before mm_table_add(). */
+void mm_table_cancel(struct mm_request *request);
+
+int mm_table_remove(struct memmon_watch *watch);
+void mm_table_remove_client(struct memmon *client);
+
+/* Why the table was flushed since the last call, or NULL. */
+const char *mm_table_flush_reason(void);
+
+/* Whether the watch is live, given every release that a source has finished reporting. */
+static inline bool mm_table_live(struct memmon_watch *watch)
+{
+	/* In this order: a request counts as served only after the watches have been marked. */
+	unsigned long requests = mm_table.flush_requests;
+
+	return requests == mm_table.flush_requests_served && watch->state == MM_WATCH_LIVE;
+}
+
+/* Forgets the parent's watches in a forked child. */
+void mm_table_reset(const struct mm_source *const *sources);
 
 /* A callback that is due. It is a copy, so the watch and its client may go meanwhile. */
 struct mm_notice {
@@ -51,86 +230,45 @@ struct mm_notice {
 	size_t len;
 };
 
-/* How much a source knows about a release. */
-enum mm_timing {
-	MM_REPORTED, /* only that it happens */
-	MM_WILL_DISCARD, /* the call comes next, and keeps the mapping */
-	MM_WILL_UNMAP,
-	MM_WILL_MOVE, /* mremap(), which fails on a mapping that a guard has split */
-	MM_DISCARDING, /* by a call that may reach other mappings of the same memory */
-	MM_UNMAPPED_ALREADY,
-};
+/* Pops a stale watch of an earlier round, and marks the one popped before as MM_WATCH_NOTIFIED. */
+bool mm_table_pop(struct mm_notice *notice);
 
-/* What every release and every hit reads, apart from what only the lock's holder touches. */
-extern struct mm_table_view {
-	struct mm_tree live;
-	_Atomic size_t unguarded; /* live watches that no guard stands for */
-	_Atomic size_t shared;
-	/* Releases that could not get the lock. Nothing is valid until they are settled. */
-	_Atomic unsigned long doubts, settled;
-	_Atomic unsigned long epoch;
-	mm_observer *_Atomic observer; /* last: a forked child keeps it */
-} mm_seen;
+/* Pops a stale watch of a polled client. */
+bool mm_table_poll(struct mm_notice *notice);
 
-void mm_table_mark(struct mm_range pages, enum mm_cause cause, enum mm_timing timing);
-
-static inline void mm_table_observe(enum mm_cause cause, struct mm_range pages)
-{
-	mm_observer *observer = mm_seen.observer;
-
-	if (__builtin_expect(!!observer, 0))
-		observer(cause, pages);
-}
-
-/* For sources. Safe in a signal handler, a dying thread and a forked child. */
-static inline void mm_table_release(struct mm_range pages, enum mm_cause cause,
-				    enum mm_timing timing)
-{
-	if (!mm_generation() || mm_range_empty(pages))
-		return;
-	mm_table_observe(cause, pages);
-	/* Guards cover every watch but the unguarded, so one tree usually answers for both. */
-	if (mm_tree_may_overlap(&mm_guards, pages) ||
-	    (mm_seen.unguarded && mm_tree_may_overlap(&mm_seen.live, pages)))
-		mm_table_mark(pages, cause, timing);
-}
-
-void mm_table_release_all(enum mm_cause cause);
-void mm_table_release_shared(void);
-void mm_table_detach(uintptr_t segment);
-
-/* Around a second try of mremap(): makes the range one mapping again, and keeps it so. */
-void mm_table_begin_move(struct mm_range pages);
-void mm_table_end_move(void);
-
-/*
- * Before that: lets children have the hidden buffers in the range again, as deregistering would
- * have done but for the cache. Each has split the mapping. Returns whether there were any.
- */
-bool mm_table_unhide(struct mm_range pages);
-
-/* Changes whenever everything is released; mm_table_add() fails with -EAGAIN on an old one. */
-unsigned long mm_table_epoch(void);
-int mm_table_add(const struct mm_subject *subject, struct mm_range pages, unsigned long epoch,
-		 struct memmon_watch **watch);
-int mm_table_remove(struct memmon_watch *watch);
-void mm_table_remove_client(struct memmon *client);
-void mm_table_expire(struct memmon_watch *watch, enum mm_cause cause, bool urgent);
-
-/* Whether the watch is live, given every release that a source has finished reporting. */
-static inline bool mm_table_live(struct memmon_watch *watch)
-{
-	/* In this order: doubts count as settled only after the watches have been marked. */
-	unsigned long doubts = mm_seen.doubts;
-
-	return doubts == mm_seen.settled && watch->state == MM_LIVE;
-}
-
-/* For the notifier. The watch taken last counts as told when the next is asked for. */
-bool mm_table_take_stale(struct mm_notice *notice);
-
-/* Ages the queue. Returns false if nothing went stale in the last round and nothing is left. */
+/* Starts the next round. Returns false if nothing went stale in the last and nothing is queued. */
 bool mm_table_next_round(void);
 
-/* Forgets the parent's watches in a forked child. */
-void mm_table_reset(void);
+/* wakeup.c: the futex on which the notifier sleeps. */
+
+enum mm_wakeup {
+	MM_IDLE, /* until a watch goes stale */
+	MM_TIMED, /* until the round ends */
+	MM_URGENT, /* not at all */
+};
+
+extern _Atomic uint32_t mm_wakeup;
+
+/* Ends MM_IDLE or, if `urgent`, any sleep. Safe in a hook. */
+void mm_wake_notifier(bool urgent);
+
+/* hits.c */
+
+/* The thread that owns each of the hit counters in the statistics, or 0. */
+extern _Atomic uintptr_t mm_hit_owners[MM_HIT_COUNTERS];
+
+void mm_count_hit_slowly(size_t home);
+void mm_hits_reset(void);
+
+/* Counts a hit in a cache line that no other thread writes. */
+static inline void mm_count_hit(void)
+{
+	uintptr_t self = mm_thread_id();
+	size_t home = (size_t)((self * UINT64_C(0x9e3779b97f4a7c15)) >> 58) % MM_HIT_COUNTERS;
+	_Atomic uint64_t *own = &mm_stats->hits[home].own;
+
+	if (mm_read_once(&mm_hit_owners[home]) == self)
+		mm_write_once(own, mm_read_once(own) + 1);
+	else
+		mm_count_hit_slowly(home);
+}

@@ -1,73 +1,116 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "core/core.h"
-
+/*
+ * The index of watches, and their states. A watch is in the tree `live` until a release makes it
+ * stale, then in the tree `stale` until its client frees it, and meanwhile passes through a queue.
+ */
 #include <errno.h>
-#include <string.h>
-#include <sys/mman.h>
 
-#include "base/base.h"
-#include "notifier.h"
-#include "source/userfaultfd/guard.h"
-#include "source/userfaultfd/uffd.h"
+#include "core.h"
+
+/* Another mapping of the same memory can discard the pages of these kinds. */
+#define SHARED_KINDS (MM_SHARED | MM_HUGE | MM_SEGMENT | MM_FILE | MM_NVIDIA)
+
+struct record {
+	struct mm_node node;
+	struct memmon_watch watch;
+};
 
 TAILQ_HEAD(watch_list, memmon_watch);
 
-alignas(64) struct mm_table_view mm_seen;
+struct mm_table mm_table;
 
+/*
+ * The table lock protects both trees, every watch, the fields below, and what sources keep for
+ * watches. It comes after the control lock; only the VMA lock is taken under it.
+ */
 static alignas(64) struct {
 	struct mm_mutex lock;
-	struct watch_list shared, queue;
-	struct memmon_watch *telling;
+	struct mm_tree stale;
+	struct watch_list shared, queue, polled;
+	struct memmon_watch *popped; /* its callback is running */
 	unsigned int round;
 	bool busy_round;
-	_Atomic unsigned int moves;
+	const char *_Atomic flush_reason;
 } table;
 
-static struct mm_pool pool = { .record_size = sizeof(struct memmon_watch) };
+static struct mm_pool pool = { .record_size = sizeof(struct record) };
 
-void memmon_private_observe(mm_observer *function)
+static struct mm_node *node_of(struct memmon_watch *watch)
 {
-	mm_seen.observer = function;
+	return (struct mm_node *)((char *)watch - offsetof(struct record, watch));
 }
 
-static struct memmon_watch *first_live(struct mm_range pages)
+static struct memmon_watch *watch_of(void *node)
 {
-	return (struct memmon_watch *)mm_tree_first(&mm_seen.live, pages);
+	return &((struct record *)node)->watch;
 }
 
-/* Takes a watch out of the tree and out of its list. */
-static void detach(struct memmon_watch *watch, enum mm_state next)
+static struct mm_range pages_of(struct memmon_watch *watch)
 {
-	const struct mm_subject *subject = &watch->subject;
-	bool live = mm_read_once(&watch->state) == MM_LIVE;
+	return mm_node_range(node_of(watch));
+}
 
-	/* Before the tree: a release that finds nothing there must leave nothing valid. */
-	watch->state = next;
-	if (watch->linked)
-		TAILQ_REMOVE(live ? &table.shared : &table.queue, watch, link);
-	watch->linked = false;
-	if (!live)
+static void count_pinned(struct memmon_watch *watch, bool more)
+{
+	uint64_t size = mm_range_len(pages_of(watch)), pinned = mm_read_once(&mm_stats->pinned);
+
+	if (watch->pinning == MM_UNPINNED)
 		return;
-	mm_tree_remove(&mm_seen.live, &watch->node);
-	if (subject->shared)
-		mm_seen.shared--;
-	if (mm_range_empty(subject->guard))
-		mm_seen.unguarded--;
-	else
-		mm_guard_prune(subject->guard, &mm_seen.live);
+	pinned = more ? pinned + size : pinned - size;
+	mm_write_once(&mm_stats->pinned, pinned);
+	if (pinned > mm_read_once(&mm_stats->peak_pinned))
+		mm_write_once(&mm_stats->peak_pinned, pinned);
+}
+
+static void unlink_stale(struct memmon_watch *watch)
+{
+	if (watch->linked && watch->client->polled) {
+		TAILQ_REMOVE(&table.polled, watch, link);
+		mm_write_once(&mm_table.polled, mm_read_once(&mm_table.polled) - 1);
+	} else if (watch->linked) {
+		TAILQ_REMOVE(&table.queue, watch, link);
+	}
+	watch->linked = false;
+}
+
+static void enqueue(struct memmon_watch *watch, bool urgent)
+{
+	watch->linked = watch->client->polled || watch->client->stale;
+	if (watch->client->polled) {
+		TAILQ_INSERT_TAIL(&table.polled, watch, link);
+		mm_write_once(&mm_table.polled, mm_read_once(&mm_table.polled) + 1);
+	} else if (watch->linked && urgent) {
+		watch->round = table.round - 1;
+		TAILQ_INSERT_HEAD(&table.queue, watch, link);
+	} else if (watch->linked) {
+		watch->round = table.round;
+		TAILQ_INSERT_TAIL(&table.queue, watch, link);
+		table.busy_round = true;
+		mm_wake_notifier(false);
+	}
+}
+
+static void leave_live(struct memmon_watch *watch, enum mm_state next)
+{
+	/* The state goes first: a release that finds the tree empty must leave nothing valid. */
+	atomic_store_explicit(&watch->state, (uint8_t)next, memory_order_release);
+	mm_tree_remove(&mm_table.live, node_of(watch));
+	if (watch->linked) {
+		TAILQ_REMOVE(&table.shared, watch, link);
+		mm_table.shared--;
+	}
+	watch->linked = false;
 }
 
 static void expire(struct memmon_watch *watch, enum mm_cause cause)
 {
-	detach(watch, MM_STALE);
+	leave_live(watch, MM_WATCH_STALE);
+	mm_tree_insert(&table.stale, node_of(watch), pages_of(watch));
 	mm_count(&mm_stats->invalidated[cause]);
-	if (!watch->subject.client->stale)
-		return;
-	watch->round = table.round;
-	watch->linked = true;
-	TAILQ_INSERT_TAIL(&table.queue, watch, link);
-	table.busy_round = true;
-	mm_notifier_wake();
+	MM_FOR_SOURCES(id, watch->sources)
+		if (mm_table.sources[id]->expire)
+			mm_table.sources[id]->expire(watch, pages_of(watch));
+	enqueue(watch, false);
 }
 
 /* Returns whether any of the watches was of shared memory. */
@@ -75,290 +118,321 @@ static bool expire_range(struct mm_range pages, enum mm_cause cause)
 {
 	bool shared = false;
 
-	for (struct memmon_watch *watch; (watch = first_live(pages)); expire(watch, cause))
-		shared |= watch->subject.shared;
+	for (struct mm_node *node; (node = mm_tree_first(&mm_table.live, pages));) {
+		shared |= watch_of(node)->linked;
+		expire(watch_of(node), cause);
+	}
 	return shared;
 }
 
-static void expire_shared(enum mm_cause cause)
+static void tell_listeners(struct mm_range pages, enum mm_timing timing)
 {
-	while (!TAILQ_EMPTY(&table.shared))
-		expire(TAILQ_FIRST(&table.shared), cause);
+	MM_FOR_SOURCES(id, mm_table.listeners)
+		if (mm_table.sources[id]->release)
+			mm_table.sources[id]->release(pages, timing);
 }
 
-static void expire_all(enum mm_cause cause)
+static void flush(enum mm_cause cause, const char *why)
 {
-	mm_seen.epoch++;
+	if (mm_read_once(&mm_table.live.root))
+		table.flush_reason = why;
+	mm_table.flushes++;
 	expire_range(MM_EVERYTHING, cause);
-	mm_guard_prune(MM_EVERYTHING, &mm_seen.live);
+	tell_listeners(MM_EVERYTHING, MM_REPORTED);
 }
 
-static void settle_doubts(void)
+static void serve_flush_requests(void)
 {
-	unsigned long doubts = mm_seen.doubts;
+	unsigned long requests = mm_table.flush_requests;
 
-	if (doubts == mm_read_once(&mm_seen.settled))
+	if (requests == mm_read_once(&mm_table.flush_requests_served))
 		return;
-	expire_all(MM_BY_FLUSH);
-	mm_seen.settled = doubts;
+	flush(MM_BY_FLUSH, "a release could not get the table lock");
+	mm_table.flush_requests_served = requests;
 }
 
-static void lock(void)
+void mm_table_lock(void)
 {
-	mm_mutex_lock(&table.lock);
-	settle_doubts();
+	mm_mutex_lock(&table.lock, MM_TABLE_LOCK);
+	serve_flush_requests();
 }
 
-static void unlock(void)
+bool mm_table_trylock(void)
 {
-	settle_doubts();
-	mm_mutex_unlock(&table.lock);
-}
-
-/* A release that cannot mark its own range casts doubt on all of them. */
-static bool lock_or_doubt(void)
-{
-	if (mm_mutex_timedlock(&table.lock))
+	if (mm_mutex_timedlock(&table.lock, MM_TABLE_LOCK))
 		return true;
-	mm_seen.doubts++;
-	mm_notifier_wake();
+	mm_table.flush_requests++;
+	mm_wake_notifier(false);
 	return false;
+}
+
+void mm_table_unlock(void)
+{
+	serve_flush_requests();
+	mm_mutex_unlock(&table.lock, MM_TABLE_LOCK);
 }
 
 void mm_table_mark(struct mm_range pages, enum mm_cause cause, enum mm_timing timing)
 {
-	if (!lock_or_doubt())
+	if (!mm_table_trylock())
 		return;
-	if (timing == MM_UNMAPPED_ALREADY)
-		mm_guard_forget(pages, &mm_seen.live);
-	else if (timing == MM_WILL_UNMAP)
-		mm_guard_refund(pages);
+	tell_listeners(pages, timing);
 	if (expire_range(pages, cause) && timing == MM_DISCARDING)
-		expire_shared(cause);
-	if (timing == MM_WILL_DISCARD || timing == MM_WILL_UNMAP || timing == MM_WILL_MOVE)
-		mm_guard_lift(pages, timing != MM_WILL_DISCARD, &mm_seen.live);
-	unlock();
+		while (!TAILQ_EMPTY(&table.shared))
+			expire(TAILQ_FIRST(&table.shared), cause);
+	mm_table_unlock();
 }
 
-void mm_table_begin_move(struct mm_range pages)
+void mm_table_flush(enum mm_cause cause, const char *why)
 {
-	table.moves++;
-	mm_table_mark(pages, MM_BY_MEMHOOKS, MM_WILL_MOVE);
-	mm_uffd_unsplit(pages);
-}
-
-void mm_table_end_move(void)
-{
-	table.moves--;
-}
-
-struct unhiding {
-	struct mm_range pages;
-	bool any;
-};
-
-static void unhide(void *record, void *arg)
-{
-	struct memmon_watch *watch = record;
-	struct unhiding *all = arg;
-	struct mm_range pages = mm_range_clip(mm_node_range(&watch->node), all->pages);
-
-	/* A stale watch counts too: a cache deregisters only at its next lookup. */
-	if (watch->state == MM_FREE || watch->subject.pinning != MM_PINNED_HIDDEN ||
-	    watch->life != mm_generation() || mm_range_empty(pages))
+	if (!mm_generation() || !mm_table_trylock())
 		return;
-	mm_syscall(SYS_madvise, pages.start, mm_range_len(pages), MADV_DOFORK);
-	all->any = true;
+	flush(cause, why);
+	mm_table_unlock();
 }
 
-bool mm_table_unhide(struct mm_range pages)
+const char *mm_table_flush_reason(void)
 {
-	struct unhiding all = { pages };
-
-	if (!lock_or_doubt())
-		return false;
-	mm_pool_each(&pool, unhide, &all);
-	unlock();
-	return all.any;
+	return mm_read_once(&table.flush_reason) ? atomic_exchange(&table.flush_reason, NULL)
+						 : NULL;
 }
 
-void mm_table_release_all(enum mm_cause cause)
-{
-	if (!mm_generation() || !lock_or_doubt())
-		return;
-	expire_all(cause);
-	unlock();
-}
-
-void mm_table_release_shared(void)
-{
-	if (!mm_generation() || !mm_seen.shared || !lock_or_doubt())
-		return;
-	expire_shared(MM_BY_MEMHOOKS);
-	unlock();
-}
-
-void mm_table_detach(uintptr_t segment)
+void mm_table_release_shared(enum mm_cause cause,
+			     bool (*chosen)(struct memmon_watch *watch, struct mm_range pages,
+					    void *arg),
+			     void *arg)
 {
 	struct memmon_watch *watch, *next;
 
-	if (!mm_generation() || !mm_seen.shared || !lock_or_doubt())
+	if (!mm_generation() || !mm_table.shared || !mm_table_trylock())
 		return;
 	for (watch = TAILQ_FIRST(&table.shared); watch; watch = next) {
-		struct mm_range pages = mm_node_range(&watch->node);
-
 		next = TAILQ_NEXT(watch, link);
-		if (watch->subject.system_v && watch->subject.attached_at <= segment &&
-		    segment < pages.end) {
-			mm_table_observe(MM_BY_MEMHOOKS, pages);
-			expire(watch, MM_BY_MEMHOOKS);
-		}
+		if (!chosen || chosen(watch, pages_of(watch), arg))
+			expire(watch, cause);
 	}
-	unlock();
+	mm_table_unlock();
 }
 
-unsigned long mm_table_epoch(void)
+void mm_table_listen(enum mm_cause source, bool on)
 {
-	return mm_seen.epoch;
+	if (on)
+		mm_table.listeners |= MM_SOURCE(source);
+	else
+		mm_table.listeners &= ~MM_SOURCE(source);
 }
 
-static int add(struct memmon_watch *watch, struct mm_range pages)
+void mm_table_mapped(const struct mm_new_mapping *mapping)
 {
-	struct mm_subject *subject = &watch->subject;
+	MM_FOR_SOURCES(id, mm_table.listeners)
+		if (mm_table.sources[id]->mapped)
+			mm_table.sources[id]->mapped(mapping);
+}
 
-	if (mm_range_empty(subject->guard)) {
-		mm_seen.unguarded++;
-	} else {
-		int ret;
+struct visit {
+	mm_watch_visitor *function;
+	void *arg;
+};
 
-		/* A wider guard could reach into the range that another thread is moving. */
-		if (table.moves && !subject->whole)
-			subject->guard = pages;
-		ret = mm_guard_add(pages, &subject->guard, subject->whole);
-		if (ret) {
-			mm_guard_prune(subject->guard, &mm_seen.live);
-			return ret;
-		}
+static bool visit_node(struct mm_node *node, void *arg)
+{
+	struct visit *visit = arg;
+
+	visit->function(watch_of(node), mm_node_range(node), visit->arg);
+	return true;
+}
+
+void mm_table_each(struct mm_range range, mm_watch_visitor *visit, void *arg)
+{
+	mm_tree_each(&mm_table.live, range, visit_node, &(struct visit){ visit, arg });
+	mm_tree_each(&table.stale, range, visit_node, &(struct visit){ visit, arg });
+}
+
+static void unsubscribe(struct memmon_watch *watch, struct mm_range pages)
+{
+	MM_FOR_SOURCES(id, watch->sources)
+		if (mm_table.sources[id]->unsubscribe)
+			mm_table.sources[id]->unsubscribe(watch, pages);
+}
+
+static enum mm_reason subscribe(struct mm_request *request)
+{
+	MM_FOR_SOURCES(id, request->watch.sources) {
+		const struct mm_source *source = mm_table.sources[id];
+		enum mm_reason reason =
+			source->subscribe ? source->subscribe(request) : MM_ACCEPTED;
+
+		if (reason != MM_ACCEPTED)
+			return reason;
+		if (source->valid)
+			request->watch.checks |= (uint8_t)(request->watch.sources & MM_SOURCE(id));
 	}
-	watch->linked = subject->shared;
-	if (subject->shared) {
+	return MM_ACCEPTED;
+}
+
+static struct memmon_watch *insert(struct record *record, const struct mm_request *request)
+{
+	struct memmon_watch *watch = &record->watch;
+
+	*watch = request->watch;
+	watch->generation = mm_generation();
+	watch->kind = (uint16_t)request->region.kind;
+	watch->indexed = true;
+	watch->linked = watch->kind & SHARED_KINDS;
+	if (watch->linked) {
 		TAILQ_INSERT_TAIL(&table.shared, watch, link);
-		mm_seen.shared++;
+		mm_table.shared++;
 	}
-	watch->life = mm_generation();
-	watch->state = MM_LIVE;
-	mm_tree_insert(&mm_seen.live, &watch->node, pages);
-	return 0;
+	atomic_store_explicit(&watch->state, MM_WATCH_LIVE, memory_order_release);
+	mm_tree_insert(&mm_table.live, &record->node, request->region.pages);
+	count_pinned(watch, true);
+	return watch;
 }
 
-int mm_table_add(const struct mm_subject *subject, struct mm_range pages, unsigned long epoch,
-		 struct memmon_watch **watch)
+enum mm_reason mm_table_add(struct mm_request *request, unsigned long flushes,
+			    struct memmon_watch **watch)
 {
-	struct memmon_watch *fresh;
-	int ret = -EAGAIN;
+	enum mm_reason reason = MM_PURGE_PENDING;
+	struct record *record = NULL;
 
-	lock();
-	if (epoch == mm_seen.epoch) {
-		fresh = mm_pool_get(&pool);
-		ret = -ENOMEM;
-		if (fresh) {
-			fresh->subject = *subject;
-			ret = add(fresh, pages);
-			if (ret)
-				mm_pool_put(&pool, &fresh->node);
-			else
-				*watch = fresh;
-		}
+	mm_table_lock();
+	if (flushes == mm_table.flushes) {
+		record = mm_pool_get(&pool);
+		reason = record ? subscribe(request) : MM_NO_RESOURCES;
 	}
-	unlock();
-	return ret;
+	if (reason == MM_ACCEPTED) {
+		*watch = insert(record, request);
+	} else {
+		unsubscribe(&request->watch, request->region.pages);
+		if (record)
+			mm_pool_put(&pool, &record->node);
+	}
+	mm_table_unlock();
+	return reason;
 }
 
-/* A forked child's inherited watches are in none of its lists, and none of them is live. */
+void mm_table_cancel(struct mm_request *request)
+{
+	if (!request->watch.sources)
+		return;
+	mm_table_lock();
+	unsubscribe(&request->watch, request->region.pages);
+	mm_table_unlock();
+}
+
+/* A watch that a forked child has inherited is stale, and in none of the child's trees or lists. */
 static void adopt(struct memmon_watch *watch)
 {
-	if (watch->life == mm_generation())
+	if (watch->generation == mm_generation())
 		return;
-	watch->state = MM_STALE;
-	watch->linked = false;
-	watch->life = mm_generation();
+	watch->state = MM_WATCH_STALE;
+	watch->linked = watch->indexed = false;
+	watch->sources = 0;
+	watch->pinning = MM_UNPINNED;
+	watch->generation = mm_generation();
 }
 
 static void discard(struct memmon_watch *watch)
 {
 	adopt(watch);
-	detach(watch, MM_FREE);
-	if (table.telling == watch)
-		table.telling = NULL;
-	mm_pool_put(&pool, &watch->node);
+	if (watch->state != MM_WATCH_NOTIFIED)
+		count_pinned(watch, false);
+	if (watch->state == MM_WATCH_LIVE) {
+		leave_live(watch, MM_WATCH_FREE);
+	} else {
+		mm_write_once(&watch->state, MM_WATCH_FREE);
+		unlink_stale(watch);
+		if (watch->indexed)
+			mm_tree_remove(&table.stale, node_of(watch));
+	}
+	unsubscribe(watch, pages_of(watch));
+	if (table.popped == watch)
+		table.popped = NULL;
+	mm_pool_put(&pool, node_of(watch));
 }
 
 int mm_table_remove(struct memmon_watch *watch)
 {
 	int ret = -EINVAL;
 
-	lock();
-	if (watch->state != MM_FREE) {
+	mm_table_lock();
+	if (watch->state != MM_WATCH_FREE) {
 		discard(watch);
 		ret = 0;
 	}
-	unlock();
+	mm_table_unlock();
 	return ret;
 }
 
 static void discard_if_of(void *record, void *client)
 {
-	struct memmon_watch *watch = record;
+	struct memmon_watch *watch = watch_of(record);
 
-	if (watch->state != MM_FREE && watch->subject.client == client)
+	if (watch->state != MM_WATCH_FREE && watch->client == client)
 		discard(watch);
 }
 
 void mm_table_remove_client(struct memmon *client)
 {
-	lock();
+	mm_table_lock();
 	mm_pool_each(&pool, discard_if_of, client);
-	unlock();
+	mm_table_unlock();
 }
 
 void mm_table_expire(struct memmon_watch *watch, enum mm_cause cause, bool urgent)
 {
-	if (!lock_or_doubt())
+	if (!mm_table_trylock())
 		return;
-	if (watch->state != MM_FREE)
+	if (watch->state != MM_WATCH_FREE)
 		adopt(watch);
-	if (watch->state == MM_LIVE)
+	if (watch->state == MM_WATCH_LIVE)
 		expire(watch, cause);
-	if (urgent && watch->state == MM_STALE && table.telling != watch) {
-		detach(watch, MM_STALE);
-		watch->round = table.round - 1;
-		watch->linked = true;
-		TAILQ_INSERT_HEAD(&table.queue, watch, link);
+	if (urgent && watch->state == MM_WATCH_STALE && table.popped != watch) {
+		unlink_stale(watch);
+		enqueue(watch, true);
 	}
-	unlock();
+	mm_table_unlock();
 	if (urgent)
-		mm_notifier_hurry();
+		mm_wake_notifier(true);
 }
 
-bool mm_table_take_stale(struct mm_notice *notice)
+static void take(struct memmon_watch *watch, struct mm_notice *notice)
+{
+	struct memmon *client = watch->client;
+
+	unlink_stale(watch);
+	*notice = (struct mm_notice){ client, client->stale, client->context, watch->addr,
+				      watch->len };
+}
+
+bool mm_table_pop(struct mm_notice *notice)
 {
 	struct memmon_watch *watch;
 
-	lock();
-	if (table.telling)
-		table.telling->state = MM_TOLD;
+	mm_table_lock();
+	if (table.popped) {
+		table.popped->state = MM_WATCH_NOTIFIED;
+		count_pinned(table.popped, false);
+	}
 	watch = TAILQ_FIRST(&table.queue);
 	if (watch && watch->round == table.round)
 		watch = NULL;
-	if (watch) {
-		struct memmon *client = watch->subject.client;
+	if (watch)
+		take(watch, notice);
+	table.popped = watch;
+	mm_table_unlock();
+	return watch;
+}
 
-		detach(watch, MM_STALE);
-		*notice = (struct mm_notice){ client, client->stale, client->context,
-					      watch->subject.addr, watch->subject.len };
-	}
-	table.telling = watch;
-	unlock();
+bool mm_table_poll(struct mm_notice *notice)
+{
+	struct memmon_watch *watch;
+
+	mm_table_lock();
+	watch = TAILQ_FIRST(&table.polled);
+	if (watch)
+		take(watch, notice);
+	mm_table_unlock();
 	return watch;
 }
 
@@ -366,20 +440,24 @@ bool mm_table_next_round(void)
 {
 	bool busy;
 
-	lock();
+	mm_table_lock();
 	busy = table.busy_round || !TAILQ_EMPTY(&table.queue);
 	table.busy_round = false;
 	table.round++;
-	unlock();
+	mm_table_unlock();
 	return busy;
 }
 
-void mm_table_reset(void)
+void mm_table_reset(const struct mm_source *const *sources)
 {
-	memset(&mm_seen, 0, offsetof(struct mm_table_view, observer));
+	mm_observer *observer = mm_table.observer;
+
+	memset(&mm_table, 0, sizeof(mm_table));
+	mm_table.sources = sources;
+	mm_table.observer = observer;
 	memset(&table, 0, sizeof(table));
 	TAILQ_INIT(&table.shared);
 	TAILQ_INIT(&table.queue);
+	TAILQ_INIT(&table.polled);
 	pool.free = NULL;
-	mm_guard_reset();
 }

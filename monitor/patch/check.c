@@ -1,40 +1,39 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "check.h"
+#include "patch.h"
 
 #define MAX_WAITS 100
 
-static void post(struct mm_sentry *sentry, uintptr_t address)
-{
-	size_t count = sentry->count;
+alignas(64) struct mm_patch_check mm_patch_check;
 
-	for (size_t i = 0; i < count; i++)
-		if ((uintptr_t)sentry->posts[i].code == address)
-			return;
-	if (count == MM_MAX_POSTS)
+static __attribute__((no_sanitize_thread)) void add(uintptr_t address)
+{
+	const mm_code_word *code = (const mm_code_word *)address;
+	size_t count = mm_patch_check.count, i = 0;
+
+	while (i < count && mm_patch_check.words[i].code != code)
+		i++;
+	if (i == MM_MAX_CHECKED_WORDS)
 		return;
-	sentry->posts[count].code = (const mm_code_word *)address;
-	sentry->posts[count].expected = *sentry->posts[count].code;
-	sentry->count = count + 1;
+	mm_patch_check.words[i].expected = *code;
+	if (i == count) {
+		mm_patch_check.words[i].code = code;
+		mm_patch_check.count = count + 1;
+	}
 }
 
-void mm_sentry_post(struct mm_sentry *sentry, const struct mm_patch *patch)
+void mm_patch_check_add(const struct mm_patch *patch)
 {
-	post(sentry, patch->function.address);
+	add(patch->function.address);
 	for (size_t i = 0; patch->patched && i < patch->plan.count; i++)
 		if (patch->plan.sites[i].start >= sizeof(mm_code_word))
-			post(sentry, patch->function.address + patch->plan.sites[i].start);
+			add(patch->function.address + patch->plan.sites[i].start);
 }
 
-__attribute__((no_sanitize_thread)) void mm_sentry_accept(struct mm_sentry *sentry)
+__attribute__((no_sanitize_thread)) void mm_patch_check_accept(void)
 {
-	for (size_t i = 0; i < sentry->count; i++)
-		sentry->posts[i].expected = *sentry->posts[i].code;
-}
-
-void mm_sentry_await_calm(struct mm_sentry *sentry)
-{
-	for (int waits = 0; waits < MAX_WAITS && mm_sentry_alarmed(sentry); waits++) {
-		mm_sentry_accept(sentry);
+	for (int waits = 0; waits < MAX_WAITS && mm_patches_changed(); waits++) {
+		for (size_t i = 0; i < mm_patch_check.count; i++)
+			mm_patch_check.words[i].expected = *mm_patch_check.words[i].code;
 		mm_sleep(MM_MILLISECOND);
 	}
 }

@@ -1,41 +1,44 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Notices, on every hit, that someone has written to a function that a source relies on. */
+/* The patch check: each hit compares the functions that sources rely on with how they last read. */
 #pragma once
 
 #include "base/base.h"
-#include "patch.h"
 
-#define MM_MAX_POSTS 96
+#define MM_MAX_CHECKED_WORDS 160
+
+struct mm_patch;
 
 /* Eight bytes hold the start of any jump, after an endbr64 too, and of its target. */
 typedef uint64_t __attribute__((aligned(1), may_alias)) mm_code_word;
 
-struct mm_sentry {
+extern struct mm_patch_check {
 	_Atomic size_t count;
 	struct {
 		const volatile mm_code_word *code;
 		_Atomic uint64_t expected;
-	} posts[MM_MAX_POSTS];
-};
+	} words[MM_MAX_CHECKED_WORDS];
+} mm_patch_check;
 
-/* Under the control lock: watches the entry and the patched instructions, as they are now. */
-void mm_sentry_post(struct mm_sentry *sentry, const struct mm_patch *patch);
-void mm_sentry_accept(struct mm_sentry *sentry);
+/* Under the control lock: checks this function's entry and patches from now on, as they are. */
+void mm_patch_check_add(const struct mm_patch *patch);
 
-/* Returns once the code has stopped changing: a stranger patches one function after another. */
-void mm_sentry_await_calm(struct mm_sentry *sentry);
+/*
+ * Under the control lock, and after a flush: accepts all checked code as it is, once it has stopped
+ * changing. Another patcher writes to one function after the other.
+ */
+void mm_patch_check_accept(void);
 
-static inline __attribute__((no_sanitize_thread)) bool mm_sentry_alarmed(struct mm_sentry *sentry)
+static inline __attribute__((no_sanitize_thread)) bool mm_patches_changed(void)
 {
-	/* Acquire: posts below the count are filled in. */
-	size_t count = atomic_load_explicit(&sentry->count, memory_order_acquire);
+	/* Acquire: the words below the count are filled in. */
+	size_t count = atomic_load_explicit(&mm_patch_check.count, memory_order_acquire);
 	uint64_t difference = 0;
 
-	/* Acquire: whoever sees new bytes accepted sees the watches that were dropped for them. */
+	/* Acquire: whoever sees new bytes accepted also sees the flush that came before. */
 #pragma GCC unroll 4
 	for (size_t i = 0; i < count; i++)
-		difference |=
-			*sentry->posts[i].code ^
-			atomic_load_explicit(&sentry->posts[i].expected, memory_order_acquire);
+		difference |= *mm_patch_check.words[i].code ^
+			      atomic_load_explicit(&mm_patch_check.words[i].expected,
+						   memory_order_acquire);
 	return difference;
 }

@@ -9,10 +9,11 @@ foreach name : ['x86_64', 'aarch64']
   scanners += {name: files('elf.c', 'graph.c', 'scan.c', arch / 'scan.c')}
 endforeach
 
+monitor_sources += files('check.c')
 if with_hooks
   monitor_sources += relocators[cpu] + scanners[cpu]
   monitor_sources += files('arch' / cpu / 'gate.S', 'arch' / cpu / 'store.c',
-    'check.c', 'extent.c', 'origin.c', 'patch.c', 'stubs.c', 'ucm.c')
+    'extent.c', 'origin.c', 'patch.c', 'stubs.c')
   if cpu == 'aarch64'
     monitor_sources += files('arch/aarch64/bti.c')
   endif

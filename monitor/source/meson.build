@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: BSD-2-Clause
-monitor_sources += files('userfaultfd/budget.c', 'userfaultfd/guard.c', 'userfaultfd/uffd.c',
-  'userfaultfd/uffd_open.c')
+monitor_sources += files('import.c', 'userfaultfd/budget.c', 'userfaultfd/open.c',
+  'userfaultfd/ranges.c', 'userfaultfd/reader.c', 'userfaultfd/source.c')
 if with_hooks
-  monitor_sources += files('libc/calls.c', 'libc/hooks.c', 'libc/probe.c', 'libc/ucx.c')
+  monitor_sources += files('ucx.c', 'libc/bypass.c', 'libc/calls.c', 'libc/hooks.c',
+    'libc/loader.c', 'libc/objects.c', 'libc/probe.c')
 else
   monitor_sources += files('libc/none.c')
 endif
 subdir('cuda')
+subdir('files')

@@ -1,203 +1,169 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "sketch.h"
+/* The VMA cache: an interval tree of disjoint entries, which hooks keep current. */
+#include "vma.h"
 
-#include <fcntl.h>
-#include <inttypes.h>
-#include <link.h>
-#include <stdio.h>
+/* Entries of mappings that are long gone pile up. Past this many more, the cache starts anew. */
+#define MAX_GROWTH 2048
 
-#include "base/base.h"
+struct entry {
+	struct mm_node node; /* what is left of `mapping.range` */
+	struct mm_mapping mapping;
+};
 
-#define RECENT 64
-#define FIRST_CAPACITY 512
+enum state { EMPTY, FILLING, CURRENT };
 
-/* What the last scan found, in rising order. */
-static struct {
-	struct mm_mapping *mappings;
-	size_t count, capacity;
-	unsigned long long libraries_added;
-	unsigned long notes; /* those made before it began */
-	bool complete;
-} known;
+static alignas(64) struct mm_tree entries;
+static _Atomic enum state state;
+/* Odd while a hook replaces entries, which takes several changes of the tree. */
+static _Atomic unsigned long sequence;
 
-/* A ring that hooks write. A slot's ticket is 0 while it changes, and then says whose it is. */
-static struct {
-	_Atomic unsigned long ticket;
-	_Atomic uintptr_t start, end;
-} recent[RECENT];
-static _Atomic unsigned long notes;
+/* The VMA lock protects the tree and the fields below. No lock is taken under it. */
+static alignas(64) struct {
+	struct mm_mutex lock;
+	size_t count, limit;
+	struct mm_range changed; /* holds all that hooks have noted during FILLING */
+} cache;
 
-void mm_sketch_note(struct mm_range mapped)
+static struct mm_pool pool = { .record_size = sizeof(struct entry) };
+
+static struct entry *create(const struct mm_mapping *mapping)
 {
-	unsigned long ticket = ++notes;
+	struct entry *entry = cache.count < cache.limit ? mm_pool_get(&pool) : NULL;
 
-	/* A writer that is lapped tears the slot, and the ring's overflow has then forced a scan.
-	 */
-	recent[ticket % RECENT].ticket = 0;
-	recent[ticket % RECENT].start = mapped.start;
-	recent[ticket % RECENT].end = mapped.end;
-	recent[ticket % RECENT].ticket = ticket;
+	if (!entry) {
+		state = EMPTY;
+		return NULL;
+	}
+	entry->mapping = *mapping;
+	cache.count++;
+	return entry;
 }
 
-void mm_sketch_discard(void)
+static void cut(struct mm_range hole)
 {
-	known.complete = false;
+	for (struct mm_node *node; (node = mm_tree_first(&entries, hole));) {
+		struct mm_range was = mm_node_range(node);
+		struct mm_range head = { was.start, hole.start }, tail = { hole.end, was.end };
+		struct entry *spare = NULL;
+
+		if (mm_range_empty(head) && mm_range_empty(tail)) {
+			mm_tree_remove(&entries, node);
+			mm_pool_put(&pool, node);
+			cache.count--;
+			continue;
+		}
+		if (!mm_range_empty(head) && !mm_range_empty(tail)) {
+			spare = create(&((struct entry *)node)->mapping);
+			if (!spare)
+				return;
+		}
+		mm_tree_split(&entries, node, mm_range_empty(head) ? tail : head,
+			      spare ? &spare->node : NULL, tail);
+	}
 }
 
-static bool grow(void)
+static void replace(const struct mm_mapping *mapping)
 {
-	size_t capacity = known.capacity ? 2 * known.capacity : FIRST_CAPACITY;
-	struct mm_mapping *larger = mm_map(capacity * sizeof(*larger));
+	struct entry *entry;
 
-	if (!larger)
-		return false;
-	for (size_t i = 0; i < known.count; i++)
-		larger[i] = known.mappings[i];
-	if (known.mappings)
-		mm_syscall(SYS_munmap, known.mappings, known.capacity * sizeof(*larger));
-	known.mappings = larger;
-	known.capacity = capacity;
-	return true;
-}
-
-static bool remember(const struct mm_mapping *mapping, void *full)
-{
+	cut(mapping->range);
 	if (mapping->kind & MM_PRIVATE)
+		return;
+	entry = create(mapping);
+	if (entry)
+		mm_tree_insert(&entries, &entry->node, mapping->range);
+}
+
+bool mm_vma_cache_overlaps(struct mm_range range)
+{
+	unsigned long before = sequence;
+
+	return (before & 1) || state != CURRENT || mm_tree_may_overlap(&entries, range) ||
+	       sequence != before;
+}
+
+void mm_vma_cache_note(const struct mm_mapping *mapping)
+{
+	if (state == EMPTY ||
+	    ((mapping->kind & MM_PRIVATE) && !mm_vma_cache_overlaps(mapping->range)))
+		return;
+	if (!mm_mutex_timedlock(&cache.lock, MM_VMA_LOCK)) {
+		state = EMPTY;
+		return;
+	}
+	sequence++;
+	replace(mapping);
+	sequence++;
+	cache.changed.start = mm_min(cache.changed.start, mapping->range.start);
+	cache.changed.end = mm_max(cache.changed.end, mapping->range.end);
+	mm_mutex_unlock(&cache.lock, MM_VMA_LOCK);
+}
+
+static bool add_line(const struct mm_mapping *line, void *unused)
+{
+	struct mm_mapping mapping = *line;
+
+	if (mapping.kind & MM_PRIVATE)
 		return true;
-	*(bool *)full = known.count == known.capacity && !grow();
-	if (!*(bool *)full)
-		known.mappings[known.count++] = *mapping;
-	return !*(bool *)full;
-}
-
-static int read_additions(struct dl_phdr_info *object, size_t size, void *added)
-{
-	*(unsigned long long *)added = object->dlpi_adds;
-	return 1;
-}
-
-/* The loader maps files past every hook, but counts them. */
-static unsigned long long libraries_added(void)
-{
-	unsigned long long added = 0;
-
-	dl_iterate_phdr(read_additions, &added);
-	return added;
-}
-
-static bool rescan(void)
-{
-	bool full = false;
-
-	known.count = 0;
-	known.notes = notes;
-	known.libraries_added = libraries_added();
-	known.complete = !mm_maps_scan(remember, &full) && !full;
-	return known.complete;
-}
-
-static const struct mm_mapping *known_overlap(struct mm_range pages)
-{
-	size_t low = 0, high = known.count;
-
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (known.mappings[middle].range.end <= pages.start)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low < known.count && known.mappings[low].range.start < pages.end
-		       ? &known.mappings[low]
-		       : NULL;
-}
-
-/*
- * Finds the newest range that overlaps the pages and may hold something else than
- * private memory.
- */
-static bool suspect(struct mm_range pages, struct mm_mapping *mapping)
-{
-	const struct mm_mapping *old = known_overlap(pages);
-
-	for (unsigned long ticket = notes; ticket != known.notes; ticket--) {
-		bool whole = recent[ticket % RECENT].ticket == ticket;
-
-		*mapping = (struct mm_mapping){ .range = { recent[ticket % RECENT].start,
-							   recent[ticket % RECENT].end } };
-		if (!whole || recent[ticket % RECENT].ticket != ticket)
-			mapping->range = MM_EVERYTHING;
-		if (mm_range_overlaps(mapping->range, pages))
-			return true;
-	}
-	if (old)
-		*mapping = *old;
-	return old;
-}
-
-/* A mapping of a file, with exactly these bounds, has a link that names the file. */
-static bool confirm(struct mm_mapping *mapping)
-{
-	char path[80], name[96] = "";
-
-	snprintf(path, sizeof(path), "/proc/self/map_files/%" PRIxPTR "-%" PRIxPTR,
-		 mapping->range.start, mapping->range.end);
-	if (mm_syscall(SYS_readlinkat, AT_FDCWD, path, name, sizeof(name) - 1) <= 0)
-		return false;
-	/* The link gives no offset, so a segment may have been attached anywhere below. */
-	*mapping = (struct mm_mapping){ .range = mapping->range, .inode = 1, .offset = UINT64_MAX };
-	mapping->kind = mm_maps_kind(mapping, name);
+	mm_mutex_lock(&cache.lock, MM_VMA_LOCK);
+	/* Another thread may have mapped something else here since the kernel wrote this line. */
+	if (mm_range_overlaps(cache.changed, mapping.range))
+		mapping.kind = 0;
+	replace(&mapping);
+	cache.limit = 2 * cache.count + MAX_GROWTH;
+	mm_mutex_unlock(&cache.lock, MM_VMA_LOCK);
 	return true;
 }
 
-/* Whether a transparent huge page could be what lies at this edge of a buffer. */
-static bool could_be_huge(struct mm_range block)
+bool mm_vma_cache_fill(bool anew)
 {
-	unsigned char resident[512] = { 0 };
-	size_t len = mm_min(mm_range_len(block), sizeof(resident) * mm_page_size);
-	struct mm_mapping other;
+	enum state expected = FILLING;
 
-	if (suspect(block, &other) || mm_syscall(SYS_mincore, block.start, len, resident))
-		return false;
-	for (size_t i = 0; i < len / mm_page_size; i++)
-		if (!(resident[i] & 1))
-			return false;
-	return true;
+	if (state == CURRENT && !anew)
+		return true;
+	mm_mutex_lock(&cache.lock, MM_VMA_LOCK);
+	state = FILLING;
+	sequence += 2;
+	cut(MM_EVERYTHING);
+	cache.limit = MAX_GROWTH;
+	cache.changed = (struct mm_range){ UINTPTR_MAX, 0 };
+	mm_mutex_unlock(&cache.lock, MM_VMA_LOCK);
+	if (mm_maps_scan(add_line, NULL))
+		state = EMPTY;
+	return atomic_compare_exchange_strong(&state, &expected, CURRENT);
 }
 
-static struct mm_range likely_bounds(struct mm_range pages)
+bool mm_vma_cache_first(struct mm_range range, struct mm_mapping *mapping)
 {
-	size_t huge = mm_maps_huge_page();
-	struct mm_range first, last;
+	struct entry *entry;
+	bool current;
 
-	if (!huge)
-		return pages;
-	first = mm_range_round(pages.start, 1, huge);
-	last = mm_range_round(pages.end - 1, 1, huge);
-	if (first.start != last.start)
-		return (struct mm_range){ could_be_huge(first) ? first.start : pages.start,
-					  could_be_huge(last) ? last.end : pages.end };
-	return could_be_huge(first) ? first : pages;
-}
-
-bool mm_sketch_guess(struct mm_range pages, struct mm_mapping *mapping, bool *guessed)
-{
-	bool fresh = !known.complete || known.libraries_added != libraries_added();
-
-	if (fresh && !rescan())
+	if (!mm_vma_cache_overlaps(range))
 		return false;
-	while (suspect(pages, mapping)) {
-		if (mm_range_contains(mapping->range, pages) && confirm(mapping))
-			return true;
-		if (fresh || !rescan())
-			return false;
-		fresh = true;
+	mm_mutex_lock(&cache.lock, MM_VMA_LOCK);
+	current = state == CURRENT;
+	entry = (struct entry *)mm_tree_first(&entries, range);
+	if (!current) {
+		*mapping = (struct mm_mapping){ .range = range };
+	} else if (entry) {
+		*mapping = entry->mapping;
+		mapping->range = mm_node_range(&entry->node);
+		mapping->offset += mapping->range.start - entry->mapping.range.start;
 	}
-	/* With no flags this does nothing, but fails if a page is unmapped. */
-	if (mm_syscall(SYS_msync, pages.start, mm_range_len(pages), 0))
-		return false;
-	*mapping = (struct mm_mapping){ .range = likely_bounds(pages), .kind = MM_PRIVATE };
-	*guessed = true;
-	return true;
+	mm_mutex_unlock(&cache.lock, MM_VMA_LOCK);
+	return entry || !current;
+}
+
+void mm_vma_cache_discard(void)
+{
+	state = EMPTY;
+}
+
+void mm_vma_cache_reset(void)
+{
+	state = EMPTY;
+	sequence = 0;
+	memset(&entries, 0, sizeof(entries));
+	memset(&cache, 0, sizeof(cache));
+	pool.free = NULL;
 }

@@ -1,14 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Describes a range by the quickest way that this kernel has. */
+/* Describes a range by the quickest means at hand: the VMA cache, PROCMAP_QUERY or a full read. */
 #include <errno.h>
-#include <fcntl.h>
-#include <link.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <sys/ioctl.h>
 
-#include "base/base.h"
-#include "sketch.h"
+#include "vma.h"
 
-/* PROCMAP_QUERY of Linux 6.11, which most headers lack. */
+/* struct procmap_query of Linux 6.11, which most headers lack. */
 struct query {
 	uint64_t size, flags, addr;
 	uint64_t start, end, permissions, page_size, offset, inode;
@@ -17,21 +16,25 @@ struct query {
 };
 
 #define QUERY _IOWR('f', 17, struct query)
-#define QUERY_EXECUTABLE 4
+enum { QUERY_EXECUTABLE = 4, QUERY_ANY_ACCESS = 7, QUERY_SHARED = 8 };
+
+/* No name that mm_maps_kind() knows is longer. */
+#define MAX_NAME 96
 
 static struct mm_fd maps;
 static bool no_query;
 
+/* Returns -ENOTTY if the kernel does not answer. */
 static int query(uintptr_t addr, struct mm_mapping *mapping)
 {
-	char name[96] = "";
+	char name[MAX_NAME] = "";
 	struct query q = {
 		.size = sizeof(q), .addr = addr, .name_size = sizeof(name), .name = (uintptr_t)name
 	};
 	long ret = mm_syscall(SYS_ioctl, maps.fd, QUERY, &q);
 
 	if (ret == -ENAMETOOLONG) {
-		/* So long a name is that of a file, or a label that the inode tells from one. */
+		/* A long name is a file's path or a label, and the inode tells which. */
 		q = (struct query){ .size = sizeof(q), .addr = addr };
 		name[0] = '\0';
 		ret = mm_syscall(SYS_ioctl, maps.fd, QUERY, &q);
@@ -48,13 +51,16 @@ static int query(uintptr_t addr, struct mm_mapping *mapping)
 					.offset = q.offset,
 					.inode = q.inode,
 					.device_major = q.device_major,
-					.page_size = q.page_size };
+					.device_minor = q.device_minor,
+					.page_size = q.page_size,
+					.shared = q.permissions & QUERY_SHARED,
+					.no_access = !(q.permissions & QUERY_ANY_ACCESS) };
 	mapping->kind = mm_maps_kind(mapping, name) |
 			(q.permissions & QUERY_EXECUTABLE ? MM_EXECUTABLE : 0);
 	return 0;
 }
 
-bool mm_maps_quick(void)
+bool mm_maps_can_query(void)
 {
 	struct mm_mapping own;
 
@@ -71,34 +77,171 @@ void mm_maps_close(void)
 {
 	mm_fd_close(&maps);
 	no_query = false;
-	mm_sketch_discard();
+	mm_vma_cache_discard();
 }
 
-struct walk {
-	struct mm_region *region;
-	struct mm_mapping last;
-	uintptr_t reached;
+bool mm_maps_path(struct mm_range mapping, char *path, size_t size)
+{
+	char link[64];
+	long len;
+
+	snprintf(link, sizeof(link), "/proc/self/map_files/%" PRIxPTR "-%" PRIxPTR, mapping.start,
+		 mapping.end);
+	len = mm_syscall(SYS_readlinkat, AT_FDCWD, link, path, size - 1);
+	path[len > 0 ? len : 0] = '\0';
+	mm_tools_defined(path, size);
+	return len > 0;
+}
+
+/* Checks an entry of the VMA cache: map_files has a link only for a mapping's exact bounds. */
+static bool confirm(struct mm_mapping *entry)
+{
+	char name[MAX_NAME] = "";
+	unsigned int kind;
+
+	if (!mm_maps_path(entry->range, name, sizeof(name)))
+		return false;
+	kind = mm_maps_kind(entry, name);
+	if (!entry->kind) {
+		/* The link gives no inode, nor the offset from which shmdt()'s address follows. */
+		if (kind & MM_FILE)
+			return false;
+		entry->offset = UINT64_MAX;
+	}
+	entry->kind = kind | (entry->kind & MM_EXECUTABLE);
+	return true;
+}
+
+static bool find_line(const struct mm_mapping *line, void *arg)
+{
+	struct mm_mapping *wanted = arg;
+
+	if (line->range.end <= wanted->range.start)
+		return true;
+	if (line->range.start <= wanted->range.start)
+		*wanted = *line;
+	return false;
+}
+
+static int read_line(uintptr_t addr, struct mm_mapping *mapping)
+{
+	*mapping = (struct mm_mapping){ .range.start = addr };
+	return mm_maps_scan(find_line, mapping) ?: mapping->kind ? 0 : -EFAULT;
+}
+
+/* Takes the start of `rest` for private memory if the VMA cache has no entry there. */
+static bool guess(struct mm_range rest, struct mm_mapping *mapping)
+{
+	if (mm_vma_cache_first(rest, mapping)) {
+		if (mapping->range.start <= rest.start)
+			return false;
+		rest.end = mapping->range.start;
+	}
+	*mapping = (struct mm_mapping){ .range = rest, .kind = MM_PRIVATE };
+	return true;
+}
+
+/* Returns false if the kernel must be asked. */
+static bool look_in_cache(struct mm_range rest, enum mm_trust trust, struct mm_mapping *mapping,
+			  bool *guessed)
+{
+	for (int anew = 0; anew < 2 && mm_vma_cache_fill(anew); anew++) {
+		if (guess(rest, mapping)) {
+			*guessed = true;
+			return true;
+		}
+		if (trust == MM_TRUST_CACHE_MAPPED && mapping->kind == MM_SHARED)
+			return true;
+		if (mm_maps_can_query())
+			return false;
+		if (confirm(mapping))
+			return true;
+	}
+	return false;
+}
+
+/* Finds the mapping at the start of `rest`. */
+static int look_up(struct mm_range rest, enum mm_trust trust, struct mm_mapping *mapping,
+		   bool *guessed)
+{
+	int ret = -ENOTTY;
+
+	if ((trust >= MM_TRUST_CACHE || (trust == MM_MAY_GUESS && !mm_maps_can_query())) &&
+	    look_in_cache(rest, trust, mapping, guessed))
+		return 0;
+	if (mm_maps_can_query())
+		ret = query(rest.start, mapping);
+	if (ret != -ENOTTY)
+		return ret;
+	if (mm_vma_cache_first(mm_pages(rest.start, 1), mapping) && mapping->kind &&
+	    trust == MM_ASK_KERNEL && confirm(mapping))
+		return 0;
+	return read_line(rest.start, mapping);
+}
+
+int mm_maps_find(uintptr_t addr, struct mm_mapping *mapping)
+{
+	return look_up(mm_pages(addr, 1), MM_ASK_KERNEL, mapping, NULL);
+}
+
+struct search {
+	struct mm_range pages;
+	uintptr_t first_page;
+	unsigned int kind;
 };
 
-/* Takes in the mappings in rising order. Returns false at the end of the range or at a hole. */
-static bool step(const struct mm_mapping *mapping, void *arg)
+static int find_object(struct dl_phdr_info *object, size_t size, void *arg)
 {
-	struct walk *walk = arg;
-	struct mm_region *region = walk->region;
+	struct search *search = arg;
+
+	for (size_t i = 0; i < object->dlpi_phnum; i++) {
+		const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+		uintptr_t start = object->dlpi_addr + segment->p_vaddr;
+
+		if (segment->p_type == PT_LOAD &&
+		    mm_range_overlaps(mm_pages(start, segment->p_memsz), search->pages)) {
+			search->first_page = mm_segment(object, PT_LOAD, 0).start;
+			search->kind = object->dlpi_name[0] ? MM_LIBRARY_DATA : MM_PROGRAM_DATA;
+			return 1;
+		}
+	}
+	return 0;
+}
+
+bool mm_maps_in_library(struct mm_range range)
+{
+	struct search search = { range };
+
+	return dl_iterate_phdr(find_object, &search) && search.kind == MM_LIBRARY_DATA;
+}
+
+/* A program can map another file over its data, so the inode must be that of the ELF header. */
+static unsigned int kind_of_file(const struct mm_mapping *mapping)
+{
+	struct search search = { mapping->range };
+	struct mm_mapping header;
+
+	if (mapping->shared || !dl_iterate_phdr(find_object, &search) ||
+	    mm_maps_find(search.first_page, &header) || header.inode != mapping->inode)
+		return mapping->kind;
+	return search.kind | (mapping->kind & MM_EXECUTABLE);
+}
+
+/* Takes in the next mapping, in rising order. */
+static void add(struct mm_region *region, const struct mm_mapping *mapping)
+{
 	struct mm_range whole = mapping->range;
 
-	if (whole.end <= walk->reached)
-		return true;
-	if (whole.start > walk->reached)
-		return false;
 	if (!region->kind)
 		region->bounds.start = whole.start;
 	region->bounds.end = whole.end;
-	region->kind |= mapping->kind;
+	region->kind |= mapping->kind & MM_FILE ? kind_of_file(mapping) : mapping->kind;
+	if (!(mapping->kind & MM_PRIVATE))
+		region->private_from = whole.end;
 	if (mapping->kind & MM_SEGMENT)
 		region->attached_at = mm_min(region->attached_at,
 					     whole.start - mm_min(mapping->offset, whole.start));
-	/* A huge page is released, and registered, only as a whole. */
+	/* A huge page is released, and registered with userfaultfd, only as a whole. */
 	if (mapping->page_size > mm_page_size)
 		whole = mm_range_clip(whole, mm_range_round(region->pages.start,
 							    mm_range_len(region->pages),
@@ -106,51 +249,26 @@ static bool step(const struct mm_mapping *mapping, void *arg)
 	if (mapping->page_size > mm_page_size || (mapping->kind & MM_HUGE))
 		region->pages = (struct mm_range){ mm_min(region->pages.start, whole.start),
 						   mm_max(region->pages.end, whole.end) };
-	walk->last = *mapping;
-	walk->reached = mapping->range.end;
-	return walk->reached < region->pages.end;
 }
 
-static struct walk begin(struct mm_range pages, struct mm_region *region)
+int mm_maps_describe(struct mm_range pages, enum mm_trust trust, struct mm_region *region)
 {
-	*region = (struct mm_region){ .pages = pages, .attached_at = UINTPTR_MAX };
-	return (struct walk){ .region = region, .reached = pages.start };
-}
+	*region = (struct mm_region){ pages, .private_from = pages.start,
+				      .attached_at = UINTPTR_MAX };
+	for (struct mm_range rest = pages; !mm_range_empty(rest);) {
+		struct mm_mapping mapping;
+		int ret = look_up(rest, trust, &mapping, &region->guessed);
 
-static int describe(struct mm_range pages, bool may_guess, struct mm_region *region,
-		    struct mm_mapping *last)
-{
-	struct walk walk = begin(pages, region);
-	struct mm_mapping mapping;
-	int ret = -ENOTTY;
-
-	if (mm_maps_quick())
-		while (!(ret = query(walk.reached, &mapping)) && step(&mapping, &walk))
-			;
-	if (ret == -ENOTTY) {
-		walk = begin(pages, region);
-		ret = 0;
-		if (may_guess && mm_sketch_guess(pages, &mapping, &region->guessed))
-			step(&mapping, &walk);
-		else
-			ret = mm_maps_scan(step, &walk);
+		if (ret)
+			return ret;
+		add(region, &mapping);
+		rest.start = mapping.range.end;
 	}
-	*last = walk.last;
-	return ret ?: walk.reached < pages.end ? -EFAULT : 0;
-}
-
-int mm_maps_describe(struct mm_range pages, bool may_guess, struct mm_region *region)
-{
-	struct mm_mapping last;
-
-	return describe(pages, may_guess, region, &last);
-}
-
-int mm_maps_find(uintptr_t addr, struct mm_mapping *mapping)
-{
-	struct mm_region region;
-
-	return describe(mm_pages(addr, 1), false, &region, mapping);
+	/* msync() without flags does nothing, but fails if a page is unmapped. */
+	if (region->guessed && trust != MM_TRUST_CACHE_MAPPED &&
+	    mm_syscall(SYS_msync, pages.start, mm_range_len(pages), 0))
+		return -EFAULT;
+	return 0;
 }
 
 size_t mm_maps_huge_page(void)
@@ -160,24 +278,4 @@ size_t mm_maps_huge_page(void)
 	if (size == 1)
 		size = mm_read_number("/sys/kernel/mm/transparent_hugepage/hpage_pmd_size", 0);
 	return size;
-}
-
-static int overlaps_object(struct dl_phdr_info *object, size_t size, void *range)
-{
-	/* Only the program itself has no name, and it stays. */
-	for (size_t i = 0; object->dlpi_name[0] && i < object->dlpi_phnum; i++) {
-		const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
-
-		if (segment->p_type == PT_LOAD &&
-		    mm_range_overlaps(
-			    mm_pages(object->dlpi_addr + segment->p_vaddr, segment->p_memsz),
-			    *(struct mm_range *)range))
-			return 1;
-	}
-	return 0;
-}
-
-bool mm_maps_in_library(struct mm_range range)
-{
-	return dl_iterate_phdr(overlaps_object, &range);
 }

@@ -59,20 +59,23 @@ static bool field(const char **text, unsigned int base, char end, uint64_t *numb
 bool mm_maps_parse(const char *line, struct mm_mapping *mapping)
 {
 	uint64_t start, end, major, minor;
-	bool executable;
+	const char *permissions;
 
 	*mapping = (struct mm_mapping){ 0 };
 	if (!field(&line, 16, '-', &start) || !field(&line, 16, ' ', &end) || start >= end ||
 	    strnlen(line, 5) < 5 || line[4] != ' ')
 		return false;
-	executable = line[2] == 'x';
+	permissions = line;
 	line += 5;
 	if (!field(&line, 16, ' ', &mapping->offset) || !field(&line, 16, ':', &major) ||
 	    !field(&line, 16, ' ', &minor) || !field(&line, 10, ' ', &mapping->inode))
 		return false;
 	mapping->range = (struct mm_range){ start, end };
 	mapping->device_major = (unsigned int)mm_min(major, ~0U);
-	mapping->kind =
-		mm_maps_kind(mapping, line + strspn(line, " ")) | (executable ? MM_EXECUTABLE : 0);
+	mapping->device_minor = (unsigned int)mm_min(minor, ~0U);
+	mapping->shared = permissions[3] == 's';
+	mapping->no_access = !strncmp(permissions, "---", 3);
+	mapping->kind = mm_maps_kind(mapping, line + strspn(line, " ")) |
+			(permissions[2] == 'x' ? MM_EXECUTABLE : 0);
 	return true;
 }

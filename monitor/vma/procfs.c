@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Reading the whole map: works on every kernel, and takes time by the number of mappings. */
+/* Reads all of /proc/self/maps. Every kernel allows that; the time grows with the mappings. */
 #include <errno.h>
 #include <fcntl.h>
 

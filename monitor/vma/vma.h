@@ -10,45 +10,85 @@ enum mm_kind {
 	MM_SHARED = 1 << 1, /* anonymous */
 	MM_HUGE = 1 << 2, /* anonymous, from hugetlbfs */
 	MM_SEGMENT = 1 << 3, /* System V */
-	MM_FILE = 1 << 4,
-	MM_NVIDIA = 1 << 5, /* pinned by the GPU's driver */
-	MM_EXECUTABLE = 1 << 6,
+	MM_FILE = 1 << 4, /* any file or device that is not listed here */
+	MM_NVIDIA = 1 << 5, /* a device in /dev/nvidia* */
+	MM_EXECUTABLE = 1 << 6, /* in addition to another kind */
+	MM_PROGRAM_DATA = 1 << 7, /* the loader's private mapping of the program's file */
+	MM_LIBRARY_DATA = 1 << 8, /* the same of a library, which dlclose() unmaps */
 };
 
 struct mm_mapping {
 	struct mm_range range;
 	uint64_t offset, inode;
-	unsigned int device_major;
+	unsigned int device_major, device_minor;
 	unsigned int kind;
 	size_t page_size; /* 0 if unknown */
+	bool shared; /* MAP_SHARED */
+	bool no_access; /* PROT_NONE; false if unknown */
 };
 
+/* The mappings behind a range, taken together. */
 struct mm_region {
 	struct mm_range pages; /* widened to whole huge pages */
 	struct mm_range bounds; /* of the mappings that hold them; if guessed, at least not wider */
-	unsigned int kind;
+	uintptr_t private_from; /* the pages from here to the end are MM_PRIVATE */
 	uintptr_t attached_at; /* no System V segment of it was attached below this */
-	bool guessed; /* private memory, as far as the hooks have seen */
+	unsigned int kind;
+	bool guessed; /* some of it is MM_PRIVATE only because the VMA cache has no entry */
 };
 
-/* Pure. */
+/* How far the VMA cache may stand in for the kernel. */
+enum mm_trust {
+	MM_ASK_KERNEL,
+	MM_MAY_GUESS, /* without PROCMAP_QUERY; hooks see libc's calls, but code bypasses them */
+	MM_TRUST_CACHE, /* hooks see every call that maps */
+	MM_TRUST_CACHE_MAPPED, /* and the caller knows that the range is mapped */
+};
+
+/* parse.c; pure. */
 unsigned int mm_maps_kind(const struct mm_mapping *mapping, const char *name);
 bool mm_maps_parse(const char *line, struct mm_mapping *mapping);
 
-/* Reads /proc/self/maps until `visit` returns false. */
+/* procfs.c: reads /proc/self/maps until `visit` returns false. */
 int mm_maps_scan(bool (*visit)(const struct mm_mapping *mapping, void *arg), void *arg);
 size_t mm_maps_count(void);
 
-/* The rest runs under the control lock. */
-
-/* -EFAULT if a page is unmapped. A guess is allowed only while hooks see every mmap(). */
-int mm_maps_describe(struct mm_range pages, bool may_guess, struct mm_region *region);
+/* describe.c; under the control lock. Both return -EFAULT if a page is unmapped. */
+int mm_maps_describe(struct mm_range pages, enum mm_trust trust, struct mm_region *region);
 int mm_maps_find(uintptr_t addr, struct mm_mapping *mapping);
-bool mm_maps_quick(void);
+
+/* Whether the kernel has PROCMAP_QUERY (Linux 6.11). */
+bool mm_maps_can_query(void);
 void mm_maps_close(void);
+
+/* The path of a file's mapping, as /proc/self/map_files has it. Returns false if it has none. */
+bool mm_maps_path(struct mm_range mapping, char *path, size_t size);
+
+/* Whether a library that the loader may unmap overlaps the range, with its .bss too. */
+bool mm_maps_in_library(struct mm_range range);
 
 /* The size of a transparent huge page, or 0 if there are none. */
 size_t mm_maps_huge_page(void);
 
-/* Whether a library that the loader may unmap overlaps the range. */
-bool mm_maps_in_library(struct mm_range range);
+/*
+ * cache.c: the VMA cache. It lists the mappings that are not MM_PRIVATE, from one reading of
+ * /proc/self/maps and from the hooks. An unmap is not recorded; the next mapping there is.
+ */
+
+/* For hooks, after a call has mapped `mapping->range`. Kind 0 means that it is unknown. */
+void mm_vma_cache_note(const struct mm_mapping *mapping);
+
+/* False only if all that is mapped in the range is MM_PRIVATE. Safe in a hook. */
+bool mm_vma_cache_overlaps(struct mm_range range);
+
+/* Under the control lock. Fills the cache if it is empty or `anew`. Returns false if it cannot. */
+bool mm_vma_cache_fill(bool anew);
+
+/* The lowest entry that overlaps the range. */
+bool mm_vma_cache_first(struct mm_range range, struct mm_mapping *mapping);
+
+/* The hooks may have missed a mapping. */
+void mm_vma_cache_discard(void);
+
+/* The same in a forked child, which may have inherited the lock and a half-changed tree. */
+void mm_vma_cache_reset(void);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* A stand-in for UCX's module for CUDA, which few packages of UCX have. The test patches it in. */
-#include "patch/ucm.h"
+#include "source/source.h"
 #include "standin.h"
 
 #define NO_INSTALL (1 << 24)

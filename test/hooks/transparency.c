@@ -6,7 +6,7 @@
 #include <sys/uio.h>
 
 #include "client.h"
-#include "source/libc/calls.h"
+#include "source/libc/libc.h"
 
 #define MAX_RESULTS 64
 #define UNTOUCHED 4242

@@ -201,13 +201,12 @@ ParameterizedTestParameters(failures, other_patcher_later)
 
 ParameterizedTest(struct variant *variant, failures, other_patcher_later)
 {
-	static struct mm_sentry sentry;
 	struct mm_patch patch;
 	const struct specimen *specimen = patched("roomy", &patch);
 
-	mm_sentry_post(&sentry, &patch);
-	cr_assert(not(mm_sentry_alarmed(&sentry)));
+	mm_patch_check_add(&patch);
+	cr_assert(not(mm_patches_changed()));
 	patch_as_other(&foreign_jumps[variant->row], specimen);
-	cr_assert(mm_sentry_alarmed(&sentry));
+	cr_assert(mm_patches_changed());
 	check_other_owner(&patch);
 }

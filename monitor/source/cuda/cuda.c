@@ -3,17 +3,18 @@
  * One owner per symbol, as in libc. A function that nobody has written to is patched at its entry,
  * UCX's patches are adopted, and for any other the callers' GOT entries are the last resort.
  */
-#include "cuda.h"
-
-#include "adopt.h"
-#include "core/core.h"
 #include "driver.h"
 #include "objects.h"
 #include "rebind.h"
+#include "source/source.h"
 
-_Static_assert(2 * MM_CUDA_MAX_ENTRIES <= MM_MAX_POSTS, "two posts for each function");
+_Static_assert(2 * MM_CUDA_MAX_ENTRIES <= MM_MAX_CHECKED_WORDS - 64, "room beside libc's");
 
-struct mm_sentry mm_cuda_sentry;
+/* UCX reports before the free, and gives a size of 1 where it could not learn it. */
+static void on_ucx_free(int type, struct mm_ucm_event *event, void *arg)
+{
+	mm_cuda_release((uintptr_t)event->address, event->size > 1 ? event->size : 0);
+}
 
 static void install(struct mm_cuda_entry *entry)
 {
@@ -23,7 +24,7 @@ static void install(struct mm_cuda_entry *entry)
 	if (entry->why)
 		return;
 	entry->why = mm_patch_apply(patch, MM_AT_ENTRY, entry->form->handler);
-	mm_sentry_post(&mm_cuda_sentry, patch);
+	mm_patch_check_add(patch);
 }
 
 static void assess(struct mm_cuda_entry *entry)
@@ -33,18 +34,15 @@ static void assess(struct mm_cuda_entry *entry)
 	if (!patch->function.original || mm_patch_owner(patch) != MM_OTHER)
 		return;
 	entry->why =
-		mm_cuda_adopt(mm_patch_other_owner(patch)) ? NULL : "someone else has patched it";
+		mm_ucx_subscribe_cuda(patch, on_ucx_free) ? NULL : "someone else has patched it";
 }
 
 static void cover_entries(void)
 {
 	struct mm_cuda_driver *driver = &mm_cuda_driver;
 
-	mm_sentry_await_calm(&mm_cuda_sentry);
 	for (size_t i = 0; i < driver->count; i++)
 		install(&driver->entries[i]);
-	/* Before the owners are assessed, so that what changes meanwhile raises the alarm again. */
-	mm_sentry_accept(&mm_cuda_sentry);
 	for (size_t i = 0; i < driver->count; i++)
 		assess(&driver->entries[i]);
 }
@@ -83,7 +81,7 @@ static bool fall_back(const struct mm_cuda_entry *blind, uint32_t missed, enum m
 
 	/* Whoever had such an entry has been freeing unseen. */
 	if (rebound > 0)
-		mm_table_release_all(MM_BY_FLUSH);
+		mm_table_flush(MM_BY_FLUSH, "a library has called CUDA unseen");
 	mm_stats_source(MM_BY_CUDA, rebound >= 0 ? MM_RUNNING : MM_BROKEN, "%s%s(): %s",
 			rebound >= 0 ? "less coverage, only through the GOT: " : "",
 			blind->form->symbol, blind->why);
@@ -114,25 +112,41 @@ static bool survey(enum mm_cuda_mode mode, bool changed)
 	return !why;
 }
 
-bool mm_cuda_survey(enum mm_cuda_mode mode)
+static bool is_covered(enum mm_cuda_mode mode, bool changed)
 {
 	static unsigned long long surveyed;
 	static bool covered;
 	unsigned long long generation;
-	bool was_covered = covered, changed;
+	bool was_covered = covered;
 
-	if (mode == MM_CUDA_OFF)
-		return false;
 	generation = mm_objects_generation();
-	changed = mm_cuda_changed();
 	if (generation == surveyed && !changed)
 		return covered;
-	if (changed)
-		mm_table_release_all(MM_BY_FLUSH);
 	surveyed = generation;
 	covered = survey(mode, changed);
 	/* Watches of the driver's memory were accepted on a promise that no longer holds. */
 	if (was_covered && !covered)
-		mm_table_release_all(MM_BY_FLUSH);
+		mm_table_flush(MM_BY_FLUSH, "CUDA's frees are no longer seen");
 	return covered;
 }
+
+static void update(struct mm_coverage *coverage, bool first)
+{
+	enum mm_cuda_mode mode = mm_settings()->cuda;
+
+	if (mode == MM_CUDA_OFF && coverage->cuda_asked)
+		mode = MM_CUDA_ON;
+	if (mode != MM_CUDA_OFF && mm_settings()->sources)
+		coverage->cuda = is_covered(mode, coverage->patches_changed);
+	else if (first)
+		mm_stats_source(MM_BY_CUDA, MM_NOT_CHOSEN, "not chosen");
+}
+
+static enum mm_reason admit(struct mm_request *request)
+{
+	if (request->coverage.cuda)
+		request->uncovered &= ~(unsigned int)MM_NVIDIA;
+	return MM_ACCEPTED;
+}
+
+const struct mm_source mm_cuda_source = { .update = update, .admit = admit };

@@ -8,7 +8,7 @@
 #include "base/base.h"
 #include "driver.h"
 #include "objects.h"
-#include "patch/cpu.h"
+#include "patch/patch.h"
 
 /* No function that frees has more arguments than these. */
 typedef int entry_point(long first, long second);

@@ -4,23 +4,30 @@
  * allocator's lock held. A release is marked before the call, since afterwards the address may
  * be someone else's; a call that then fails has cost a registration and nothing more.
  */
-#include "calls.h"
-
 #include <errno.h>
 #include <limits.h>
-#include <sys/mman.h>
 #include <sys/shm.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <sys/uio.h>
 
-#include "base/base.h"
-#include "core/core.h"
-#include "probe.h"
-#include "source/userfaultfd/uffd.h"
-#include "vma/sketch.h"
+#include "libc.h"
+
+/* The same on every CPU; glibc 2.28 lacks the names. */
+enum { IO_URING_SETUP = 425, IO_URING_ENTER, IO_URING_REGISTER };
 
 #define SMALLEST_HUGE_PAGE (2UL << 20)
 #define LARGEST_HUGE_PAGE (1UL << 30)
 #define MAX_VECTORS 1024
+#define PRIVATE (MAP_PRIVATE | MAP_ANONYMOUS)
+
+_Atomic bool mm_mprotect_releases;
+static _Atomic bool saw_dontfork;
+
+bool mm_libc_saw_dontfork(void)
+{
+	return saw_dontfork;
+}
 
 static void release(struct mm_range pages, enum mm_timing timing)
 {
@@ -67,15 +74,17 @@ static bool keeps_pages(int advice)
 
 static void advise(struct mm_range pages, int advice)
 {
+	if (advice == MADV_DONTFORK && !saw_dontfork)
+		saw_dontfork = true;
 	if (keeps_pages(advice) || mm_tools_thread_is_gone(pages))
 		return;
-	/* This takes the pages from every mapping of the same memory, wherever it is. */
+	/* MADV_REMOVE takes the pages from every mapping of the same memory, wherever it is. */
 	if (advice == MADV_REMOVE)
-		mm_table_release_shared();
+		mm_table_release_shared(MM_BY_MEMHOOKS, NULL, NULL);
 	release(pages, MM_WILL_DISCARD);
 }
 
-/* The kernel reads the list for us, so that a bad pointer is its error and not our crash. */
+/* process_vm_readv() reads the list, so that a bad pointer is an error and not a crash. */
 static __attribute__((noinline)) void advise_list(long list, size_t count, int advice)
 {
 	for (size_t i = 0; !keeps_pages(advice) && count <= MAX_VECTORS && i < count; i++) {
@@ -86,69 +95,180 @@ static __attribute__((noinline)) void advise_list(long list, size_t count, int a
 
 		if (ret != sizeof(range)) {
 			if (ret != -EFAULT)
-				mm_table_release_all(MM_BY_MEMHOOKS);
+				mm_table_flush(MM_BY_MEMHOOKS,
+					       "the ranges of a process_madvise() cannot be read");
 			return;
 		}
 		advise(mm_pages((uintptr_t)range.iov_base, range.iov_len), advice);
 	}
 }
 
-static void move_break(uintptr_t to)
-{
-	struct mm_range gone = { mm_pages(0, to).end, 0 };
-
-	if (!to)
-		return;
-	gone.end = mm_pages(0, (size_t)mm_syscall(SYS_brk, 0)).end;
-	release(gone, MM_WILL_UNMAP);
-}
-
-/* Makes a call that may map something else than private memory, and notes where it did. */
-static bool map_and_note(struct mm_call *call, long len)
+/* Makes the call, for a handler that needs its result. Returns whether it succeeded. */
+static bool make(struct mm_call *call)
 {
 	const long *a = call->args;
 
 	call->number = mm_syscall6(call->number, a[0], a[1], a[2], a[3], a[4], a[5]);
-	if (!mm_failed(call->number))
-		mm_sketch_note(pages_at(call->number, len));
+	return !mm_failed(call->number);
+}
+
+/* Tells listeners of private memory that has become writable by another call than mmap(). */
+static void tell_of_growth(struct mm_range pages)
+{
+	if (mm_table.listeners && !mm_range_empty(pages))
+		mm_table_mapped(&(struct mm_new_mapping){ pages, PROT_WRITE, PRIVATE, -1 });
+}
+
+static bool move_break(struct mm_call *call)
+{
+	uintptr_t to = mm_pages(0, (size_t)call->args[0]).end, from;
+
+	if (!to)
+		return false;
+	from = mm_pages(0, (size_t)mm_syscall(SYS_brk, 0)).end;
+	release((struct mm_range){ to, from }, MM_WILL_UNMAP);
+	if (to <= from || !mm_table.listeners)
+		return false;
+	make(call);
+	tell_of_growth((struct mm_range){ from, mm_pages(0, (size_t)call->number).end });
 	return true;
+}
+
+static bool protect(struct mm_call *call)
+{
+	struct mm_range pages = pages_at(call->args[0], call->args[1]);
+	long protection = call->args[2];
+
+	/* Any change of the flags takes the write bit from the page table entries. */
+	if (mm_mprotect_releases && (protection & PROT_GROWSDOWN))
+		mm_table_flush(MM_BY_MEMHOOKS, "mprotect() has changed the whole stack");
+	else if (mm_mprotect_releases)
+		release(pages, MM_REPORTED);
+	if (!(protection & PROT_WRITE) || !(mm_table.listeners & MM_SOURCE(MM_BY_USERFAULTFD)))
+		return false;
+	if (make(call))
+		tell_of_growth(pages);
+	return true;
+}
+
+/* What the VMA cache is told of a new mapping that is not private and anonymous. */
+static __attribute__((noinline)) void note_other(const struct mm_new_mapping *made)
+{
+	struct mm_mapping mapping = { made->range, made->offset };
+	long start = (long)made->range.start, len = (long)mm_range_len(made->range);
+	struct stat st = { 0 };
+
+	mapping.shared = (made->flags & MAP_TYPE) != MAP_PRIVATE;
+	if (made->flags & MAP_HUGETLB) {
+		mapping.range = covered_by_new(start, len);
+	} else if (made->flags & MAP_ANONYMOUS) {
+		/* MAP_DROPPABLE is neither private nor shared. */
+		mapping.kind = (made->flags & MAP_TYPE) == MAP_SHARED ? MM_SHARED : 0;
+	} else if (!mm_syscall(SYS_fstat, made->fd, &st)) {
+		mapping.kind = MM_FILE | (made->protection & PROT_EXEC ? MM_EXECUTABLE : 0);
+		mapping.inode = st.st_ino;
+		mapping.device_major = major(st.st_dev);
+		mapping.device_minor = minor(st.st_dev);
+		/* On hugetlbfs the block size is that of a page, to which the length rounds up. */
+		if (!mapping.device_major && st.st_blksize >= (long)SMALLEST_HUGE_PAGE &&
+		    !(start % st.st_blksize) && !(st.st_blksize & (st.st_blksize - 1)))
+			mapping.range = mm_range_round((uintptr_t)start, (size_t)len,
+						       (size_t)st.st_blksize);
+	}
+	mm_vma_cache_note(&mapping);
 }
 
 static bool map(struct mm_call *call)
 {
-	long addr = call->args[0], len = call->args[1], flags = call->args[3];
-	bool plain =
-		(flags & (MAP_TYPE | MAP_ANONYMOUS | MAP_HUGETLB)) == (MAP_PRIVATE | MAP_ANONYMOUS);
+	const long *a = call->args;
+	struct mm_new_mapping made = { .protection = (int)a[2], .flags = (int)a[3] };
+	bool private = (made.flags & (MAP_TYPE | MAP_ANONYMOUS | MAP_HUGETLB)) == PRIVATE;
 
-	if (flags & MAP_FIXED)
-		release(plain ? pages_at(addr, len) : covered_by_new(addr, len), MM_WILL_UNMAP);
-	return !plain && map_and_note(call, len);
+	if (made.flags & MAP_FIXED)
+		release(private ? pages_at(a[0], a[1]) : covered_by_new(a[0], a[1]), MM_WILL_UNMAP);
+	if (!make(call))
+		return true;
+	made.range = pages_at(call->number, a[1]);
+	made.fd = made.flags & MAP_ANONYMOUS ? -1 : (int)a[4];
+	made.offset = (uint64_t)a[5];
+	if (private)
+		mm_vma_cache_note(&(struct mm_mapping){ made.range, .kind = MM_PRIVATE });
+	else
+		note_other(&made);
+	if (mm_table.listeners)
+		mm_table_mapped(&made);
+	return true;
+}
+
+struct dofork {
+	struct mm_range pages;
+	bool any;
+};
+
+/* A stale watch counts too: libfabric deregisters only at its next lookup. */
+static void apply_dofork(struct memmon_watch *watch, struct mm_range pages, void *arg)
+{
+	struct dofork *dofork = arg;
+
+	if (watch->pinning != MM_PINNED_DONTFORK)
+		return;
+	pages = mm_range_clip(pages, dofork->pages);
+	mm_syscall(SYS_madvise, pages.start, mm_range_len(pages), MADV_DOFORK);
+	dofork->any = true;
+}
+
+/*
+ * Applies MADV_DOFORK to the cached buffers that verbs marked MADV_DONTFORK, as deregistering them
+ * would have, so that the mapping merges. Returns whether there were any.
+ */
+static bool undo_dontfork(struct mm_range pages)
+{
+	struct dofork dofork = { pages };
+
+	if (!mm_table_trylock())
+		return false;
+	mm_table_each(pages, apply_dofork, &dofork);
+	mm_table_unlock();
+	return dofork.any;
+}
+
+/*
+ * mremap() fails with EFAULT across a split, which verbs' fork safety or userfaultfd may have made.
+ * Only a caller that allows a move has given up its registrations.
+ */
+static __attribute__((noinline)) void retry_remap(struct mm_call *call, struct mm_range old)
+{
+	bool merged = (call->args[3] & MREMAP_MAYMOVE) && undo_dontfork(old);
+
+	if (mm_uffd_begin_move(old) || merged) {
+		call->number = SYS_mremap;
+		make(call);
+	}
+	mm_uffd_end_move();
 }
 
 static bool remap(struct mm_call *call)
 {
 	long from = call->args[0], new_len = call->args[2], flags = call->args[3];
 	struct mm_range old = pages_at(from, call->args[1]), kept = pages_at(from, new_len);
+	struct mm_mapping made = { 0 };
 
 	if (!(flags & ~MREMAP_MAYMOVE) && kept.end <= old.end) {
 		release((struct mm_range){ kept.end, old.end }, MM_WILL_UNMAP);
 		return false;
 	}
+	/* Before the call, after which the old address may be another thread's. */
+	if (!mm_vma_cache_overlaps(pages_at(from, call->args[1] ?: 1)))
+		made.kind = MM_PRIVATE;
 	release(old, MM_WILL_MOVE);
 	if (flags & MREMAP_FIXED)
 		release(covered_by_new(call->args[4], new_len), MM_WILL_UNMAP);
-	map_and_note(call, new_len);
-	/*
-	 * The mapping may be split after all: by verbs' fork safety, a neighbour's new guard or a
-	 * stray. Only a caller that allows a move has given up its registrations.
-	 */
-	if (call->number == -EFAULT && mm_generation() &&
-	    (((flags & MREMAP_MAYMOVE) && mm_table_unhide(old)) || mm_uffd_present())) {
-		call->number = SYS_mremap;
-		mm_table_begin_move(old);
-		map_and_note(call, new_len);
-		mm_table_end_move();
-	}
+	if (!make(call) && call->number == -EFAULT)
+		retry_remap(call, old);
+	if (mm_failed(call->number))
+		return true;
+	made.range = pages_at(call->number, new_len);
+	mm_vma_cache_note(&made);
 	return true;
 }
 
@@ -166,7 +286,32 @@ static __attribute__((noinline)) bool attach(struct mm_call *call)
 		addr &= -(long)mm_page_size;
 	if (addr && (flags & SHM_REMAP))
 		release(covered_by_new(addr, len), MM_WILL_UNMAP);
-	return map_and_note(call, len);
+	if (make(call))
+		mm_vma_cache_note(&(struct mm_mapping){ covered_by_new(call->number, len) });
+	return true;
+}
+
+/* shmdt() names only where the segment was attached; admit() has kept a bound for that. */
+static bool is_in_segment(struct memmon_watch *watch, struct mm_range pages, void *segment)
+{
+	if (!(watch->kind & MM_SEGMENT) || watch->data[MM_BY_MEMHOOKS] > (uintptr_t)segment ||
+	    (uintptr_t)segment >= pages.end)
+		return false;
+	mm_table_observe(MM_BY_MEMHOOKS, pages);
+	return true;
+}
+
+void mm_calls_handle_ucx(int type, struct mm_ucm_event *event, void *arg)
+{
+	struct mm_range pages = mm_pages((uintptr_t)event->address, event->size);
+
+	if ((long)event->address == MM_PROBE)
+		mm_probe_heard_by_ucx();
+	else if (type == MM_UCM_VM_UNMAPPED)
+		release(pages, MM_WILL_DISCARD);
+	else if (mm_generation() && mm_table.listeners)
+		tell_of_growth(
+			(struct mm_range){ mm_pages(0, (size_t)event->address).end, pages.end });
 }
 
 bool mm_calls_handle(struct mm_call *call)
@@ -175,6 +320,10 @@ bool mm_calls_handle(struct mm_call *call)
 
 	if (mm_probe_is(call))
 		return mm_probe_answer(call);
+	if ((unsigned int)call->number - IO_URING_SETUP <= IO_URING_REGISTER - IO_URING_SETUP)
+		mm_process_bypasses("io_uring", "can discard memory");
+	if (!mm_generation())
+		return false;
 	/* The kernel ignores the upper halves of the number and of each int. */
 	switch ((int)call->number) {
 	case SYS_munmap:
@@ -187,8 +336,10 @@ bool mm_calls_handle(struct mm_call *call)
 		advise_list(a[1], (unsigned int)a[2], (int)a[3]);
 		return false;
 	case SYS_brk:
-		move_break((uintptr_t)a[0]);
-		return false;
+		return move_break(call);
+	case SYS_mprotect:
+	case SYS_pkey_mprotect:
+		return protect(call);
 	case SYS_mmap:
 		return map(call);
 	case SYS_mremap:
@@ -196,7 +347,7 @@ bool mm_calls_handle(struct mm_call *call)
 	case SYS_shmat:
 		return attach(call);
 	case SYS_shmdt:
-		mm_table_detach((uintptr_t)a[0]);
+		mm_table_release_shared(MM_BY_MEMHOOKS, is_in_segment, (void *)a[0]);
 		return false;
 	case SYS_remap_file_pages:
 		release(pages_at(a[0], a[1]), MM_WILL_UNMAP);

@@ -3,31 +3,20 @@
  * One owner per symbol. A function that nobody has written to is patched at its system calls.
  * Other patchers make their calls through libc's syscall(), so the hook there sees past them.
  */
-#include "hooks.h"
-
-#include <gnu/libc-version.h>
-#include <string.h>
-#include <sys/mman.h>
-
-#include "base/base.h"
-#include "calls.h"
-#include "patch/cpu.h"
-#include "probe.h"
-#include "ucx.h"
-#include "vma/sketch.h"
+#include "libc.h"
 
 struct hook {
 	const char *name;
 	long number; /* of the system call that it makes */
 	long probe[6];
 	struct mm_patch patch;
-	bool absent; /* process_madvise(), before glibc 2.36 */
+	bool absent; /* libc lacks it, or it is not needed */
 	const char *why; /* its calls are not seen */
 };
 
 enum { SYSCALL, MUNMAP, BRK, SBRK };
 
-/* syscall() comes first: the tests of what strangers own depend on it. */
+/* syscall() comes first: the tests of what other patchers own depend on it. */
 static struct hook hooks[] = {
 	[SYSCALL] = { "syscall", SYS_munmap, { SYS_munmap, MM_PROBE, 1 } },
 	[MUNMAP] = { "munmap", SYS_munmap, { MM_PROBE, 1 } },
@@ -41,10 +30,15 @@ static struct hook hooks[] = {
 	{ "shmat", SYS_shmat, { -1, MM_PROBE } },
 	{ "shmdt", SYS_shmdt, { MM_PROBE } },
 	{ "remap_file_pages", SYS_remap_file_pages, { MM_PROBE, 0, PROT_READ } },
+	{ "mprotect", SYS_mprotect, { MM_PROBE, 0, PROT_READ } },
+	{ "pkey_mprotect", SYS_pkey_mprotect, { MM_PROBE, 0, PROT_READ, 0 } },
 };
 
-struct mm_sentry mm_hooks_sentry;
-static bool complete;
+/* Under the control lock. */
+static bool complete; /* the calls of every function arrive; if not, no hook is relied on */
+static bool loader_hooked, scanned;
+
+static struct hook *const mprotect_hook = &hooks[MM_COUNT(hooks) - 2];
 
 /* In libc itself: the first definition of the name may be a sanitizer's, or a PLT entry. */
 static const char *find(struct hook *hook)
@@ -52,25 +46,31 @@ static const char *find(struct hook *hook)
 	struct dl_phdr_info libc;
 	const ElfW(Sym) * symbol;
 
-	if (!mm_segment_owner((uintptr_t)gnu_get_libc_version(), &libc))
+	if (!mm_segment_owner(mm_objects_libc(), &libc))
 		return "libc is not among the loaded objects";
 	symbol = mm_symbol(&libc, hook->name);
 	if (symbol)
 		return mm_patch_find(&hook->patch, mm_symbol_address(&libc, symbol),
 				     symbol->st_size);
+	/* process_madvise() came with glibc 2.36. */
 	hook->absent = hook->number == SYS_process_madvise;
 	return hook->absent ? NULL : "libc does not export it";
 }
 
 static void install(struct hook *hook)
 {
+	if (hook >= mprotect_hook) {
+		hook->absent = !mm_mprotect_releases;
+		if (hook->absent)
+			return;
+	}
 	hook->why = hook->patch.function.original ? NULL : find(hook);
 	if (hook->why || hook->absent)
 		return;
 	/* libc's own sbrk() calls brk(). */
 	if (hook != &hooks[SBRK])
 		hook->why = mm_patch_apply(&hook->patch, MM_AT_SYSCALLS, mm_calls_handle);
-	mm_sentry_post(&mm_hooks_sentry, &hook->patch);
+	mm_patch_check_add(&hook->patch);
 }
 
 static bool arrives(const struct hook *hook)
@@ -80,17 +80,17 @@ static bool arrives(const struct hook *hook)
 }
 
 /*
- * A stranger's brk() or sbrk() cannot be called safely beside other threads, so its munmap()
- * speaks for it. UCX's make inline calls, but report them.
+ * Another patcher's brk() or sbrk() cannot be called safely beside other threads, so the test of
+ * its munmap() counts for them. UCX's make inline calls, but report them.
  */
-static bool stranger_shows_break(const struct hook *hook)
+static bool other_patcher_shows_break(const struct hook *hook)
 {
 	const char *owner = mm_patch_other_owner(&hook->patch);
 	const char *other = hooks[MUNMAP].why ? NULL : mm_patch_other_owner(&hooks[MUNMAP].patch);
 	bool owns_munmap = owner && other && !strcmp(owner, other);
 
 	/* Where a later patcher has taken munmap(), there is nothing to test UCX with. */
-	if (mm_ucx_subscribe(&hook->patch))
+	if (mm_ucx_subscribe_libc(&hook->patch, mm_calls_handle_ucx))
 		return !owns_munmap || (arrives(&hooks[MUNMAP]) && mm_probe_reached_ucx());
 	return hook == &hooks[BRK] && owns_munmap;
 }
@@ -103,7 +103,7 @@ static bool is_seen(const struct hook *hook)
 	case MM_MEMMON:
 		return mm_probe_break(hook->patch.function.address);
 	case MM_OTHER:
-		return stranger_shows_break(hook);
+		return other_patcher_shows_break(hook);
 	default:
 		return hook == &hooks[SBRK] && !hooks[BRK].why;
 	}
@@ -118,31 +118,106 @@ static void test(struct hook *hook)
 	mm_patch_publish(&hook->patch, hook->name, !hook->why);
 }
 
-void mm_hooks_survey(void)
+static enum mm_status status_of(const struct hook *hook)
 {
-	const struct hook *blind = NULL;
+	if (hook->why == mm_patch_forbidden)
+		return MM_FORBIDDEN;
+	if (!hook->patch.function.original)
+		return MM_BROKEN;
+	return mm_patch_owner(&hook->patch) == MM_OTHER ? MM_OTHER_PATCHER : MM_UNPATCHABLE;
+}
 
-	mm_sentry_await_calm(&mm_hooks_sentry);
+/* Patches each function that nobody owns, and tests that the calls of all of them arrive. */
+static void install_all(void)
+{
+	const struct hook *unseen = NULL;
+
 	for (size_t i = 0; i < MM_COUNT(hooks); i++)
 		install(&hooks[i]);
-	/* Before the tests, so that what changes during them raises the alarm again. */
-	mm_sentry_accept(&mm_hooks_sentry);
+	/* Whatever another patcher changes from here on fails the next patch check. */
 	for (size_t i = 0; i < MM_COUNT(hooks); i++) {
 		if (!hooks[i].absent)
 			test(&hooks[i]);
-		if (hooks[i].why && !blind)
-			blind = &hooks[i];
+		if (hooks[i].why && !unseen)
+			unseen = &hooks[i];
 	}
-	mm_cpu_rest();
-	mm_sketch_discard();
-	complete = !blind;
-	if (blind)
-		mm_stats_source(MM_BY_MEMHOOKS, MM_BROKEN, "%s(): %s", blind->name, blind->why);
+	mm_vma_cache_discard();
+	complete = !unseen;
+	if (unseen)
+		mm_stats_source(MM_BY_MEMHOOKS, status_of(unseen), "%s(): %s", unseen->name,
+				unseen->why);
 	else
 		mm_stats_source(MM_BY_MEMHOOKS, MM_RUNNING, "%s", "");
 }
 
-bool mm_hooks_complete(void)
+static bool is_hooked(uintptr_t address)
 {
-	return complete;
+	for (size_t i = 0; i < MM_COUNT(hooks); i++)
+		if (address - hooks[i].patch.function.address < hooks[i].patch.function.size)
+			return true;
+	return false;
 }
+
+static void start(void)
+{
+	static bool probed;
+	bool was_complete = complete;
+
+	if (!probed)
+		mm_mprotect_releases = mm_probe_mprotect_copies();
+	probed = true;
+	install_all();
+	if (complete && !scanned) {
+		/* The loader comes first, so that no object can slip in after the scan. */
+		loader_hooked = mm_loader_hook(is_hooked);
+		mm_objects_scan();
+		scanned = true;
+	}
+	/* The hook on syscall() sees a ring being set up, but only from now on. */
+	if (complete && !was_complete && mm_process_kind() != MM_BYPASSING)
+		mm_objects_find_io_uring();
+	mm_process_publish();
+}
+
+/* Beside userfaultfd, this hook keeps a growing heap in one mapping. Nothing relies on it. */
+static void hook_mprotect(void)
+{
+	static bool tried;
+
+	if (!tried && !mm_mprotect_releases && !find(mprotect_hook))
+		mm_patch_apply(&mprotect_hook->patch, MM_AT_SYSCALLS, mm_calls_handle);
+	tried = true;
+}
+
+static void update(struct mm_coverage *coverage, bool first)
+{
+	enum mm_process_kind kind;
+
+	if (!mm_source_chosen(MM_BY_MEMHOOKS)) {
+		if (first)
+			mm_stats_source(MM_BY_MEMHOOKS, MM_NOT_CHOSEN, "not chosen");
+		return;
+	}
+	if (first || coverage->patches_changed)
+		start();
+	kind = mm_process_kind();
+	if (kind == MM_SCANNING)
+		mm_objects_scan_in_background();
+	if (complete && (mm_table.listeners & MM_SOURCE(MM_BY_USERFAULTFD)))
+		hook_mprotect();
+	coverage->hooks = complete;
+	coverage->loader = complete && loader_hooked;
+	coverage->plain = complete && kind == MM_PLAIN;
+}
+
+static enum mm_reason admit(struct mm_request *request)
+{
+	request->watch.data[MM_BY_MEMHOOKS] = request->region.attached_at;
+	return MM_ACCEPTED;
+}
+
+const struct mm_source mm_memhooks_source = {
+	.update = update,
+	.reset = mm_objects_reset,
+	.admit = admit,
+};

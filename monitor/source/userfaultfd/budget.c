@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "budget.h"
-
-#include "base/base.h"
-#include "vma/vma.h"
+#include "uffd.h"
 
 #define DEFAULT_LIMIT 65530
 /* In registrations, each worth two mappings. A small start spares most processes the count. */
@@ -10,31 +7,33 @@
 #define LEAST_CREDIT 16
 #define REFUSALS_PER_COUNT 1024
 
+static size_t limit = DEFAULT_LIMIT;
 static _Atomic long credit = FIRST_CREDIT;
 static _Atomic enum mm_allowance allowance = MM_ANY_RANGE;
 
 static void recount(void)
 {
-	size_t limit = mm_read_number("/proc/sys/vm/max_map_count", DEFAULT_LIMIT);
-	size_t used = mm_maps_count(), ceiling = limit / 4 * 3;
+	size_t used = mm_maps_count(), ceiling;
 
+	limit = mm_read_number("/proc/sys/vm/max_map_count", DEFAULT_LIMIT);
+	ceiling = limit / 4 * 3;
 	if (used >= ceiling) {
 		allowance = MM_NO_RANGE;
 		credit = REFUSALS_PER_COUNT;
 		return;
 	}
-	allowance = used < limit / 4 ? MM_ANY_RANGE : MM_WHOLE_MAPPINGS;
+	allowance = used < limit / 2 ? MM_ANY_RANGE : MM_WHOLE_MAPPINGS;
 	/* The program takes mappings too, so spend a quarter of the room and look again. */
 	credit = (long)mm_max((ceiling - used) / 8, LEAST_CREDIT);
 }
 
-enum mm_allowance mm_budget_allowance(void)
+enum mm_allowance mm_budget_allowance(size_t ranges)
 {
 	if (allowance == MM_NO_RANGE)
 		credit--;
 	if (credit <= 0)
 		recount();
-	return allowance;
+	return allowance == MM_ANY_RANGE && 2 * ranges >= limit / 4 ? MM_WHOLE_MAPPINGS : allowance;
 }
 
 bool mm_budget_allows_split(void)

@@ -1,13 +1,27 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The userfaultfd source: the kernel reports releases, whichever code asks for them. */
+/* The inside of the userfaultfd source: the kernel reports releases, whichever code makes them. */
 #pragma once
 
-#include "base/base.h"
+#include "source/source.h"
+#include "uffd_abi.h"
+
+/* open.c */
+
+struct mm_uffd_failure {
+	const char *why; /* NULL after success */
+	enum mm_status status;
+};
+
+struct mm_uffd_failure mm_uffd_open(struct mm_fd *fd, uint64_t *features);
+
+/* Gives the calling thread a descriptor table of its own, which holds only `fd`. */
+int mm_uffd_isolate(int fd);
+
+/* reader.c: the descriptor and the thread that reads it. */
 
 /* Under the control lock. Starting records the outcome in the statistics. */
-void mm_uffd_start(bool any_mapping);
+void mm_uffd_start(void);
 void mm_uffd_stop(void);
-bool mm_uffd_running(void);
 
 /* The program has closed the descriptor, or may no longer use it: stop and start again. */
 bool mm_uffd_broken(void);
@@ -15,29 +29,80 @@ bool mm_uffd_broken(void);
 /* In a forked child, whose copy of the descriptor would act on the parent. */
 void mm_uffd_reset(void);
 
-/*
- * Waits for the events in flight to be marked. An unmap is reported after it happened, so
- * another thread can have the address first. Returns false if one may still be unmarked.
- */
-bool mm_uffd_settle(void);
+/* The rest of reader.c is safe in a hook. */
 
-/* The same for the events that have been read, which takes no system call. */
-bool mm_uffd_await_marks(void);
+/* Whether the reader runs, and whether it can also be relied on. */
+bool mm_uffd_has_reader(void);
+bool mm_uffd_running(void);
+
+/* Whether this kernel counts the events in flight (Linux 5.15), or only keeps a flag. */
+bool mm_uffd_counts_events(void);
+
+/* mm_uffd_drain() for the events that have been read, which takes no system call. */
+bool mm_uffd_drain_reader(void);
+
+/* Whether every page of a private anonymous range is registered. May map the zero page there. */
+bool mm_uffd_is_registered(struct mm_range range);
+
+/* Whether a range that was just registered lies in one private anonymous mapping. */
+bool mm_uffd_confirms_private(struct mm_range range);
 
 int mm_uffd_register(struct mm_range range);
 void mm_uffd_unregister(struct mm_range range);
 
-/* Whether the range is registered and lies in one private anonymous mapping. */
-bool mm_uffd_knows_private(struct mm_range range);
+/* Leaves the range alone if part of it belongs to a userfaultfd of the program's. */
+void mm_uffd_unregister_if_ours(struct mm_range range);
 
-/* The same for a range that was just registered, which old kernels allow for no other memory. */
-bool mm_uffd_confirms_private(struct mm_range range);
-
-/* Strays are registered ranges that no guard records; they are looked for on stopping. */
-void mm_uffd_note_strays(void);
-
-/* Whether anything can be registered at the moment. Safe in a hook. */
-bool mm_uffd_present(void);
-
-/* Unregisters whatever of ours is in the range, so that its mapping merges again. */
+/* Unregisters the range or, if the descriptor is lost, everything. */
 void mm_uffd_unsplit(struct mm_range range);
+
+/* Something is registered that ranges.c does not track, so stopping must go through all maps. */
+void mm_uffd_note_untracked(void);
+
+/*
+ * ranges.c: the disjoint ranges that are registered while hooks see libc's calls.
+ *
+ * A release in a registered range waits for the reader, and registering part of a mapping splits
+ * it. So a hook unregisters the range of a call before it is made. All under the table lock.
+ */
+
+extern struct mm_tree mm_uffd_ranges;
+
+/*
+ * Registers the pages and as much of `wanted` around them as is new, and narrows `wanted` to that.
+ * A `whole` range is not cut for a call that keeps the mapping.
+ */
+int mm_uffd_ranges_add(struct mm_range pages, struct mm_range *wanted, bool whole);
+
+/* Unregisters the ranges in `area` that no live watch overlaps, unless larger than `max_size`. */
+void mm_uffd_ranges_prune(struct mm_range area, size_t max_size);
+
+/* The release() op. */
+void mm_uffd_ranges_release(struct mm_range pages, enum mm_timing timing);
+
+size_t mm_uffd_ranges_count(void);
+void mm_uffd_ranges_reset(void);
+
+/* What a release may unregister beyond its own range: two transparent huge pages on x86-64. */
+#define MM_UFFD_CHEAP_SIZE (4UL << 20)
+
+/*
+ * budget.c: keeps registrations from using up vm.max_map_count.
+ *
+ * Registering part of a mapping makes three of it. Each registration spends credit, only an unmap
+ * refunds it, and when it runs out the process's mappings are counted.
+ */
+
+enum mm_allowance {
+	MM_ANY_RANGE,
+	MM_WHOLE_MAPPINGS, /* memmon's splits take a quarter of the limit, or half is in use */
+	MM_NO_RANGE, /* three quarters are in use */
+};
+
+/* Before a new watch, given the number of registered ranges. May read /proc/self/maps. */
+enum mm_allowance mm_budget_allowance(size_t ranges);
+
+/* Safe in a hook. */
+bool mm_budget_allows_split(void);
+void mm_budget_spend(void);
+void mm_budget_refund(void);

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "uffd_open.h"
-
+/* Gets a userfaultfd that can report releases, from whatever kernel this is. */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -8,7 +7,7 @@
 #include <stdalign.h>
 #include <stdlib.h>
 
-#include "uffd_abi.h"
+#include "uffd.h"
 
 #ifndef SYS_close_range
 #define SYS_close_range 436
@@ -36,25 +35,28 @@ static long create(void)
 	return other < 0 ? fd : other;
 }
 
-static const char *explain(int error)
+static struct mm_uffd_failure explain(int error)
 {
 	switch (error) {
 	case -ENOSYS:
-		return "the kernel or a sandbox does not offer it";
+		return (struct mm_uffd_failure){ "the kernel or a sandbox does not offer it",
+						 MM_FORBIDDEN };
 	case -EPERM:
 	case -EACCES:
-		return "forbidden by a sandbox or by vm.unprivileged_userfaultfd=0";
+		return (struct mm_uffd_failure){
+			"forbidden by a sandbox or by vm.unprivileged_userfaultfd=0", MM_FORBIDDEN
+		};
 	case -EMFILE:
 	case -ENFILE:
-		return "no descriptor is free";
+		return (struct mm_uffd_failure){ "no descriptor is free", MM_BROKEN };
 	case -ENOMEM:
-		return "out of memory";
+		return (struct mm_uffd_failure){ "out of memory", MM_BROKEN };
 	default:
-		return "the kernel refused to set it up";
+		return (struct mm_uffd_failure){ "the kernel refused to set it up", MM_BROKEN };
 	}
 }
 
-/* A descriptor can be told its features only once, so asking for them costs one. */
+/* UFFDIO_API works once for a descriptor, so asking which features there are uses one up. */
 static int open_with(struct mm_fd *fd, uint64_t *features)
 {
 	struct uffdio_api api = { .api = UFFD_API, .features = *features };
@@ -69,9 +71,10 @@ static int open_with(struct mm_fd *fd, uint64_t *features)
 	return ret;
 }
 
-const char *mm_uffd_open(struct mm_fd *fd, bool any_mapping, uint64_t *features)
+struct mm_uffd_failure mm_uffd_open(struct mm_fd *fd, uint64_t *features)
 {
-	uint64_t optional = MM_UFFD_WP_HUGETLBFS_SHMEM | (any_mapping ? MM_UFFD_WP_ASYNC : 0);
+	/* With WP_ASYNC, the mapping of any file can be registered. */
+	const uint64_t optional = MM_UFFD_WP_HUGETLBFS_SHMEM | MM_UFFD_WP_ASYNC;
 	uint64_t wanted;
 	int ret;
 
@@ -79,14 +82,20 @@ const char *mm_uffd_open(struct mm_fd *fd, bool any_mapping, uint64_t *features)
 	ret = open_with(fd, features);
 	if (ret)
 		return explain(ret);
-	/* The other mode makes page faults wait for us, and hangs system calls that take one. */
+	/* Missing mode makes page faults wait for the reader, and hangs system calls that take one.
+	 */
 	if (!(*features & UFFD_FEATURE_PAGEFAULT_FLAG_WP))
-		return "the kernel has no write-protect mode (Linux 5.7; 6.10 on Arm)";
+		return (struct mm_uffd_failure){
+			"the kernel has no write-protect mode (Linux 5.7; 6.10 on Arm)",
+			MM_OLD_KERNEL
+		};
 	if ((*features & NEEDED) != NEEDED)
-		return "the kernel does not report unmap, remove and remap events";
+		return (struct mm_uffd_failure){
+			"the kernel does not report unmap, remove and remap events", MM_OLD_KERNEL
+		};
 	wanted = NEEDED | (*features & optional);
 	ret = open_with(fd, &wanted);
-	return ret ? explain(ret) : NULL;
+	return ret ? explain(ret) : (struct mm_uffd_failure){ NULL, MM_RUNNING };
 }
 
 static int close_others(int kept)

@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What the files in this folder share. */
+#pragma once
+
+#include "private.h"
+#include "source/source.h"
+
+/* notifier.c */
+
+/* Under the control lock. A stopped thread ends by itself, unless it is started again first. */
+int mm_notifier_start(void);
+void mm_notifier_stop(void);
+void mm_notifier_reset(void);
+
+/* Waits until no callback of this client runs, unless the caller is that callback. */
+void mm_notifier_wait(struct memmon *client);
+
+/* Before a fork, so that the child does not inherit a lock that a callback held. */
+void mm_notifier_drain(void);
+
+/* sources.c; under the control lock. */
+
+extern const struct mm_source *const mm_sources[MM_SOURCES];
+
+/* The sources start with the first client, and stop with the last. */
+void mm_sources_get(bool cuda);
+void mm_sources_put(void);
+
+/* Starts or repairs the sources, and says what they cover. */
+struct mm_coverage mm_sources_update(void);
+
+/* Tells the user, once, why nothing is cached. */
+void mm_sources_explain(void);
+
+/* In a forked child. */
+void mm_sources_reset(void);
+
+/* fork.c */
+
+/*
+ * The control lock orders clients' opening and closing, the sources' starting and stopping, and
+ * new watches. In a forked child, taking it begins a new generation. Fails only without memory.
+ */
+int mm_control_lock(void);
+void mm_control_unlock(void);
+
+/* admit.c; under the control lock. Returns MM_ACCEPTED, or the reason, which it has counted. */
+enum mm_reason mm_admit(struct memmon *client, const void *addr, size_t len,
+			enum mm_pinning pinning, struct memmon_watch **watch);

@@ -1,0 +1,98 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The inside of the memhooks source: libc's calls are seen just before they enter the kernel. */
+#pragma once
+
+#include "source/source.h"
+
+#ifndef SYS_process_madvise
+#define SYS_process_madvise 440
+#endif
+
+/* probe.c */
+
+extern long mm_probe_anchor;
+
+#define MM_PROBE ((long)&mm_probe_anchor + 1)
+
+static inline bool mm_probe_is(const struct mm_call *call)
+{
+	return call->args[0] == MM_PROBE || call->args[1] == MM_PROBE;
+}
+
+/* For handlers. */
+bool mm_probe_answer(struct mm_call *call);
+void mm_probe_heard_by_ucx(void);
+
+/* Under the control lock. Whether the call arrived in a hook of ours, as system call `number`. */
+bool mm_probe(uintptr_t function, long number, const long args[6]);
+
+/* Whether UCX reported the last probe of munmap(). */
+bool mm_probe_reached_ucx(void);
+
+/*
+ * Only for a brk() that memmon has patched. brk() stores its result, which would race with another
+ * thread's malloc(), so this probe never returns to it.
+ */
+bool mm_probe_break(uintptr_t function);
+
+/* Whether a write after mprotect() replaces a pinned page with a copy (Linux 5.9 to 5.18). */
+bool mm_probe_mprotect_copies(void);
+
+/* bypass.c: whether the process is plain or bypassing. Once it is bypassing, it stays so. */
+
+enum mm_process_kind mm_process_kind(void);
+
+/* Makes the process bypassing: `who` does `what`. Safe in a hook. */
+void mm_process_bypasses(const char *who, const char *what);
+
+/* Scans an object that is open as `fd`, and makes the process bypassing if it is. */
+void mm_process_scan_object(int fd);
+
+/* Whether an object is small enough to be scanned while the program waits. */
+bool mm_process_may_scan(int fd);
+
+/* An object is left to the background scan. */
+void mm_process_defer_scan(void);
+
+/* The number of such requests so far; a scan that began after them has served them. */
+unsigned int mm_process_deferred_scans(void);
+void mm_process_scanned(unsigned int deferred_scans);
+
+void mm_process_publish(void);
+
+/* calls.c: turns a system call into the pages that it releases and maps. */
+
+mm_handler mm_calls_handle;
+mm_ucm_handler mm_calls_handle_ucx;
+
+/* Set before the first hook is installed, from mm_probe_mprotect_copies(). */
+extern _Atomic bool mm_mprotect_releases;
+
+/* objects.c: scans the objects that are already loaded. Under the control lock. */
+
+/* Opens the file of the object that is mapped at this address. Returns a negative errno if not. */
+long mm_objects_open(uintptr_t address);
+
+/* Scans all but libc, the loader and memmon, within the limit of mm_process_may_scan(). */
+void mm_objects_scan(void);
+
+/* Starts the thread that scans the rest, unless it runs. */
+void mm_objects_scan_in_background(void);
+
+/* Makes the process bypassing if it has an io_uring already. */
+void mm_objects_find_io_uring(void);
+
+void mm_objects_reset(void);
+
+/* An address in libc, and one in the loader. */
+uintptr_t mm_objects_libc(void);
+uintptr_t mm_objects_loader(void);
+
+/* loader.c: hooks the calls that libc and the loader make in functions that they do not export. */
+
+/*
+ * Under the control lock, once. `is_hooked` says whether an address lies in a function that has a
+ * hook already. Returns whether all of the loader's calls are seen; if not, the process is
+ * bypassing, and so it is if one of libc's is not.
+ */
+bool mm_loader_hook(bool (*is_hooked)(uintptr_t address));

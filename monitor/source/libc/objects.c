@@ -1,0 +1,275 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Finds the files of the code that is loaded, and has them scanned. It goes by /proc/self/maps,
+ * since dl_iterate_phdr() lists only one of the loader's namespaces, and by names that can be
+ * relative. Objects that come later are scanned in the hook on the loader's mmap().
+ */
+#include <dirent.h>
+#include <elf.h>
+#include <errno.h>
+#include <gnu/libc-version.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/auxv.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+
+#include "libc.h"
+
+#define IO_URING "anon_inode:[io_uring]"
+#define MAX_REMEMBERED 512
+
+struct pass {
+	bool background;
+	uint64_t last_inode;
+};
+
+/* The files that were found plain. One pass runs at a time. */
+static struct identity {
+	ino_t inode;
+	long changed;
+} plain[MAX_REMEMBERED];
+static size_t plain_count;
+
+static _Atomic bool thread_runs;
+
+uintptr_t mm_objects_libc(void)
+{
+	return (uintptr_t)gnu_get_libc_version();
+}
+
+uintptr_t mm_objects_loader(void)
+{
+	/* AT_BASE is 0 if the loader was run as a command. */
+	return getauxval(AT_BASE) ?: _r_debug.r_ldbase;
+}
+
+struct search {
+	struct mm_range range;
+	bool hooked; /* it is libc, the loader or this library */
+	char *name; /* PATH_MAX bytes */
+};
+
+static bool holds(const struct dl_phdr_info *object, uintptr_t address)
+{
+	return address && !mm_range_empty(mm_segment(object, PT_LOAD, address));
+}
+
+static int match(struct dl_phdr_info *object, size_t size, void *arg)
+{
+	struct search *search = arg;
+
+	for (size_t i = 0; i < object->dlpi_phnum; i++) {
+		const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+		struct mm_range pages =
+			mm_pages(object->dlpi_addr + segment->p_vaddr, segment->p_filesz);
+
+		if (segment->p_type != PT_LOAD || !mm_range_overlaps(pages, search->range))
+			continue;
+		search->hooked = holds(object, mm_objects_libc()) ||
+				 holds(object, mm_objects_loader()) ||
+				 holds(object, (uintptr_t)match);
+		snprintf(search->name, PATH_MAX, "%s",
+			 object->dlpi_name[0] ? object->dlpi_name : "/proc/self/exe");
+		return 1;
+	}
+	return 0;
+}
+
+/* fork() waits for the control lock, so no child inherits the lock of dl_iterate_phdr() from us. */
+static bool is_listed(struct search *search, bool background)
+{
+	bool listed;
+
+	if (!background)
+		return dl_iterate_phdr(match, search);
+	for (;; mm_sleep(MM_MILLISECOND)) {
+		mm_mutex_lock(&mm_fork_page->control, MM_CONTROL_LOCK);
+		if (!mm_fork_page->forks)
+			break;
+		mm_mutex_unlock(&mm_fork_page->control, MM_CONTROL_LOCK);
+	}
+	listed = dl_iterate_phdr(match, search);
+	mm_mutex_unlock(&mm_fork_page->control, MM_CONTROL_LOCK);
+	return listed;
+}
+
+/* Opening a device can act on it, so only a regular file with the mapping's inode is opened. */
+static long open_if_mapped(const char *path, const struct mm_mapping *mapping, struct stat *st)
+{
+	long fd;
+
+	if (mm_syscall(SYS_newfstatat, AT_FDCWD, path, st, 0) || !S_ISREG(st->st_mode) ||
+	    st->st_ino != mapping->inode)
+		return -ESTALE;
+	fd = mm_syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	if (fd < 0 || (!mm_syscall(SYS_fstat, fd, st) && st->st_ino == mapping->inode))
+		return fd;
+	mm_syscall(SYS_close, fd);
+	return -ESTALE;
+}
+
+/* Tries the name that the loader knows, and then the path that the kernel has now. */
+static long open_mapped(const struct mm_mapping *mapping, char name[PATH_MAX], struct stat *st)
+{
+	long fd = name[0] ? open_if_mapped(name, mapping, st) : -ESTALE;
+	char path[PATH_MAX];
+
+	if (fd >= 0 || !mm_maps_path(mapping->range, path, sizeof(path)))
+		return fd;
+	memcpy(name, path, PATH_MAX);
+	return open_if_mapped(name, mapping, st);
+}
+
+long mm_objects_open(uintptr_t address)
+{
+	struct stat st = { 0 };
+	struct mm_mapping mapping;
+	char name[PATH_MAX] = "";
+	int ret = mm_maps_find(address, &mapping);
+
+	if (ret)
+		return ret;
+	is_listed(&(struct search){ mapping.range, .name = name }, false);
+	return open_mapped(&mapping, name, &st);
+}
+
+static bool is_elf(long fd)
+{
+	char magic[SELFMAG] = "";
+
+	return mm_syscall(SYS_pread64, fd, magic, SELFMAG, 0) == SELFMAG &&
+	       !memcmp(magic, ELFMAG, SELFMAG);
+}
+
+static void scan(long fd, const struct stat *st, bool background)
+{
+	struct identity identity = { st->st_ino, st->st_ctim.tv_sec ^ st->st_ctim.tv_nsec << 32 };
+
+	for (size_t i = 0; i < plain_count; i++)
+		if (plain[i].inode == identity.inode && plain[i].changed == identity.changed)
+			return;
+	if (!background && !mm_process_may_scan((int)fd)) {
+		mm_process_defer_scan();
+		return;
+	}
+	mm_process_scan_object((int)fd);
+	if (plain_count < MAX_REMEMBERED)
+		plain[plain_count++] = identity;
+}
+
+static bool visit(const struct mm_mapping *mapping, void *arg)
+{
+	bool executable = mapping->kind & MM_EXECUTABLE, listed;
+	struct search search = { mapping->range };
+	struct pass *pass = arg;
+	struct stat st = { 0 };
+	char name[PATH_MAX];
+	long fd;
+
+	if (!(mapping->kind & MM_FILE) || mapping->inode == pass->last_inode ||
+	    (mapping->shared && !executable))
+		return true;
+	name[0] = '\0';
+	search.name = name;
+	listed = is_listed(&search, pass->background);
+	if (!listed && !executable)
+		return true;
+	pass->last_inode = mapping->inode;
+	if (search.hooked)
+		return true;
+	fd = open_mapped(mapping, name, &st);
+	if (fd >= 0) {
+		/* An executable file that is not ELF holds code that was generated at run time. */
+		if (listed || is_elf(fd))
+			scan(fd, &st, pass->background);
+		mm_syscall(SYS_close, fd);
+	} else if (listed && is_listed(&search, pass->background)) {
+		mm_process_bypasses(name, fd == -ESTALE ? "has been replaced or deleted"
+							: "cannot be read");
+	}
+	return mm_process_kind() != MM_BYPASSING;
+}
+
+static void scan_all(bool background)
+{
+	if (mm_process_kind() != MM_BYPASSING && mm_maps_scan(visit, &(struct pass){ background }))
+		mm_process_bypasses("/proc/self/maps", "cannot be read");
+}
+
+void mm_objects_scan(void)
+{
+	scan_all(false);
+	mm_process_scanned(0);
+}
+
+static void *run(void *unused)
+{
+	mm_syscall(SYS_prctl, PR_SET_NAME, "memmon-scan");
+	while (mm_process_kind() == MM_SCANNING) {
+		unsigned int requests = mm_process_deferred_scans();
+
+		scan_all(true);
+		mm_process_scanned(requests);
+	}
+	thread_runs = false;
+	/* The next miss then stops userfaultfd, or starts another scan. */
+	if (mm_process_kind() != MM_BYPASSING)
+		mm_table_flush(MM_BY_FLUSH, "the code scan has ended");
+	return unused;
+}
+
+void mm_objects_scan_in_background(void)
+{
+	pthread_t thread;
+
+	if (thread_runs || atomic_exchange(&thread_runs, true))
+		return;
+	if (mm_thread_start(&thread, run))
+		mm_process_bypasses("a large library", "cannot be scanned without a thread");
+	else
+		pthread_detach(thread);
+}
+
+void mm_objects_reset(void)
+{
+	thread_runs = false;
+}
+
+/* A ring stays mapped after its descriptor has been registered and closed. */
+static bool find_ring(const struct mm_mapping *mapping, void *found)
+{
+	char name[sizeof(IO_URING) + 1];
+
+	*(bool *)found = mapping->shared && !mapping->device_major && (mapping->kind & MM_FILE) &&
+			 mm_maps_path(mapping->range, name, sizeof(name)) &&
+			 !strcmp(name, IO_URING);
+	return !*(bool *)found;
+}
+
+static bool has_ring_descriptor(void)
+{
+	DIR *folder = opendir("/proc/self/fd");
+	bool found = false;
+
+	if (!folder)
+		return false;
+	for (const struct dirent *entry; !found && (entry = readdir(folder));) {
+		char name[sizeof(IO_URING) + 1] = "";
+
+		found = readlinkat(dirfd(folder), entry->d_name, name, sizeof(name) - 1) > 0 &&
+			!strcmp(name, IO_URING);
+	}
+	closedir(folder);
+	return found;
+}
+
+void mm_objects_find_io_uring(void)
+{
+	bool found = has_ring_descriptor();
+
+	if (!found)
+		mm_maps_scan(find_ring, &found);
+	if (found)
+		mm_process_bypasses("io_uring", "can discard memory");
+}

@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The sources' ops tables, and the little else that a source offers to the others or to monitor/.
+ */
+#pragma once
+
+#include "core/core.h"
+#include "patch/patch.h"
+
+#define MM_DECLARE_SOURCE(id, name) extern const struct mm_source mm_##name##_source;
+MM_EACH_SOURCE(MM_DECLARE_SOURCE)
+
+static inline bool mm_source_chosen(enum mm_cause source)
+{
+	return mm_settings()->sources & MM_SOURCE(source);
+}
+
+/* libc/ */
+
+/* Whether the hooks have seen MADV_DONTFORK, which verbs' fork safety uses. */
+bool mm_libc_saw_dontfork(void);
+
+/* Whether loading this file would make a process bypassing, and if so, by doing what. */
+bool mm_libc_file_bypasses(const char *path, char *what, size_t size);
+
+/* userfaultfd/ */
+
+/* Whether the range is registered and seems to lie in one private anonymous mapping. */
+bool mm_uffd_knows_private(struct mm_range range);
+
+/* Waits for the events in flight to be marked, for 400 us at most. Returns false if one is left. */
+bool mm_uffd_drain(void);
+
+/*
+ * Around a second try of an mremap() that failed with EFAULT: unregisters the range, so that its
+ * pieces merge, and keeps new watches from splitting it. Returns false if nothing is registered.
+ */
+bool mm_uffd_begin_move(struct mm_range pages);
+void mm_uffd_end_move(void);
+
+/* import.c: whether any runtime reports its releases. Every watch goes stale. */
+void mm_import_set_running(bool any);
+
+/* ucx.c: the events of UCX's patcher, libucm. The names are from ucm/api/ucm.h. */
+
+#define MM_UCM_SUBSCRIBE "ucm_set_event_handler"
+#define MM_UCM_VM_MAPPED (1 << 16)
+#define MM_UCM_VM_UNMAPPED (1 << 17)
+#define MM_UCM_MEM_TYPE_FREE (1 << 21)
+
+/* Each of those events begins like this. */
+struct mm_ucm_event {
+	void *address;
+	size_t size;
+};
+
+typedef void mm_ucm_handler(int type, struct mm_ucm_event *event, void *arg);
+
+/* Both return false unless it is UCX that has patched this function, of libc or of the driver. */
+bool mm_ucx_subscribe_libc(const struct mm_patch *patch, mm_ucm_handler *handler);
+bool mm_ucx_subscribe_cuda(const struct mm_patch *patch, mm_ucm_handler *handler);

@@ -1,0 +1,422 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Ranges are registered in write-protect mode and nothing is ever protected, so events arrive and
+ * page faults do not. A release in a registered range sleeps until its event is read, so the
+ * reader must outlast anything that the program does: it takes no signal, waits for no client,
+ * and keeps the descriptor in a table of its own, where the program cannot close it.
+ */
+#include <errno.h>
+#include <poll.h>
+#include <sys/prctl.h>
+
+#include "uffd.h"
+
+/* A hit retries at once at first, and then sleeps, so that a reader on its CPU can run. */
+#define DRAIN_SPIN (MM_MILLISECOND / 50)
+#define DRAIN_SLEEP (MM_MILLISECOND / 100)
+#define DRAIN_TIMEOUT (4 * MM_MILLISECOND / 10)
+#define QUIT_TIMEOUT (1000 * MM_MILLISECOND)
+
+enum { STOPPED, STARTING, FAILED, RUNNING, QUITTING };
+
+static alignas(64) struct {
+	struct mm_fd shared; /* the program's threads' copy */
+	_Atomic int number; /* of both copies */
+	_Atomic uint32_t state;
+	_Atomic bool broken, untracked;
+	_Atomic bool counts_events;
+	bool joinable;
+	uint64_t features;
+	pthread_t thread;
+	void *_Atomic wake_page; /* registered: discarding it wakes the reader */
+} uffd;
+
+/* Odd from before an event is read until it has been marked. */
+static alignas(64) _Atomic unsigned long reading;
+
+static struct mm_range wake_page(void)
+{
+	return mm_pages((uintptr_t)uffd.wake_page, 1);
+}
+
+/* The range is never valid: the answer is EAGAIN while an event is in flight, and else EINVAL. */
+static long ask_for_events(void)
+{
+	static const struct mm_uffd_writeprotect nothing;
+
+	return mm_syscall(SYS_ioctl, mm_read_once(&uffd.number), MM_UFFDIO_WRITEPROTECT, &nothing);
+}
+
+static void mark(const struct uffd_msg *event)
+{
+	struct mm_range pages = { event->arg.remove.start, event->arg.remove.end };
+
+	if (event->event == UFFD_EVENT_UNMAP) {
+		mm_table_release(pages, MM_BY_USERFAULTFD, MM_UNMAPPED_ALREADY);
+	} else if (event->event == UFFD_EVENT_REMOVE) {
+		mm_table_release(pages, MM_BY_USERFAULTFD, MM_DISCARDING);
+	} else if (event->event == UFFD_EVENT_REMAP) {
+		/* The registration has moved along. MREMAP_DONTUNMAP sends no other event. */
+		mm_uffd_note_untracked();
+		mm_table_release(mm_pages(event->arg.remap.from, event->arg.remap.len),
+				 MM_BY_USERFAULTFD, MM_REPORTED);
+		/* Without a count, nothing shows that the UNMAP event of `to` is still to come. */
+		if (!uffd.counts_events)
+			mm_table_release(mm_pages(event->arg.remap.to, event->arg.remap.len),
+					 MM_BY_USERFAULTFD, MM_REPORTED);
+	}
+}
+
+static void read_events(void)
+{
+	struct pollfd waiting = { .fd = uffd.number, .events = POLLIN };
+	struct uffd_msg events[16] = { 0 };
+	long len;
+
+	if (mm_syscall(SYS_ppoll, &waiting, 1) < 0)
+		mm_sleep(MM_MILLISECOND);
+	reading++;
+	len = mm_syscall(SYS_read, waiting.fd, events, sizeof(events));
+	for (long i = 0; i < len / (long)sizeof(*events); i++)
+		mark(&events[i]);
+	reading++;
+}
+
+static void enter(uint32_t state)
+{
+	uffd.state = state;
+	mm_wake(&uffd.state);
+}
+
+/* Registering first proves that no part belongs to a userfaultfd of the program's. */
+void mm_uffd_unregister_if_ours(struct mm_range range)
+{
+	if (!mm_uffd_register(range))
+		mm_uffd_unregister(range);
+}
+
+static bool unregister_mapping(const struct mm_mapping *mapping, void *unused)
+{
+	mm_uffd_unregister_if_ours(mapping->range);
+	return true;
+}
+
+/*
+ * The starter's mremap() sends two events, one after the other. Once the first has been read, a
+ * kernel that keeps only a flag denies that the second is in flight.
+ */
+static void test_counting(void)
+{
+	struct pollfd waiting = { .fd = uffd.number, .events = POLLIN };
+	struct uffd_msg event = { 0 };
+
+	mm_syscall(SYS_ppoll, &waiting, 1);
+	if (mm_syscall(SYS_read, waiting.fd, &event, sizeof(event)) > 0 &&
+	    event.event == UFFD_EVENT_REMAP && mm_syscall(SYS_ppoll, &waiting, 1) > 0)
+		uffd.counts_events = ask_for_events() == -EAGAIN;
+}
+
+static void *reader(void *unused)
+{
+	mm_syscall(SYS_prctl, PR_SET_NAME, "memmon-uffd");
+	if (mm_uffd_isolate(uffd.number)) {
+		enter(FAILED);
+		return unused;
+	}
+	enter(RUNNING);
+	test_counting();
+	while (uffd.state == RUNNING)
+		read_events();
+	/* Closing is not enough, since a child's copy of the descriptor keeps the registrations. */
+	mm_table_flush(MM_BY_FLUSH, "userfaultfd has stopped");
+	if (uffd.untracked)
+		mm_maps_scan(unregister_mapping, NULL);
+	mm_uffd_unregister(wake_page());
+	mm_syscall(SYS_close, uffd.number);
+	uffd.number = -1;
+	enter(STOPPED);
+	return unused;
+}
+
+static const char *start_reader(void)
+{
+	if (!uffd.wake_page)
+		uffd.wake_page = mm_map(mm_page_size);
+	if (!uffd.wake_page)
+		return "out of memory";
+	if (mm_uffd_register(wake_page()))
+		return "the kernel refuses to register memory";
+	uffd.state = STARTING;
+	if (mm_thread_start(&uffd.thread, reader))
+		return "no thread can be started";
+	uffd.joinable = true;
+	while (uffd.state == STARTING)
+		mm_wait(&uffd.state, STARTING, MM_FOREVER);
+	return uffd.state == RUNNING ? NULL
+				     : "its descriptor cannot be put out of the program's reach";
+}
+
+/* Makes an event. Under mlockall() the page must be unlocked first. */
+static bool wake_reader(void)
+{
+	long ret = mm_syscall(SYS_madvise, uffd.wake_page, mm_page_size, MADV_DONTNEED);
+
+	if (ret) {
+		mm_syscall(SYS_munlock, uffd.wake_page, mm_page_size);
+		ret = mm_syscall(SYS_madvise, uffd.wake_page, mm_page_size, MADV_DONTNEED);
+	}
+	return !ret;
+}
+
+/* The starter's half of test_counting(). The page takes its registration along. */
+static bool move_wake_page(void)
+{
+	void *to = mm_map(mm_page_size);
+
+	if (!to)
+		return false;
+	if (mm_failed(mm_syscall(SYS_mremap, uffd.wake_page, mm_page_size, mm_page_size,
+				 MREMAP_MAYMOVE | MREMAP_FIXED, to))) {
+		mm_syscall(SYS_munmap, to, mm_page_size);
+		return false;
+	}
+	uffd.wake_page = to;
+	return true;
+}
+
+static const char *self_test(void)
+{
+	unsigned long before = reading;
+
+	if (!move_wake_page())
+		return "out of memory";
+	if (!wake_reader() || reading == before)
+		return "no event arrived in the self-test";
+	return mm_uffd_drain() || !uffd.broken ? NULL : "it cannot tell when an event is in flight";
+}
+
+static bool quit(void)
+{
+	uint32_t expected = RUNNING;
+
+	if ((atomic_compare_exchange_strong(&uffd.state, &expected, QUITTING) ||
+	     expected == QUITTING) &&
+	    !wake_reader())
+		return false;
+	while (uffd.state == QUITTING)
+		if (!mm_wait(&uffd.state, QUITTING, QUIT_TIMEOUT))
+			return false;
+	return true;
+}
+
+void mm_uffd_stop(void)
+{
+	/* First, so that the reader holds the last copy and nothing is left registered after it. */
+	mm_fd_close(&uffd.shared);
+	uffd.broken = true;
+	if (!quit())
+		return;
+	if (uffd.joinable)
+		pthread_join(uffd.thread, NULL);
+	mm_uffd_reset();
+}
+
+void mm_uffd_start(void)
+{
+	struct mm_uffd_failure failure = { "an earlier reader has not stopped", MM_BROKEN };
+
+	if (mm_tools_valgrind())
+		failure.why = "Valgrind does not support it";
+	else if (!mm_fork_page->wiped_by_kernel)
+		failure = (struct mm_uffd_failure){ "the kernel lacks MADV_WIPEONFORK",
+						    MM_OLD_KERNEL };
+	else if (uffd.state == STOPPED)
+		failure = mm_uffd_open(&uffd.shared, &uffd.features);
+	if (!failure.why) {
+		uffd.number = uffd.shared.fd;
+		failure = (struct mm_uffd_failure){ start_reader() ?: self_test(), MM_BROKEN };
+	}
+	if (failure.why) {
+		mm_uffd_stop();
+		mm_stats_source(MM_BY_USERFAULTFD, failure.status, "%s", failure.why);
+		return;
+	}
+	mm_stats_source(MM_BY_USERFAULTFD, MM_RUNNING, "%s",
+			uffd.features & MM_UFFD_WP_HUGETLBFS_SHMEM
+				? ""
+				: "private small pages only, before Linux 5.19");
+}
+
+bool mm_uffd_counts_events(void)
+{
+	return uffd.counts_events;
+}
+
+bool mm_uffd_running(void)
+{
+	return uffd.state == RUNNING && !uffd.broken;
+}
+
+bool mm_uffd_broken(void)
+{
+	if (uffd.state == RUNNING && !mm_fd_ours(&uffd.shared))
+		uffd.broken = true;
+	return uffd.broken;
+}
+
+void mm_uffd_reset(void)
+{
+	mm_fd_close(&uffd.shared);
+	uffd.number = -1;
+	uffd.state = STOPPED;
+	uffd.broken = false;
+	uffd.untracked = false;
+	uffd.counts_events = false;
+	uffd.joinable = false;
+	reading = 0;
+}
+
+/* Waits a little. Returns false once DRAIN_TIMEOUT has passed since the first call. */
+static bool wait_for_reader(long *began)
+{
+	long now = mm_time(CLOCK_MONOTONIC);
+
+	*began = *began ?: now;
+	if (now - *began > DRAIN_TIMEOUT)
+		return false;
+	if (now - *began > DRAIN_SPIN)
+		mm_sleep(DRAIN_SLEEP);
+	return true;
+}
+
+static bool drain_reader(long *began)
+{
+	unsigned long seen = reading;
+
+	while ((seen & 1) && reading == seen)
+		if (!wait_for_reader(began))
+			return false;
+	return true;
+}
+
+bool mm_uffd_drain_reader(void)
+{
+	return drain_reader(&(long){ 0 });
+}
+
+/* An unmap is reported after it has happened, so another thread can have the address first. */
+bool mm_uffd_drain(void)
+{
+	long began = 0, ret;
+
+	if (uffd.state != RUNNING)
+		return false;
+	while ((ret = ask_for_events()) != -EINVAL) {
+		if (ret != -EAGAIN)
+			uffd.broken = true;
+		if (ret != -EAGAIN || !wait_for_reader(&began))
+			return false;
+	}
+	/*
+	 * Every earlier event has been read. The fence keeps the load of `reading` after the
+	 * kernel's load of its count, which a releaser lowers only after the reader has made
+	 * `reading` odd.
+	 */
+	mm_load_fence();
+	return drain_reader(&began);
+}
+
+/* ENOENT unless one registered mapping holds the range. It stops at a page that is present. */
+static long map_zero_pages(struct mm_range range)
+{
+	struct uffdio_zeropage request = { .range = { range.start, mm_range_len(range) } };
+	long ret = mm_syscall(SYS_ioctl, uffd.number, UFFDIO_ZEROPAGE, &request);
+
+	return ret == -EEXIST || request.zeropage > 0 ? 0 : ret;
+}
+
+static bool is_registered(struct mm_range range, long *began)
+{
+	uintptr_t middle = mm_pages(range.start + mm_range_len(range) / 2, 1).start;
+	long ret;
+
+	while ((ret = map_zero_pages(range)) == -EAGAIN)
+		if (!wait_for_reader(began))
+			return false;
+	/* The range may span several mappings. */
+	if (ret == -ENOENT && middle > range.start)
+		return is_registered((struct mm_range){ range.start, middle }, began) &&
+		       is_registered((struct mm_range){ middle, range.end }, began);
+	if (ret && ret != -ENOENT)
+		uffd.broken = true;
+	return !ret;
+}
+
+bool mm_uffd_is_registered(struct mm_range range)
+{
+	bool registered = is_registered(range, &(long){ 0 });
+
+	/* As in mm_uffd_drain(): UFFDIO_ZEROPAGE has read the kernel's flag. */
+	mm_load_fence();
+	return registered;
+}
+
+int mm_uffd_register(struct mm_range range)
+{
+	struct uffdio_register request = { .range = { range.start, mm_range_len(range) },
+					   .mode = UFFDIO_REGISTER_MODE_WP };
+	long ret = mm_syscall(SYS_ioctl, uffd.number, UFFDIO_REGISTER, &request);
+
+	if (ret == -ENOTTY)
+		uffd.broken = true;
+	return (int)ret;
+}
+
+void mm_uffd_unregister(struct mm_range range)
+{
+	struct uffdio_range request = { range.start, mm_range_len(range) };
+
+	if (mm_syscall(SYS_ioctl, uffd.number, UFFDIO_UNREGISTER, &request))
+		mm_uffd_note_untracked();
+}
+
+bool mm_uffd_knows_private(struct mm_range range)
+{
+	struct mm_uffd_continue request = { .range = { range.start, mm_range_len(range) } };
+
+	/*
+	 * ENOENT unless one registered mapping holds the range, and then EINVAL unless it is of
+	 * tmpfs or hugetlbfs. If it is, a page may be mapped early, as by a read.
+	 */
+	return (uffd.features & MM_UFFD_MINOR_SHMEM) &&
+	       mm_syscall(SYS_ioctl, uffd.number, MM_UFFDIO_CONTINUE, &request) == -EINVAL;
+}
+
+bool mm_uffd_confirms_private(struct mm_range range)
+{
+	/* Before Linux 5.19, no other memory could have been registered. */
+	if (!(uffd.features & MM_UFFD_WP_HUGETLBFS_SHMEM))
+		return true;
+	/* UFFDIO_CONTINUE answers the same for a file on a disk, which UFFDIO_ZEROPAGE refuses. */
+	return mm_uffd_knows_private(range) &&
+	       (!(uffd.features & MM_UFFD_WP_ASYNC) || !map_zero_pages(mm_pages(range.start, 1)));
+}
+
+void mm_uffd_note_untracked(void)
+{
+	uffd.untracked = true;
+}
+
+bool mm_uffd_has_reader(void)
+{
+	return uffd.state == RUNNING;
+}
+
+void mm_uffd_unsplit(struct mm_range range)
+{
+	/* Without a descriptor, only the reader can unregister. */
+	if (mm_uffd_broken())
+		quit();
+	else
+		mm_uffd_unregister_if_ours(range);
+}

@@ -1,0 +1,367 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Has libfabric drop the entries of stale watches, so that their pages are unpinned. valid() turns
+ * such an entry away in any case, so a purge can always be put off.
+ *
+ * Before libfabric 2.6, the notifier thread calls notify(). From 2.6, a miss takes a node from its
+ * cache's free list without libfabric's lock, while notify() puts nodes there. So notify() may
+ * drop an entry only while no thread of that entry's domain is in a miss. That is known of the
+ * thread that is in one of our callbacks, and of any thread that the kernel shows waiting; and no
+ * miss can begin while we hold the lock. So from 2.6, purges happen inside the callbacks.
+ */
+#include <errno.h>
+#include <linux/futex.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "cache.h"
+
+#define MAX_OVERLAPS 16
+#define MAX_STEPS 8
+#define RETRY_INTERVAL (10 * MM_MILLISECOND)
+#define HINTS 1024
+/* What glibc's contended mutexes wait on. */
+#define LOCKED_WITH_WAITERS 2
+
+struct mm_purge_state mm_purge;
+
+static struct mm_ranges *subscriptions;
+static struct memmon *_Atomic client;
+
+/* libfabric's lock protects the rest. */
+
+static struct {
+	pid_t *ids, last; /* those that have subscribed, until they are found gone */
+	size_t count, capacity;
+	uint32_t ever;
+	bool share_domains;
+	bool lost; /* one could not be recorded */
+} threads;
+
+static struct {
+	struct mm_range *ranges; /* mm_purge.deferred of them */
+	size_t capacity;
+	long retry_at;
+	bool waits_for[HINTS]; /* by thread id: one of them can be purged by that thread */
+} deferred;
+
+struct pass {
+	pid_t self; /* 0 if any entry may be purged */
+	struct mm_range current;
+	enum { UNASKED, ALL_WAIT, ONE_MAY_MISS } others;
+};
+
+void __tsan_init(void) __attribute__((weak, visibility("default")));
+
+/* glibc has put it in the lock, which spares a call of gettid(). */
+static __attribute__((no_sanitize_thread)) pid_t calling_thread(void)
+{
+	pthread_mutex_t *lock = mm_mr_cache_lock();
+
+	return lock ? lock->__data.__owner : 0;
+}
+
+/* Whether a line of /proc/PID/task/TID/syscall shows a wait that no registration makes. */
+static bool is_wait(const char *line)
+{
+	static const long waits[] = {
+#ifdef SYS_poll
+		SYS_poll,	 SYS_select,	      SYS_epoll_wait,	   SYS_pause,
+#endif
+		SYS_nanosleep,	 SYS_clock_nanosleep, SYS_ppoll,	   SYS_pselect6,
+		SYS_epoll_pwait, SYS_rt_sigsuspend,   SYS_rt_sigtimedwait, SYS_wait4,
+		SYS_waitid,	 SYS_accept4,
+	};
+	unsigned long args[3];
+	char *rest;
+	long number = strtol(line, &rest, 10);
+
+	if (rest == line)
+		return false;
+	for (size_t i = 0; i < MM_COUNT(args); i++)
+		args[i] = strtoul(rest, &rest, 16);
+	/* A registration can wait for malloc()'s mutex, but not for a condition or a barrier. */
+	if (number == SYS_futex)
+		return args[0] == (uintptr_t)mm_mr_cache_lock() ||
+		       ((int)args[1] & FUTEX_CMD_MASK) != FUTEX_WAIT ||
+		       args[2] != LOCKED_WITH_WAITERS;
+	for (size_t i = 0; i < MM_COUNT(waits); i++)
+		if (number == waits[i])
+			return true;
+	return false;
+}
+
+/* Through syscall(), since open() and read() are cancellation points. */
+static bool thread_waits(pid_t id)
+{
+	char text[128] = "";
+	long fd;
+
+	snprintf(text, sizeof(text), "/proc/self/task/%d/syscall", id);
+	fd = syscall(SYS_openat, AT_FDCWD, text, O_RDONLY | O_CLOEXEC);
+	memset(text, 0, sizeof(text));
+	if (fd < 0)
+		return false;
+	syscall(SYS_read, fd, text, sizeof(text) - 1);
+	syscall(SYS_close, fd);
+	return is_wait(text);
+}
+
+static void forget_ended_threads(void)
+{
+	pid_t process = getpid();
+
+	for (size_t i = threads.count; i--;)
+		if (syscall(SYS_tgkill, process, threads.ids[i], 0) && errno == ESRCH)
+			threads.ids[i] = threads.ids[--threads.count];
+	threads.last = 0;
+}
+
+static bool others_wait(struct pass *pass)
+{
+	if (threads.count == 1 && threads.ids[0] == pass->self && !threads.lost)
+		return true;
+	if (pass->others == UNASKED) {
+		pass->others = threads.lost ? ONE_MAY_MISS : ALL_WAIT;
+		forget_ended_threads();
+		for (size_t i = 0; i < threads.count && pass->others == ALL_WAIT; i++)
+			if (threads.ids[i] != pass->self && !thread_waits(threads.ids[i]))
+				pass->others = ONE_MAY_MISS;
+	}
+	return pass->others == ALL_WAIT;
+}
+
+static void add_thread(pid_t id)
+{
+	size_t capacity = 2 * threads.capacity + 8;
+	pid_t *ids;
+
+	for (size_t i = 0; i < threads.count; i++)
+		if (threads.ids[i] == id)
+			return;
+	threads.ever++;
+	if (threads.count && threads.count == threads.capacity)
+		forget_ended_threads();
+	if (threads.count == threads.capacity) {
+		ids = realloc(threads.ids, capacity * sizeof(*ids));
+		threads.lost |= !ids;
+		if (!ids)
+			return;
+		threads.ids = ids;
+		threads.capacity = capacity;
+	}
+	threads.ids[threads.count++] = id;
+}
+
+void mm_purge_note_subscriber(struct mm_held *held)
+{
+	pid_t self = mm_purge.in_lookup ? calling_thread() : 0;
+
+	if (self && self != threads.last) {
+		add_thread(self);
+		threads.last = self;
+	}
+	if (held->holders > 1 && held->subscriber != self) {
+		held->subscriber = 0;
+	} else if (held->holders == 1) {
+		held->subscriber = self;
+		held->threads = threads.ever;
+	}
+}
+
+void mm_purge_note_hit(const struct mm_held *held)
+{
+	/*
+	 * The one entry of this range is in the caller's domain, and another thread has put it
+	 * there. That is no sign of sharing if the other thread did so before the caller came.
+	 */
+	if (held->subscriber && held->subscriber != calling_thread() && held->holders == 1 &&
+	    held->threads == threads.ever && threads.count > 1 && !threads.share_domains)
+		threads.share_domains = true;
+}
+
+static struct mm_held *find(struct mm_range bytes)
+{
+	return mm_ranges_find(subscriptions, (void *)bytes.start, mm_range_len(bytes));
+}
+
+/* The thread in whose domain the range's entries are, or 0. A later thread may have taken it over.
+ */
+static pid_t owner_of(const struct mm_held *held)
+{
+	return held && held->threads == threads.ever && !threads.share_domains ? held->subscriber
+									       : 0;
+}
+
+static bool may_drop(struct mm_range bytes, struct pass *pass)
+{
+	return !pass->self || owner_of(find(bytes)) == pass->self || others_wait(pass);
+}
+
+/* The end of an entry at this byte that must not be dropped; 0 if there is none. */
+static uintptr_t obstacle_at(uintptr_t byte, bool spare_live, struct pass *pass)
+{
+	struct mm_range one = { byte, byte + 1 };
+	struct mm_watched list[MAX_OVERLAPS];
+	size_t count;
+
+	if (mm_range_overlaps(pass->current, one))
+		return pass->current.end;
+	count = memmon_private_overlaps(client, one, list, MM_COUNT(list));
+	if (count > MM_COUNT(list) && pass->self && !others_wait(pass))
+		return UINTPTR_MAX;
+	for (size_t i = 0; i < mm_min(count, MM_COUNT(list)); i++)
+		if ((spare_live && list[i].state == MM_WATCH_LIVE) ||
+		    !may_drop(list[i].bytes, pass))
+			return list[i].bytes.end;
+	return 0;
+}
+
+/*
+ * notify() drops every entry that shares a byte with its range. So it is given one byte: if
+ * possible, one that no live entry has. Returns 0 if there is none that is safe.
+ */
+static uintptr_t choose_byte(struct mm_range bytes, struct pass *pass)
+{
+	for (int spare_live = true; spare_live >= 0; spare_live--) {
+		uintptr_t byte = bytes.start, next;
+
+		for (int step = 0; step < MAX_STEPS && byte < bytes.end; step++, byte = next) {
+			next = obstacle_at(byte, spare_live, pass);
+			if (!next)
+				return byte;
+		}
+	}
+	return 0;
+}
+
+/* The notifier's callback, before libfabric 2.6. */
+static void on_stale(void *context, const void *addr, size_t len)
+{
+	struct mm_range bytes = { (uintptr_t)addr, (uintptr_t)addr + len };
+	struct mm_watched list[MAX_OVERLAPS];
+	size_t count = memmon_private_overlaps(client, bytes, list, MM_COUNT(list));
+
+	/* The range may have lost its last holder meanwhile, and been subscribed to anew. */
+	for (size_t i = 0; i < mm_min(count, MM_COUNT(list)); i++)
+		if (list[i].state == MM_WATCH_LIVE &&
+		    !memcmp(&list[i].bytes, &bytes, sizeof(bytes)))
+			return;
+	mm_mr_cache_notify(choose_byte(bytes, &(struct pass){ 0 }) ?: bytes.start);
+}
+
+/* Without memory the range is left to libfabric's eviction. */
+static void defer(struct mm_range bytes, const struct pass *pass)
+{
+	pid_t owner = owner_of(find(bytes));
+	size_t capacity = 2 * deferred.capacity + 64;
+	struct mm_range *ranges;
+
+	if (mm_purge.deferred == deferred.capacity) {
+		ranges = realloc(deferred.ranges, capacity * sizeof(*ranges));
+		if (!ranges)
+			return;
+		deferred.ranges = ranges;
+		deferred.capacity = capacity;
+	}
+	deferred.ranges[mm_purge.deferred++] = bytes;
+	if (owner && owner % HINTS != pass->self % HINTS)
+		deferred.waits_for[owner % HINTS] = true;
+}
+
+static void purge_or_defer(struct mm_range bytes, struct pass *pass)
+{
+	struct mm_held *held = find(bytes);
+	struct memmon_watch *watch = held ? mm_held_watch(held) : NULL;
+	uintptr_t byte;
+
+	if (!watch || memmon_private_state(watch) == MM_WATCH_LIVE)
+		return;
+	byte = may_drop(bytes, pass) ? choose_byte(bytes, pass) : 0;
+	if (byte)
+		mm_mr_cache_notify_locked(byte);
+	else
+		defer(bytes, pass);
+}
+
+static void retry_deferred(struct pass *pass)
+{
+	size_t count = mm_purge.deferred;
+	long now = mm_time(CLOCK_MONOTONIC_COARSE);
+
+	if (now >= deferred.retry_at) {
+		deferred.retry_at = now + RETRY_INTERVAL;
+		pass->others = UNASKED;
+	} else if (!deferred.waits_for[pass->self % HINTS]) {
+		return;
+	}
+	memset(deferred.waits_for, 0, sizeof(deferred.waits_for));
+	/* Those that are deferred again move down in the same array. */
+	mm_purge.deferred = 0;
+	for (size_t i = 0; i < count; i++)
+		purge_or_defer(deferred.ranges[i], pass);
+}
+
+void mm_purge_stale(const void *current, size_t len)
+{
+	/* Asking the kernel about other threads is left to the retries, which are spaced out. */
+	struct pass pass = { calling_thread(),
+			     { (uintptr_t)current, (uintptr_t)current + len },
+			     ONE_MAY_MISS };
+	int saved_errno = errno;
+	static bool warned;
+
+	for (struct mm_range bytes; *mm_purge.queued && memmon_private_poll(&bytes);) {
+		if (pass.self)
+			purge_or_defer(bytes, &pass);
+		else if (!warned)
+			memmon_private_warn("libfabric's lock cannot be found, so freed buffers "
+					    "stay registered until libfabric evicts them");
+		warned |= !pass.self;
+	}
+	if (mm_purge.deferred)
+		retry_deferred(&pass);
+	errno = saved_errno;
+}
+
+bool mm_purge_now(const void *addr, size_t len)
+{
+	struct mm_range bytes = { (uintptr_t)addr, (uintptr_t)addr + len };
+	struct pass pass = { mm_purge.in_lookup ? calling_thread() : 0 };
+	uintptr_t byte;
+
+	/* ThreadSanitizer would see libfabric's two locks taken here and by the notifier in turn.
+	 */
+	if (!mm_mr_cache_lock() || (__tsan_init && !mm_purge.in_lookup))
+		return false;
+	byte = may_drop(bytes, &pass) ? choose_byte(bytes, &pass) : 0;
+	if (byte)
+		mm_mr_cache_notify_locked(byte);
+	return byte;
+}
+
+int mm_purge_open(struct mm_ranges *ranges, struct memmon **opened)
+{
+	bool in_lookup = FI_VERSION_GE(fi_version(), FI_VERSION(2, 6));
+	const struct memmon_attr attr = { sizeof(attr), .stale = in_lookup ? NULL : on_stale };
+	int ret = memmon_open(&attr, opened);
+
+	if (ret)
+		return ret;
+	subscriptions = ranges;
+	client = *opened;
+	mm_purge.queued = in_lookup ? memmon_private_start_polling(client) : NULL;
+	mm_purge.in_lookup = in_lookup;
+	return 0;
+}
+
+void mm_purge_close(void)
+{
+	/* A callback can be waiting for a lock whose holder waits for the caller's. */
+	memmon_private_abandon(client);
+	free(deferred.ranges);
+	memset(&deferred, 0, sizeof(deferred));
+	mm_purge.deferred = 0;
+	free(threads.ids);
+	memset(&threads, 0, sizeof(threads));
+}
