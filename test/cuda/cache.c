@@ -1,38 +1,57 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* libfabric's cache drops a buffer that the stand-in driver frees, if the setting asks for that. */
+/* What libfabric's cache does with the stand-in driver's memory. */
 #include <stdlib.h>
 
+#include "domain.h"
 #include "gpu.h"
 #include "process.h"
-#include "rig.h"
 
-static bool is_dropped(const char *mode, const char *symbol)
+static struct mm_loopback loopback;
+
+static void begin(const char *mode)
 {
-	static struct mm_loopback loopback;
-	char *p;
-
 	need_hooks();
 	setenv("FI_MEMMON_CUDA", mode, 1);
-	rig_open(&loopback);
-	rig_check_monitor(&loopback);
+	domain_open(&loopback);
+	domain_check_monitor(&loopback);
 	gpu_load(GPU_DRIVER);
-	p = gpu_allocate();
-	CHECK(rig_prime(&loopback, p, LEN, RIG_PATIENCE_MS));
+}
+
+static bool is_dropped(char *p, const char *symbol)
+{
+	cr_assert(domain_caches(&loopback, p, LEN, CACHE_TIMEOUT_MS));
 	gpu_free(symbol, p);
-	return rig_current(&loopback, p, LEN);
+	return domain_is_current(&loopback, p, LEN);
 }
 
-CASE(cache_drops_freed_host_memory)
+Test(cache, drops_freed_host_memory)
 {
-	CHECK(is_dropped("on", "cuMemFreeHost"));
+	begin("on");
+	cr_assert(is_dropped(gpu_allocate_host(), "cuMemFreeHost"));
 }
 
-CASE(cache_drops_unmapped_memory)
+Test(cache, drops_unmapped_memory)
 {
-	CHECK(is_dropped("patch", "cuMemUnmap"));
+	begin("patch");
+	cr_assert(is_dropped(gpu_allocate(), "cuMemUnmap"));
 }
 
-CASE(cache_keeps_it_without_the_setting)
+/* The pool keeps the same pages, so the registration stays right. */
+Test(cache, keeps_pooled_host_memory_without_the_setting)
 {
-	CHECK(!is_dropped("off", "cuMemFreeHost"));
+	begin("off");
+	cr_assert(not(is_dropped(gpu_allocate_host(), "cuMemFreeHost")));
+}
+
+Test(cache, never_hits_on_device_memory_without_the_setting)
+{
+	char *p;
+
+	begin("off");
+	p = gpu_allocate();
+	cr_assert(not(domain_caches(&loopback, p, LEN, 0)));
+	gpu_free("cuMemFree_v2", p);
+	cr_assert(eq(ptr, gpu_allocate(), p));
+	cr_assert(domain_is_current(&loopback, p, LEN));
+	domain_check_monitor(&loopback);
 }

@@ -1,9 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Each way of freeing, and each order of loading, with the stand-in driver. */
 #include <dlfcn.h>
-#include <fcntl.h>
-#include <sched.h>
-#include <sys/mount.h>
 
 #include "watcher.h"
 
@@ -13,15 +10,38 @@ static void begin(void)
 {
 	gpu_load(GPU_DRIVER);
 	watcher_open("patch");
-	CHECK(watcher_state_is(true, ""));
+	cr_assert(watcher_state_is(true, ""));
 }
 
 static void check_stale_by_now(void)
 {
-	CHECK(!memmon_valid(doomed));
+	cr_assert(not(memmon_valid(doomed)));
 }
 
-static void seen_before_the_memory_goes(const void *symbol)
+static const struct {
+	const char *symbol;
+	bool exact;
+} forms[] = {
+	{ "cuMemFree_v2", true },
+	{ "cuMemFreeHost", true },
+	{ "cuMemFreeAsync", true },
+	{ "cuMemFreeAsync_ptsz", true },
+	{ "cuMemUnmap", true },
+	{ "cuIpcCloseMemHandle", true },
+	{ "cuMemFree" },
+	{ "cuCtxDestroy_v2" },
+	{ "cuDevicePrimaryCtxReset_v2" },
+	{ "cuDevicePrimaryCtxRelease_v2" },
+};
+
+ParameterizedTestParameters(frees, seen_before_the_memory_goes)
+{
+	for (size_t row = 0; row < MM_COUNT(forms); row++)
+		variant_add(NULL, row, forms[row].symbol);
+	return variants_added();
+}
+
+ParameterizedTest(struct variant *variant, frees, seen_before_the_memory_goes)
 {
 	char *p;
 
@@ -29,70 +49,88 @@ static void seen_before_the_memory_goes(const void *symbol)
 	p = gpu_allocate();
 	doomed = client_watch(p + PAGE, PAGE);
 	gpu->freeing = check_stale_by_now;
-	gpu_free(symbol, p);
-	CHECK(memmon_private_stats()->invalidated[MM_BY_CUDA] == 1);
+	gpu_free(forms[variant->row].symbol, p);
+	cr_assert(eq(u64, memmon_private_stats()->invalidated[MM_BY_CUDA], 1));
 }
 
-static void spares_neighbours(const void *symbol)
+ParameterizedTestParameters(frees, spares_neighbours)
+{
+	for (size_t row = 0; forms[row].exact; row++)
+		variant_add(NULL, row, forms[row].symbol);
+	return variants_added();
+}
+
+ParameterizedTest(struct variant *variant, frees, spares_neighbours)
 {
 	begin();
-	CHECK(watcher_sees_symbol(symbol));
-}
-
-__attribute__((constructor)) static void add_symbols(void)
-{
-	static const char *const exact[] = { "cuMemFree_v2",   "cuMemFreeHost",
-					     "cuMemFreeAsync", "cuMemFreeAsync_ptsz",
-					     "cuMemUnmap",     "cuIpcCloseMemHandle" };
-	static const char *const broad[] = { "cuMemFree", "cuCtxDestroy_v2",
-					     "cuDevicePrimaryCtxReset_v2",
-					     "cuDevicePrimaryCtxRelease_v2" };
-
-	for (size_t i = 0; i < MM_COUNT(exact); i++) {
-		cases_add(seen_before_the_memory_goes, exact[i], "seen/%s", exact[i]);
-		cases_add(spares_neighbours, exact[i], "spares_neighbours/%s", exact[i]);
-	}
-	for (size_t i = 0; i < MM_COUNT(broad); i++)
-		cases_add(seen_before_the_memory_goes, broad[i], "seen/%s", broad[i]);
+	cr_assert(watcher_sees_symbol(forms[variant->row].symbol));
 }
 
 /* As a static runtime does, and before memmon has started. */
-CASE(pointers_from_cuGetProcAddress)
+Test(frees, pointers_from_cuGetProcAddress)
 {
 	standin_get_address *ask;
 	void *plain, *per_thread;
 
 	gpu_load(GPU_DRIVER);
 	ask = gpu_symbol(gpu_driver, "cuGetProcAddress");
-	CHECK(!ask("cuMemFree", &plain, 12000, 0) && !ask("cuMemFreeAsync", &per_thread, 12000, 2));
-	CHECK(plain != gpu_symbol(gpu_driver, "cuMemFree_v2"));
+	cr_assert(zero(int, ask("cuMemFree", &plain, 12000, 0)));
+	cr_assert(zero(int, ask("cuMemFreeAsync", &per_thread, 12000, 2)));
+	cr_assert(ne(ptr, plain, gpu_symbol(gpu_driver, "cuMemFree_v2")));
 	watcher_open("patch");
-	CHECK(watcher_sees(plain) && watcher_sees(per_thread));
+	cr_assert(watcher_sees(plain));
+	cr_assert(watcher_sees(per_thread));
 }
 
-CASE(size_is_asked_in_two_ways_or_assumed)
+Test(frees, size_is_asked_in_two_ways)
 {
-	struct memmon_watch *below, *far;
-	char *p;
-
 	begin();
 	gpu->hides_attributes = true;
-	CHECK(watcher_sees_symbol("cuMemFree_v2"));
+	cr_assert(watcher_sees_symbol("cuMemFree_v2"));
+	gpu->hides_attributes = false;
 	gpu->hides_range = true;
-	p = gpu_allocate();
-	below = client_watch(p - PAGE, PAGE);
-	far = client_watch(p + LEN, PAGE);
-	gpu_free("cuMemFree_v2", p);
-	CHECK(memmon_valid(below) && !memmon_valid(far));
+	cr_assert(watcher_sees_symbol("cuMemFree_v2"));
 }
 
-CASE(null_pointer_frees_nothing)
+/* Host memory is mapped first, and so lies above the driver's pools. */
+static void check_unknown_size(char *(*allocate)(void), char *(*other)(void), const char *symbol)
+{
+	struct memmon_watch *ordinary, *other_kind, *below, *last, *above;
+	char *host = fresh(LEN), *p;
+
+	begin();
+	ordinary = client_watch(host, LEN);
+	other_kind = client_watch(other(), LEN);
+	below = client_watch(allocate(), LEN);
+	p = allocate();
+	last = client_watch(p + LEN - PAGE, PAGE);
+	above = client_watch(allocate(), LEN);
+	gpu->hides_attributes = gpu->hides_range = true;
+	gpu_free(symbol, p);
+	cr_assert(not(memmon_valid(last)));
+	cr_assert(not(memmon_valid(above)));
+	cr_assert(memmon_valid(below));
+	cr_assert(memmon_valid(other_kind));
+	cr_assert(memmon_valid(ordinary));
+}
+
+Test(frees, unknown_size_takes_only_device_memory_above)
+{
+	check_unknown_size(gpu_allocate, gpu_allocate_host, "cuMemFree_v2");
+}
+
+Test(frees, unknown_size_takes_only_pinned_memory_above)
+{
+	check_unknown_size(gpu_allocate_host, gpu_allocate, "cuMemFreeHost");
+}
+
+Test(frees, null_pointer_frees_nothing)
 {
 	begin();
 	doomed = client_watch(gpu_allocate(), LEN);
-	CHECK(((standin_free *)gpu_symbol(gpu_driver, "cuMemFree_v2"))(NULL, 0) ==
-	      STANDIN_INVALID_VALUE);
-	CHECK(memmon_valid(doomed));
+	cr_assert(eq(int, ((standin_free *)gpu_symbol(gpu_driver, "cuMemFree_v2"))(NULL, 0),
+		     CUDA_ERROR_INVALID_VALUE));
+	cr_assert(memmon_valid(doomed));
 }
 
 static void *_Atomic told;
@@ -102,15 +140,20 @@ static void tell(void *context, const void *addr, size_t len)
 	told = (void *)addr;
 }
 
-CASE(off_until_a_client_asks)
+Test(frees, off_until_a_client_asks)
 {
 	struct memmon_attr attr = { sizeof(attr), MEMMON_CUDA, tell };
 	char *p;
 
 	gpu_load(GPU_DRIVER);
 	watcher_open("off");
-	CHECK(!watcher_sees_symbol("cuMemFree_v2") && watcher_state_is(false, "not chosen"));
-	CHECK(!memmon_close(client) && !memmon_open(&attr, &client));
+	p = gpu_allocate_host();
+	doomed = client_watch(p, LEN);
+	gpu_free("cuMemFreeHost", p);
+	cr_assert(memmon_valid(doomed));
+	cr_assert(eq(u32, memmon_private_stats()->sources[MM_BY_CUDA].status, MM_NOT_CHOSEN));
+	cr_assert(zero(int, memmon_close(client)));
+	cr_assert(zero(int, memmon_open(&attr, &client)));
 	p = gpu_allocate();
 	client_watch(p, LEN);
 	gpu_free("cuMemFree_v2", p);
@@ -118,75 +161,42 @@ CASE(off_until_a_client_asks)
 		usleep(1000);
 }
 
-CASE(driver_comes_after_a_watch)
+Test(frees, driver_comes_after_a_watch)
 {
 	struct memmon_watch *older;
 
 	watcher_open("on");
 	older = client_watch(fresh(LEN), LEN);
-	CHECK(watcher_state_is(false, "not loaded"));
-	CHECK(!dlopen(LIBRARIES "/" GPU_DRIVER, RTLD_LAZY | RTLD_NOLOAD));
+	cr_assert(watcher_state_is(false, "not loaded"));
+	cr_assert(zero(ptr, dlopen(LIBRARIES "/" GPU_DRIVER, RTLD_LAZY | RTLD_NOLOAD)));
 	gpu_load(GPU_DRIVER);
-	CHECK(watcher_sees_symbol("cuMemFree_v2") && watcher_state_is(true, ""));
-	CHECK(memmon_valid(older) && !dlerror());
+	cr_assert(watcher_sees_symbol("cuMemFree_v2"));
+	cr_assert(watcher_state_is(true, ""));
+	cr_assert(memmon_valid(older));
+	cr_assert(zero(ptr, dlerror()));
 }
 
-CASE(driver_is_closed_and_opened_again)
+Test(frees, driver_is_closed_and_opened_again)
 {
 	watcher_open("on");
-	CHECK(!dlclose(gpu_library(GPU_DRIVER)));
+	cr_assert(zero(int, dlclose(gpu_library(GPU_DRIVER))));
 	client_check_monitor();
-	CHECK(watcher_state_is(false, "not loaded"));
+	cr_assert(watcher_state_is(false, "not loaded"));
 	for (int round = 0; round < 2; round++) {
 		gpu_load(GPU_DRIVER);
-		CHECK(watcher_sees_symbol("cuMemFreeHost") && !dlclose(gpu_driver));
+		cr_assert(watcher_sees_symbol("cuMemFreeHost"));
+		cr_assert(zero(int, dlclose(gpu_driver)));
 		client_check_monitor();
 	}
 }
 
-CASE(second_driver_ends_the_promise)
+Test(frees, second_driver_stops_the_source)
 {
 	begin();
 	doomed = client_watch(gpu_allocate(), LEN);
 	gpu_library(GPU_UNFIT_DRIVER);
 	client_check_monitor();
-	CHECK(watcher_state_is(false, "two drivers") && !memmon_valid(doomed));
-}
-
-static void free_in_child(const void *unused)
-{
-	CHECK(watcher_sees_symbol("cuMemFree_v2") && watcher_state_is(true, ""));
-}
-
-CASE(forked_child_sees_frees)
-{
-	need_threads_after_fork();
-	begin();
-	CHECK(!cases_fork(free_in_child, NULL));
-}
-
-/* A file of the device's name, in a /dev that only this process sees. */
-CASE(pinned_host_memory_is_accepted_only_while_frees_are_seen)
-{
-	char *p;
-	int fd;
-
-	if ((unshare(CLONE_NEWNS) && unshare(CLONE_NEWUSER | CLONE_NEWNS)) ||
-	    mount("none", "/", "none", MS_REC | MS_PRIVATE, NULL) ||
-	    mount("none", "/dev", "tmpfs", 0, NULL))
-		cases_skip("no mount namespace here");
-	fd = open("/dev/nvidiactl", O_RDWR | O_CREAT, 0600);
-	if (fd < 0)
-		cases_skip("no file can be made in the namespace");
-	CHECK(!ftruncate(fd, (off_t)LEN));
-	p = mmap(NULL, LEN, RW, MAP_SHARED, fd, 0);
-	watcher_open("on");
-	CHECK(client_refusal(p, LEN) == ENOTSUP);
-	gpu_load(GPU_DRIVER);
-	doomed = client_watch(p, LEN);
-	gpu_free("cuMemFreeHost", gpu_allocate());
-	CHECK(memmon_valid(doomed));
-	gpu->allocation.start = p;
-	gpu_free("cuMemFreeHost", p);
-	CHECK(!memmon_valid(doomed));
+	cr_assert(watcher_state_is(false, "two drivers"));
+	cr_assert(not(memmon_valid(doomed)));
+	watcher_check_declined(gpu_allocate(), MM_GPU_MEMORY);
 }

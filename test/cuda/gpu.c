@@ -5,8 +5,6 @@
 #include <limits.h>
 #include <stdio.h>
 
-#include "memory.h"
-
 void *gpu_driver;
 struct standin *gpu;
 
@@ -18,7 +16,7 @@ void *gpu_library(const char *file)
 	snprintf(path, sizeof(path), "%s/%s", LIBRARIES, file);
 	library = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
 	if (!library)
-		cases_fail("%s", dlerror());
+		cr_fatal("%s", dlerror());
 	return library;
 }
 
@@ -26,7 +24,7 @@ void *gpu_symbol(void *library, const char *name)
 {
 	void *symbol = dlsym(library, name);
 
-	CHECK(symbol);
+	cr_assert(ne(ptr, symbol, NULL));
 	return symbol;
 }
 
@@ -36,16 +34,33 @@ void gpu_load(const char *file)
 	gpu = gpu_symbol(gpu_driver, "standin");
 }
 
+void gpu_call_with(const char *name, long a, long b, long c)
+{
+	int (*function)(long a, long b, long c) = gpu_symbol(gpu_driver, name);
+
+	cr_assert(zero(int, function(a, b, c)), "%s()", name);
+}
+
 char *gpu_allocate(void)
 {
-	gpu->allocation.size = LEN;
-	return gpu->allocation.start = fresh(3 * LEN) + LEN;
+	char *p = NULL;
+
+	gpu_call("cuMemAlloc_v2", &p, LEN);
+	return p;
+}
+
+char *gpu_allocate_host(void)
+{
+	char *p = NULL;
+
+	gpu_call("cuMemHostAlloc", &p, LEN, 0);
+	return p;
 }
 
 void gpu_free(const char *symbol, void *address)
 {
 	unsigned int before = gpu->frees;
 
-	CHECK(!((standin_free *)gpu_symbol(gpu_driver, symbol))(address, LEN));
-	CHECK(gpu->frees == before + 1);
+	cr_assert(zero(int, ((standin_free *)gpu_symbol(gpu_driver, symbol))(address, LEN)));
+	cr_assert(eq(uint, gpu->frees, before + 1));
 }

@@ -2,6 +2,7 @@
 /* Loads the stand-in driver as a program would. */
 #pragma once
 
+#include "memory.h"
 #include "standin.h"
 
 extern void *gpu_driver;
@@ -16,8 +17,14 @@ void *gpu_symbol(void *library, const char *name);
 
 void gpu_load(const char *file);
 
-/* LEN bytes that the driver knows, between as many on each side that it does not. */
-char *gpu_allocate(void);
+/* Calls one of the driver's functions, which must succeed. It takes up to three words. */
+#define gpu_call(...) GPU_CALL(__VA_ARGS__, 0, 0, 0)
+#define GPU_CALL(name, a, b, c, ...) gpu_call_with(name, (long)(a), (long)(b), (long)(c))
+void gpu_call_with(const char *name, long a, long b, long c);
 
-/* Calls one of the driver's symbols, and checks that the call arrives. */
+/* LEN bytes of device memory, and of pinned host memory from the driver's pool. */
+char *gpu_allocate(void);
+char *gpu_allocate_host(void);
+
+/* Calls one of the stand-in's functions that free, and checks that the call arrives. */
 void gpu_free(const char *symbol, void *address);

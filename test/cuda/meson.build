@@ -5,24 +5,35 @@ endif
 
 # Named so that memmon takes them for a driver, and no real program does.
 cuda_libraries = []
-foreach name, arguments : {'standin': [], 'unfit': ['-DUNFIT']}
-  cuda_libraries += shared_library('cuda.so.' + name, 'standin.c', 'entries.S',
-    c_args: arguments, link_args: '-Wl,-Bsymbolic-functions')
+foreach name : ['cuda.so.unfit', 'cuda.so.standin', 'hsa-runtime64.so.standin',
+  'ze_intel_gpu.so.standin']
+  cuda_libraries += shared_library(name, 'standin.c', 'entries.S',
+    c_args: name == 'cuda.so.unfit' ? ['-DUNFIT'] : [], link_args: '-Wl,-Bsymbolic-functions')
 endforeach
 cuda_libraries += shared_module('ucm_cuda', 'ucm_standin.c', include_directories: monitor_headers)
 foreach binding : ['lazy', 'now']
   cuda_libraries += shared_module('caller-' + binding, 'caller.c',
-    link_with: cuda_libraries[1], link_args: '-Wl,-z,relro,-z,' + binding)
+    link_with: cuda_libraries[0], link_args: '-Wl,-z,relro,-z,' + binding)
 endforeach
 
 gpu = declare_dependency(sources: 'gpu.c',
   compile_args: '-DLIBRARIES="@0@"'.format(meson.current_build_dir()))
 
-test('cuda', executable('cuda', 'frees.c', 'owners.c', dependencies: [client, gpu, foreign_jumps]),
+foreach runner : runners
+  program = executable('cuda' + runner['suffix'], 'frees.c', 'memory.c', 'owners.c', 'vendors.c',
+    dependencies: [runner['client'], gpu, foreign_jumps])
+  real = executable('real-driver' + runner['suffix'], 'memory.c', c_args: '-DREAL_DRIVER',
+    dependencies: [runner['client'], gpu])
+endforeach
+test('cuda', program, depends: cuda_libraries, kwargs: native_test)
+test('cuda-real-driver', real, kwargs: native_test)
+test('cuda-fork', executable('fork', 'fork.c', dependencies: [small_runner['client'], gpu]),
   depends: cuda_libraries, kwargs: native_test)
-if with_rigs
-  test('cuda-cache',
-    executable('cuda-cache', 'cache.c', dependencies: [rigs['-standin'], gpu],
-      export_dynamic: true),
-    depends: [cuda_libraries, plugin], kwargs: native_test)
+
+if with_domains
+  foreach runner : runners
+    program = executable('cache' + runner['suffix'], 'cache.c',
+      dependencies: [runner['standin'], gpu], export_dynamic: true)
+  endforeach
+  test('cuda-cache', program, depends: [cuda_libraries, plugin], kwargs: native_test)
 endif

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Functions that memmon cannot patch: those of UCX or a stranger, and those that are unfit. */
+/* Functions that memmon cannot patch: those that UCX or another patcher owns, and those that are
+ * unfit. */
 #include <link.h>
 
 #include "jumps.h"
@@ -14,17 +15,17 @@ static standin_free *intrude(void *hook, uint8_t jump[FOREIGN_JUMP_MAX], size_t 
 	return function;
 }
 
-static const char *owner_of(const char *symbol)
+static char *owner_of(const char *symbol)
 {
-	const struct mm_symbol_state *symbols = memmon_private_stats()->symbols;
+	struct mm_symbol_state *symbols = (void *)memmon_private_stats()->symbols;
 
 	for (size_t i = 0; i < MM_MAX_SYMBOLS; i++)
 		if (!strcmp(symbols[i].name, symbol))
 			return symbols[i].owner;
-	return "";
+	return NULL;
 }
 
-static void adopts_ucx(const void *later)
+static void check_beside_ucx(bool later)
 {
 	void *ucx = gpu_library("libucm_cuda.so");
 	struct memmon_watch *older = NULL;
@@ -40,17 +41,29 @@ static void adopts_ucx(const void *later)
 	function = intrude(gpu_symbol(ucx, "ucm_standin_free"), jump, &size);
 	if (!later)
 		watcher_open("patch");
-	CHECK(!memmon_valid(older));
-	CHECK(watcher_sees(function) && watcher_sees_symbol("cuMemFreeAsync_ptsz"));
-	CHECK(*(unsigned int *)gpu_symbol(ucx, "ucm_standin_calls") == 1);
-	CHECK(watcher_state_is(true, "") && !memcmp(function, jump, size));
-	CHECK(!strcmp(owner_of("cuMemFree_v2"), "libucm_cuda.so"));
-	CHECK(!strcmp(owner_of("cuMemUnmap"), "memmon"));
+	cr_assert(not(memmon_valid(older)));
+	cr_assert(watcher_sees(function));
+	cr_assert(watcher_sees_symbol("cuMemFreeAsync_ptsz"));
+	cr_assert(eq(uint, *(unsigned int *)gpu_symbol(ucx, "ucm_standin_calls"), 1));
+	cr_assert(watcher_state_is(true, ""));
+	cr_assert(zero(int, memcmp(function, jump, size)));
+	cr_assert(eq(str, owner_of("cuMemFree_v2"), "libucm_cuda.so"));
+	cr_assert(eq(str, owner_of("cuMemUnmap"), "memmon"));
+}
+
+Test(owners, subscribes_to_ucx_that_came_first)
+{
+	check_beside_ucx(false);
+}
+
+Test(owners, subscribes_to_ucx_that_came_later)
+{
+	check_beside_ucx(true);
 }
 
 #ifdef __x86_64__
 /* UCX copies these bytes to call the original, and cannot move a jump among them. */
-CASE(leaves_ucx_room_to_come_later)
+Test(owners, leaves_ucx_room_to_come_later)
 {
 	static const char *const names[] = { "cuMemFree_v2", "cuMemFreeHost" };
 	uint8_t before[MM_COUNT(names)][12];
@@ -59,9 +72,11 @@ CASE(leaves_ucx_room_to_come_later)
 	for (size_t i = 0; i < MM_COUNT(names); i++)
 		memcpy(before[i], gpu_symbol(gpu_driver, names[i]), sizeof(*before));
 	watcher_open("patch");
-	for (size_t i = 0; i < MM_COUNT(names); i++)
-		CHECK(watcher_sees_symbol(names[i]) &&
-		      !memcmp(before[i], gpu_symbol(gpu_driver, names[i]), sizeof(*before)));
+	for (size_t i = 0; i < MM_COUNT(names); i++) {
+		cr_assert(watcher_sees_symbol(names[i]));
+		cr_assert(zero(
+			int, memcmp(before[i], gpu_symbol(gpu_driver, names[i]), sizeof(*before))));
+	}
 }
 #endif
 
@@ -70,7 +85,7 @@ static int swallow(void *address, size_t size)
 	return 0;
 }
 
-CASE(stranger_is_left_alone)
+Test(owners, another_patcher_is_left_alone)
 {
 	uint8_t jump[FOREIGN_JUMP_MAX];
 	standin_free *function;
@@ -80,8 +95,9 @@ CASE(stranger_is_left_alone)
 	function = intrude(swallow, jump, &size);
 	capture_stderr();
 	watcher_open("patch");
-	CHECK(watcher_state_is(false, "someone else") && !memcmp(function, jump, size));
-	CHECK(strstr(captured_stderr(), "may be missed"));
+	cr_assert(watcher_state_is(false, "someone else"));
+	cr_assert(zero(int, memcmp(function, jump, size)));
+	cr_assert(ne(ptr, strstr(captured_stderr(), "may be missed"), NULL));
 }
 
 static standin_free *load_caller(const char *file)
@@ -98,13 +114,13 @@ static int find_open_relro(struct dl_phdr_info *object, size_t size, void *ends)
 		if (object->dlpi_phdr[i].p_type != PT_GNU_RELRO)
 			continue;
 		last += object->dlpi_phdr[i].p_memsz - 1;
-		CHECK(mm_syscall(SYS_write, ((int *)ends)[1], last, 1) == 1);
-		return mm_syscall(SYS_read, ((int *)ends)[0], last, 1) == 1;
+		cr_assert(eq(long, syscall(SYS_write, ((int *)ends)[1], last, 1), 1));
+		return syscall(SYS_read, ((int *)ends)[0], last, 1) == 1;
 	}
 	return 0;
 }
 
-static void falls_back(const void *file)
+static void check_fallback(const char *file)
 {
 	standin_free *release;
 	int ends[2];
@@ -113,16 +129,29 @@ static void falls_back(const void *file)
 	release = load_caller(file);
 	capture_stderr();
 	watcher_open("on");
-	CHECK(strstr(captured_stderr(), "only its calls through the GOT"));
-	CHECK(watcher_state_is(true, "less coverage"));
-	CHECK(watcher_sees(release) && watcher_sees(release) && gpu->frees == 2);
-	CHECK(watcher_sees_symbol("cuMemFreeHost"));
+	cr_assert(ne(ptr, strstr(captured_stderr(), "only its calls through the GOT"), NULL));
+	cr_assert(watcher_state_is(true, "less coverage"));
+	cr_assert(watcher_sees(release));
+	cr_assert(watcher_sees(release));
+	cr_assert(eq(uint, gpu->frees, 2));
+	cr_assert(watcher_sees_symbol("cuMemFreeHost"));
 	/* This is the coverage that is lost. */
-	CHECK(!watcher_sees_symbol("cuMemFree_v2"));
-	CHECK(!pipe(ends) && !dl_iterate_phdr(find_open_relro, ends));
+	cr_assert(not(watcher_sees_symbol("cuMemFree_v2")));
+	cr_assert(zero(int, pipe(ends)));
+	cr_assert(zero(int, dl_iterate_phdr(find_open_relro, ends)));
 }
 
-CASE(fallback_reaches_a_later_library)
+Test(owners, fallback_with_lazy_binding)
+{
+	check_fallback("libcaller-lazy.so");
+}
+
+Test(owners, fallback_with_relro)
+{
+	check_fallback("libcaller-now.so");
+}
+
+Test(owners, fallback_reaches_a_later_library)
 {
 	struct memmon_watch *older;
 	standin_free *release;
@@ -134,11 +163,12 @@ CASE(fallback_reaches_a_later_library)
 	p = gpu_allocate();
 	older = client_watch(p, LEN);
 	release = load_caller("libcaller-now.so");
-	CHECK(!release(p, LEN));
-	CHECK(watcher_sees(release) && !memmon_valid(older));
+	cr_assert(zero(int, release(p, LEN)));
+	cr_assert(watcher_sees(release));
+	cr_assert(not(memmon_valid(older)));
 }
 
-CASE(fallback_under_a_policy_against_writable_code)
+Test(owners, fallback_under_a_policy_against_writable_code)
 {
 	standin_free *release;
 
@@ -148,26 +178,25 @@ CASE(fallback_under_a_policy_against_writable_code)
 	capture_stderr();
 	forbid_writable_code();
 	watcher_open("on");
-	CHECK(watcher_state_is(true, "less coverage") && watcher_sees(release));
-	CHECK(!strcmp(owner_of("cuMemFreeHost"), "nobody"));
+	cr_assert(watcher_state_is(true, "less coverage"));
+	cr_assert(watcher_sees(release));
+	cr_assert(eq(str, owner_of("cuMemFreeHost"), "nobody"));
 }
 
-CASE(setting_forbids_the_fallback)
+Test(owners, setting_forbids_the_fallback)
 {
 	standin_free *release;
+	struct memmon_watch *pooled;
+	char *p;
 
 	gpu_load(GPU_UNFIT_DRIVER);
 	release = load_caller("libcaller-now.so");
 	capture_stderr();
 	watcher_open("patch");
-	CHECK(watcher_state_is(false, "cuMemFree_v2(): it does not begin"));
-	CHECK(!watcher_sees(release));
-}
-
-__attribute__((constructor)) static void add_cases(void)
-{
-	cases_add(adopts_ucx, NULL, "adopts_ucx/first");
-	cases_add(adopts_ucx, "", "adopts_ucx/later");
-	cases_add(falls_back, "libcaller-lazy.so", "falls_back/lazy");
-	cases_add(falls_back, "libcaller-now.so", "falls_back/relro");
+	cr_assert(watcher_state_is(false, "cuMemFree_v2(): it does not begin"));
+	watcher_check_declined(gpu_allocate(), MM_GPU_MEMORY);
+	p = gpu_allocate_host();
+	pooled = client_watch(p, LEN);
+	cr_assert(zero(int, release(p, LEN)));
+	cr_assert(memmon_valid(pooled));
 }

@@ -1,17 +1,16 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "driver.h"
-
+/* Finds the CUDA driver, and the addresses of its functions that free. */
 #include <dlfcn.h>
 
-#include "objects.h"
+#include "cuda.h"
 
-/* From cuda.h. Every driver since 11.3 keeps the first form of cuGetProcAddress(). */
+/* From NVIDIA's cuda.h. Every driver since 11.3 keeps the first form of cuGetProcAddress(). */
 enum { LEGACY_STREAM = 1, PER_THREAD_DEFAULT_STREAM };
 typedef int get_address(const char *name, void **address, int version, uint64_t flags);
 typedef int get_version(int *version);
 
 struct mm_cuda_driver mm_cuda_driver;
-static bool another;
+static bool second_driver;
 
 static void add(const struct mm_cuda_form *form, void *address)
 {
@@ -24,7 +23,7 @@ static void add(const struct mm_cuda_form *form, void *address)
 		driver->entries[driver->count++] = (struct mm_cuda_entry){ form, address };
 }
 
-/* The runtime gets its pointers this way, and they need not be those of the symbols. */
+/* The CUDA runtime calls what cuGetProcAddress() returns, which need not be a symbol's address. */
 static void add_by_version(get_address *ask, const struct mm_cuda_form *form, int version)
 {
 	void *address = NULL;
@@ -56,7 +55,7 @@ static void list_entries(void *handle)
 static void consider(void *handle, const char *path)
 {
 	if (mm_cuda_driver.handle) {
-		another |= handle != mm_cuda_driver.handle;
+		second_driver |= handle != mm_cuda_driver.handle;
 		return;
 	}
 	mm_cuda_driver.handle = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
@@ -68,12 +67,12 @@ static void consider(void *handle, const char *path)
 
 const char *mm_cuda_driver_find(void)
 {
-	another = false;
-	if (mm_objects_each("libcuda.so", consider))
+	second_driver = false;
+	if (mm_cuda_each_object(MM_CUDA_LIBRARY, consider))
 		return "out of memory";
 	if (!mm_cuda_driver.handle)
 		return "the program has not loaded the driver";
 	if (!mm_cuda_driver.count)
 		return "the driver has no known function that frees";
-	return another ? "two drivers are loaded" : NULL;
+	return second_driver ? "two drivers are loaded" : NULL;
 }

@@ -1,14 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* This runs in the program's thread, on its way into the driver. */
-#include "frees.h"
-
+/* The handlers run in the program's thread, on its way into the driver, and may call the driver. */
 #include <dlfcn.h>
 #include <errno.h>
 
-#include "base/base.h"
-#include "core/core.h"
+#include "cuda.h"
 
-/* From cuda.h. A call returns 0 for success. */
+/* From NVIDIA's cuda.h. A call returns 0 for success. */
 enum { RANGE_START_ADDR = 11, RANGE_SIZE };
 typedef int get_attributes(unsigned int count, int *attributes, void **values, uintptr_t address);
 typedef int get_range(uintptr_t *start, size_t *size, uintptr_t address);
@@ -22,7 +19,7 @@ void mm_cuda_frees_init(void *driver)
 	range_of = (get_range *)dlsym(driver, "cuMemGetAddressRange_v2");
 }
 
-/* The attributes come first, since they need no current context. */
+/* Empty if the driver does not know the address. cuPointerGetAttributes() needs no context. */
 static struct mm_range allocation_at(uintptr_t address)
 {
 	int wanted[] = { RANGE_START_ADDR, RANGE_SIZE };
@@ -30,24 +27,75 @@ static struct mm_range allocation_at(uintptr_t address)
 	size_t size = 0;
 	void *values[] = { &start, &size };
 
-	/* For a pointer that it does not know, the first succeeds and gives zeros. */
+	/* For a pointer that it does not know, cuPointerGetAttributes() succeeds and gives zeros.
+	 */
 	if (attributes_of && !attributes_of(MM_COUNT(wanted), wanted, values, address) &&
 	    address - start < size)
 		return mm_pages(start, size);
 	if (range_of && !range_of(&start, &size, address) && address - start < size)
 		return mm_pages(start, size);
-	/* A free is given the start of its allocation. */
-	return mm_pages(address, SIZE_MAX);
+	return (struct mm_range){ 0, 0 };
+}
+
+struct search {
+	bool device;
+	uintptr_t from;
+	struct mm_range lowest;
+};
+
+static void note_lowest(struct memmon_watch *watch, struct mm_range pages, void *arg)
+{
+	struct search *search = arg;
+	bool same_kind = search->device ? watch->sources & MM_SOURCE(MM_BY_CUDA)
+					: watch->kind & (MM_SHARED | MM_NVIDIA);
+
+	if (same_kind && watch->state == MM_WATCH_LIVE && pages.start >= search->from &&
+	    (mm_range_empty(search->lowest) || pages.start < search->lowest.start))
+		search->lowest = pages;
+}
+
+/* The pages of the lowest live watch of device memory, or of pinned host memory, from an address.
+ */
+static struct mm_range next_watch(uintptr_t from, bool device)
+{
+	struct search search = { device, from };
+
+	if (mm_generation() && mm_table_trylock()) {
+		mm_table_each((struct mm_range){ from, UINTPTR_MAX }, note_lowest, &search);
+		mm_table_unlock();
+	}
+	return search.lowest;
+}
+
+/*
+ * The driver gives no size for some allocations, such as a graph's during capture. One starts at
+ * the freed address, is all device memory or all pinned host memory, and ends before the next
+ * allocation that the driver knows. So the watches of its kind up to there go stale.
+ */
+static void release_unknown_size(uintptr_t address)
+{
+	bool device = mm_cuda_no_access(address);
+	struct mm_range pages = mm_pages(address, 1);
+
+	do {
+		mm_table_release(pages, MM_BY_CUDA, MM_REPORTED);
+		pages = next_watch(pages.end, device);
+	} while (!mm_range_empty(pages) && allocation_at(pages.start).start <= address);
 }
 
 void mm_cuda_release(uintptr_t address, size_t size)
 {
 	int saved_errno = errno;
+	struct mm_range pages;
 
-	/* Programs free a null pointer to wake the driver. */
-	if (address)
-		mm_table_release(size ? mm_pages(address, size) : allocation_at(address),
-				 MM_BY_CUDA, MM_REPORTED);
+	/* Programs free a null pointer to initialise the driver. */
+	if (!address)
+		return;
+	pages = size ? mm_pages(address, size) : allocation_at(address);
+	if (mm_range_empty(pages))
+		release_unknown_size(address);
+	else
+		mm_table_release(pages, MM_BY_CUDA, MM_REPORTED);
 	errno = saved_errno;
 }
 
@@ -63,7 +111,7 @@ static bool on_unmap(struct mm_call *call)
 	return false;
 }
 
-/* A context takes its allocations with it, and the first cuMemFree() has no host address. */
+/* A context frees its allocations as it ends, and cuMemFree() before CUDA 3.2 took 32 bits. */
 static bool on_unknown(struct mm_call *call)
 {
 	mm_table_release(MM_EVERYTHING, MM_BY_CUDA, MM_REPORTED);

@@ -1,17 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The CUDA source of a build without the patcher. */
-#include "source/source.h"
+/* Takes the place of patches.c in a build without the patcher. */
+#include "cuda.h"
 
-static void update(struct mm_coverage *coverage, bool first)
+bool mm_cuda_patch(enum mm_cuda_mode mode, bool patches_changed)
 {
-	enum mm_cuda_mode mode = mm_settings()->cuda;
-
-	if (mode == MM_CUDA_OFF && coverage->cuda_asked)
-		mode = MM_CUDA_ON;
-	if (mode != MM_CUDA_OFF && mm_settings()->sources)
-		mm_stats_source(MM_BY_CUDA, MM_NOT_BUILT, "not in this build");
-	else if (first)
-		mm_stats_source(MM_BY_CUDA, MM_NOT_CHOSEN, "not chosen");
+	mm_stats_source(MM_BY_CUDA, MM_NOT_BUILT, "not in this build");
+	return false;
 }
-
-const struct mm_source mm_cuda_source = { .update = update };

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "objects.h"
-
+/* Lists the loaded objects by name, without loading any. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <link.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "cuda.h"
 
 struct found {
 	struct found *next;
@@ -17,23 +18,33 @@ struct search {
 	struct found *first, **end;
 };
 
-static int read_generation(struct dl_phdr_info *object, size_t size, void *generation)
+static int read_load_count(struct dl_phdr_info *object, size_t size, void *count)
 {
-	*(unsigned long long *)generation = object->dlpi_adds + object->dlpi_subs;
+	*(unsigned long long *)count = object->dlpi_adds + object->dlpi_subs;
 	return 1;
 }
 
-unsigned long long mm_objects_generation(void)
+unsigned long long mm_cuda_load_count(void)
 {
-	unsigned long long generation = 0;
+	unsigned long long count = 0;
 
-	dl_iterate_phdr(read_generation, &generation);
-	return generation;
+	dl_iterate_phdr(read_load_count, &count);
+	return count;
 }
 
-bool mm_objects_named(const char *path, const char *prefix)
+static bool is_named(const char *path, const char *prefix)
 {
 	return !strncmp(basename(path), prefix, strlen(prefix));
+}
+
+static int match(struct dl_phdr_info *object, size_t size, void *prefix)
+{
+	return is_named(object->dlpi_name, prefix);
+}
+
+bool mm_cuda_is_loaded(const char *prefix)
+{
+	return dl_iterate_phdr(match, (void *)prefix);
 }
 
 static int collect(struct dl_phdr_info *object, size_t size, void *arg)
@@ -42,7 +53,7 @@ static int collect(struct dl_phdr_info *object, size_t size, void *arg)
 	struct search *search = arg;
 	struct found *found;
 
-	if (!mm_objects_named(object->dlpi_name, search->prefix))
+	if (!is_named(object->dlpi_name, search->prefix))
 		return 0;
 	found = calloc(1, sizeof(*found) + length + 1);
 	if (!found)
@@ -53,8 +64,8 @@ static int collect(struct dl_phdr_info *object, size_t size, void *arg)
 	return 0;
 }
 
-/* In two steps: the list shows objects that are still being relocated, and dlopen() waits. */
-int mm_objects_each(const char *prefix, void (*visit)(void *handle, const char *path))
+/* dl_iterate_phdr() also lists objects that are still being relocated; dlopen() waits for them. */
+int mm_cuda_each_object(const char *prefix, void (*visit)(void *handle, const char *path))
 {
 	struct search search = { prefix, NULL, &search.first };
 	int ret = dl_iterate_phdr(collect, &search);
@@ -66,7 +77,8 @@ int mm_objects_each(const char *prefix, void (*visit)(void *handle, const char *
 			visit(handle, found->path);
 			dlclose(handle);
 		}
-		/* A failed lookup leaves an error that the program would take for its own. */
+		/* A failed dlopen() or dlsym() leaves an error that the program would take for its
+		 * own. */
 		dlerror();
 		next = found->next;
 		free(found);

@@ -1,14 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "rebind.h"
-
+/* The fallback for a function that cannot be patched: its callers' GOT entries lead to memmon. */
 #include <dlfcn.h>
 #include <string.h>
 #include <sys/mman.h>
 
-#include "base/base.h"
-#include "driver.h"
-#include "objects.h"
-#include "patch/patch.h"
+#include "cuda.h"
 
 /* No function that frees has more arguments than these. */
 typedef int entry_point(long first, long second);
@@ -19,7 +15,7 @@ static int pass_on(size_t form, long first, long second)
 	return ((entry_point *)mm_cuda_driver.exported[form])(first, second);
 }
 
-/* Each form needs an address of its own, and not a stub: policy may be what forbade the patch. */
+/* Each form needs its own function. It is compiled in, since policy may forbid writing a stub. */
 #define EACH_FORM(f) f(0) f(1) f(2) f(3) f(4) f(5) f(6) f(7) f(8) f(9) f(10) f(11) f(12) f(13)
 #define DEFINE(form) \
 	static int detour_##form(long first, long second) \
@@ -35,7 +31,10 @@ _Static_assert(MM_COUNT(detours) == MM_CUDA_FORMS, "a detour for each form");
 static uint32_t wanted;
 static int outcome;
 
-/* An entry that leads to another library has an owner. One that leads home is not yet bound. */
+/*
+ * A GOT entry that points into a third library is an interposer's, and is left alone. One that
+ * points into its own object is a lazy binding that has not been resolved yet.
+ */
 static bool leads_to_driver(const struct dl_phdr_info *object, uintptr_t value, size_t form)
 {
 	void *function = mm_cuda_driver.exported[form], *first;
@@ -50,10 +49,10 @@ static bool leads_to_driver(const struct dl_phdr_info *object, uintptr_t value, 
 
 static void store(const struct dl_phdr_info *object, _Atomic uintptr_t *slot, uintptr_t value)
 {
-	struct mm_range sealed = mm_segment(object, PT_GNU_RELRO, 0);
+	struct mm_range relro = mm_segment(object, PT_GNU_RELRO, 0);
 	struct mm_range page = mm_pages((uintptr_t)slot, 1);
-	/* The loader rounds both ends down. */
-	bool read_only = sealed.start < page.end && page.end <= sealed.end;
+	/* The loader rounds both ends of PT_GNU_RELRO down to a page. */
+	bool read_only = relro.start < page.end && page.end <= relro.end;
 	long ret = 0;
 
 	if (read_only)
@@ -106,5 +105,5 @@ int mm_cuda_rebind(uint32_t forms)
 {
 	wanted = forms;
 	outcome = 0;
-	return mm_objects_each("", rebind_object) ?: outcome;
+	return mm_cuda_each_object("", rebind_object) ?: outcome;
 }

@@ -1,12 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * One owner per symbol, as in libc. A function that nobody has written to is patched at its entry,
- * UCX's patches are adopted, and for any other the callers' GOT entries are the last resort.
+ * Hooks each of the driver's functions that free, in the first way that is possible: by a patch at
+ * its entry, by UCX's events if UCX has patched it, or through its callers' GOT entries.
  */
-#include "driver.h"
-#include "objects.h"
-#include "rebind.h"
-#include "source/source.h"
+#include "cuda.h"
 
 _Static_assert(2 * MM_CUDA_MAX_ENTRIES <= MM_MAX_CHECKED_WORDS - 64, "room beside libc's");
 
@@ -27,7 +24,7 @@ static void install(struct mm_cuda_entry *entry)
 	mm_patch_check_add(patch);
 }
 
-static void assess(struct mm_cuda_entry *entry)
+static void check_owner(struct mm_cuda_entry *entry)
 {
 	const struct mm_patch *patch = &entry->patch;
 
@@ -44,7 +41,7 @@ static void cover_entries(void)
 	for (size_t i = 0; i < driver->count; i++)
 		install(&driver->entries[i]);
 	for (size_t i = 0; i < driver->count; i++)
-		assess(&driver->entries[i]);
+		check_owner(&driver->entries[i]);
 }
 
 /* Names each symbol's owner. Returns a bit for each form whose symbol is not covered. */
@@ -66,7 +63,7 @@ static uint32_t publish_symbols(void)
 	return missed;
 }
 
-static const struct mm_cuda_entry *first_blind(void)
+static const struct mm_cuda_entry *first_unseen(void)
 {
 	for (size_t i = 0; i < mm_cuda_driver.count; i++)
 		if (mm_cuda_driver.entries[i].why)
@@ -74,79 +71,44 @@ static const struct mm_cuda_entry *first_blind(void)
 	return NULL;
 }
 
-static bool fall_back(const struct mm_cuda_entry *blind, uint32_t missed, enum mm_cuda_mode mode)
+static bool fall_back(const struct mm_cuda_entry *unseen, uint32_t missed, enum mm_cuda_mode mode)
 {
 	int rebound = mode == MM_CUDA_ON ? mm_cuda_rebind(missed) : -1;
 	static bool warned;
 
-	/* Whoever had such an entry has been freeing unseen. */
+	/* An object whose GOT entry has only now been rebound may already have freed memory. */
 	if (rebound > 0)
 		mm_table_flush(MM_BY_FLUSH, "a library has called CUDA unseen");
 	mm_stats_source(MM_BY_CUDA, rebound >= 0 ? MM_RUNNING : MM_BROKEN, "%s%s(): %s",
 			rebound >= 0 ? "less coverage, only through the GOT: " : "",
-			blind->form->symbol, blind->why);
+			unseen->form->symbol, unseen->why);
 	if (!warned)
-		memmon_private_warn("%s() cannot be patched (%s), so %s", blind->form->symbol,
-				    blind->why,
+		memmon_private_warn("%s() cannot be patched (%s), so %s", unseen->form->symbol,
+				    unseen->why,
 				    rebound >= 0 ? "only its calls through the GOT are seen"
 						 : "CUDA's frees may be missed");
 	warned = true;
 	return rebound >= 0;
 }
 
-static bool survey(enum mm_cuda_mode mode, bool changed)
+bool mm_cuda_patch(enum mm_cuda_mode mode, bool patches_changed)
 {
 	bool known = mm_cuda_driver.handle;
 	const char *why = mm_cuda_driver_find();
-	const struct mm_cuda_entry *blind;
+	const struct mm_cuda_entry *unseen;
 	uint32_t missed;
 
-	/* Not otherwise: this accepts the code as it is, and no watches were dropped for that. */
-	if (changed || !known)
+	/* Owners are checked again only after the flush that a changed patch brings. */
+	if (patches_changed || !known)
 		cover_entries();
 	missed = publish_symbols();
-	blind = first_blind();
-	if (blind && !why)
-		return fall_back(blind, missed, mode);
-	mm_stats_source(MM_BY_CUDA, !why ? MM_RUNNING : MM_BROKEN, "%s", why ? why : "");
+	unseen = first_unseen();
+	if (unseen && !why)
+		return fall_back(unseen, missed, mode);
+	if (!why)
+		mm_stats_source(MM_BY_CUDA, MM_RUNNING, "%s", "");
+	else
+		mm_stats_source(MM_BY_CUDA, mm_cuda_driver.handle ? MM_BROKEN : MM_NOT_NEEDED, "%s",
+				why);
 	return !why;
 }
-
-static bool is_covered(enum mm_cuda_mode mode, bool changed)
-{
-	static unsigned long long surveyed;
-	static bool covered;
-	unsigned long long generation;
-	bool was_covered = covered;
-
-	generation = mm_objects_generation();
-	if (generation == surveyed && !changed)
-		return covered;
-	surveyed = generation;
-	covered = survey(mode, changed);
-	/* Watches of the driver's memory were accepted on a promise that no longer holds. */
-	if (was_covered && !covered)
-		mm_table_flush(MM_BY_FLUSH, "CUDA's frees are no longer seen");
-	return covered;
-}
-
-static void update(struct mm_coverage *coverage, bool first)
-{
-	enum mm_cuda_mode mode = mm_settings()->cuda;
-
-	if (mode == MM_CUDA_OFF && coverage->cuda_asked)
-		mode = MM_CUDA_ON;
-	if (mode != MM_CUDA_OFF && mm_settings()->sources)
-		coverage->cuda = is_covered(mode, coverage->patches_changed);
-	else if (first)
-		mm_stats_source(MM_BY_CUDA, MM_NOT_CHOSEN, "not chosen");
-}
-
-static enum mm_reason admit(struct mm_request *request)
-{
-	if (request->coverage.cuda)
-		request->uncovered &= ~(unsigned int)MM_NVIDIA;
-	return MM_ACCEPTED;
-}
-
-const struct mm_source mm_cuda_source = { .update = update, .admit = admit };

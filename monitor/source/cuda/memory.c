@@ -1,0 +1,85 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Tells a GPU's memory from the host's. GPU drivers reserve the addresses of device memory as
+ * anonymous PROT_NONE memory, and often free and reuse them without a system call. Pinned host
+ * memory is shared and anonymous, and keeps its pages until munmap(), so it needs nothing here.
+ */
+#include <errno.h>
+#include <linux/futex.h>
+
+#include "cuda.h"
+
+#define MANAGED_DEVICE "/dev/nvidia-uvm"
+
+/* The libraries that allocate device memory for ROCm, and for Intel's Level Zero and OpenCL. */
+static const char *const other_drivers[] = { "libhsa-runtime64.so", "libhsakmt.so",
+					     "libze_intel_gpu.so", "libigdrcl.so" };
+
+/* Never cleared: a driver's memory can outlast dlclose(). */
+static bool nvidia, other_vendor;
+
+void mm_cuda_find_vendors(void)
+{
+	nvidia = nvidia || mm_cuda_is_loaded(MM_CUDA_LIBRARY);
+	for (size_t i = 0; i < MM_COUNT(other_drivers); i++)
+		other_vendor = other_vendor || mm_cuda_is_loaded(other_drivers[i]);
+}
+
+/* FUTEX_CMP_REQUEUE reads a word, and with counts of 0 does nothing else, on any kernel. */
+bool mm_cuda_no_access(uintptr_t address)
+{
+	uintptr_t page = mm_pages(address, 1).start;
+
+	return mm_syscall(SYS_futex, page, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, page, 0) == -EFAULT;
+}
+
+static bool is_device_memory(const struct mm_request *request)
+{
+	struct mm_range pages = request->region.pages;
+
+	if (!(nvidia || other_vendor) || !(request->region.kind & MM_PRIVATE))
+		return false;
+	/* The kernel registers a range as device memory or as host memory, never as both. */
+	return mm_cuda_no_access(pages.start) ||
+	       (request->watch.pinning == MM_UNPINNED && mm_range_len(pages) > mm_page_size &&
+		mm_cuda_no_access(pages.end - 1));
+}
+
+/* Returns MM_MANAGED_MEMORY if any of the region's mappings is of the UVM device. */
+static enum mm_reason find_managed(const struct mm_region *region)
+{
+	struct mm_mapping mapping;
+	char path[sizeof(MANAGED_DEVICE)];
+
+	for (uintptr_t at = region->pages.start; at < region->pages.end; at = mapping.range.end) {
+		if (mm_maps_find(at, &mapping))
+			return MM_UNMAPPED;
+		if (!(mapping.kind & MM_NVIDIA))
+			continue;
+		if (!mm_maps_path(mapping.range, path, sizeof(path)))
+			return MM_NO_RESOURCES;
+		if (!strcmp(path, MANAGED_DEVICE))
+			return MM_MANAGED_MEMORY;
+	}
+	return MM_ACCEPTED;
+}
+
+enum mm_reason mm_cuda_admit(struct mm_request *request)
+{
+	if (request->region.kind & MM_NVIDIA) {
+		enum mm_reason reason = find_managed(&request->region);
+
+		if (reason != MM_ACCEPTED)
+			return reason;
+		if (!request->coverage.cuda && mm_settings()->files != MM_FILES_ALL)
+			return MM_GPU_MEMORY;
+		request->uncovered &= ~(unsigned int)MM_NVIDIA;
+	}
+	if (!is_device_memory(request))
+		return MM_ACCEPTED;
+	/* The mapping does not say which vendor's it is. */
+	if (!request->coverage.cuda || other_vendor)
+		return MM_GPU_MEMORY;
+	request->watch.sources |= MM_SOURCE(MM_BY_CUDA);
+	return MM_ACCEPTED;
+}

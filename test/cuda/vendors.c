@@ -1,0 +1,60 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Device memory of each vendor's driver, with the stand-in under that driver's name. */
+#include "watcher.h"
+
+static const char *const drivers[] = { GPU_DRIVER, "libhsa-runtime64.so.standin.so",
+				       "libze_intel_gpu.so.standin.so" };
+
+static const struct variant setups[] = {
+	{ "auto" },
+	{ "auto", .no_query = true },
+	{ "auto", .bypassing = true },
+	{ "auto", .bypassing = true, .no_query = true },
+	{ "userfaultfd" },
+};
+
+ParameterizedTestParameters(vendors, driver_loaded_late_gets_device_memory_declined)
+{
+	for (size_t i = 0; i < MM_COUNT(setups); i++)
+		for (size_t row = 0; row < MM_COUNT(drivers); row++)
+			variant_add(&setups[i], row, drivers[row]);
+	return variants_added();
+}
+
+ParameterizedTest(struct variant *variant, vendors, driver_loaded_late_gets_device_memory_declined)
+{
+	client_open_as(variant);
+	client_check_monitor();
+	gpu_load(drivers[variant->row]);
+	watcher_check_declined(gpu_allocate(), MM_GPU_MEMORY);
+	client_check_monitor();
+}
+
+Test(vendors, no_driver_means_no_device_memory)
+{
+	char *p = mmap(NULL, LEN, PROT_NONE, PRIVATE, -1, 0);
+
+	watcher_open("off");
+	cr_assert(zero(int, client_refusal(p, LEN)));
+}
+
+Test(vendors, range_that_ends_in_device_memory_is_declined)
+{
+	char *p = fresh(LEN);
+
+	gpu_load(GPU_DRIVER);
+	watcher_open("off");
+	cr_assert(zero(int, mprotect(p + LEN - PAGE, PAGE, PROT_NONE)));
+	watcher_check_declined(p, MM_GPU_MEMORY);
+	cr_assert(zero(int, client_refusal(p, LEN - PAGE)));
+}
+
+/* Nothing tells whose PROT_NONE memory is, and the CUDA source sees only NVIDIA's frees. */
+Test(vendors, another_vendor_beside_cuda_gets_device_memory_declined)
+{
+	gpu_load(GPU_DRIVER);
+	watcher_open("on");
+	cr_assert(watcher_sees_symbol("cuMemFree_v2"));
+	gpu_load(drivers[1]);
+	watcher_check_declined(gpu_allocate(), MM_GPU_MEMORY);
+}
