@@ -171,6 +171,14 @@ Test(contract, clients_are_independent)
 	cr_assert(not(memmon_valid(kept)));
 }
 
+VARIANTS(contract, kind_of_process_is_found, both_kinds)
+ParameterizedTest(struct variant *variant, contract, kind_of_process_is_found)
+{
+	client_open_as(variant);
+	client_check_monitor();
+	variant_check_kind(variant);
+}
+
 Test(contract, off_declines)
 {
 	client_open("off");

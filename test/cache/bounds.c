@@ -41,6 +41,7 @@ ParameterizedTest(struct variant *variant, bounds, memory_stays_flat_with_frees)
 {
 	variant_apply(variant);
 	stays_flat(true);
+	variant_check_kind(variant);
 }
 
 VARIANTS(bounds, memory_stays_flat_without_frees, both_kinds)

@@ -133,6 +133,7 @@ ParameterizedTest(struct variant *variant, company, fork_safety_lets_a_cached_bu
 	cr_assert(ne(ptr, mremap(p, 4 * LEN, 8 * LEN, MREMAP_MAYMOVE), MAP_FAILED));
 	cr_assert(eq(ptr, mmap(p, 4 * LEN, RW, PRIVATE | MAP_FIXED, -1, 0), p));
 	cr_assert(domain_is_current(&loopback, p + LEN, LEN));
+	variant_check_kind(variant);
 }
 
 VARIANTS(company, own_advice_still_fails_a_move, both_kinds)

@@ -264,6 +264,7 @@ ParameterizedTest(struct variant *variant, model, never_stale)
 	if (strstr(variant->sources, "memhooks"))
 		need_hooks();
 	run(variant);
+	variant_check_kind(variant);
 	cr_assert(zero(ulong, stale_hits));
 }
 

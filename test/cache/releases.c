@@ -81,6 +81,7 @@ ParameterizedTest(struct variant *variant, releases, table)
 		make_bypassing();
 	domain_open(&loopback);
 	domain_check_monitor(&loopback);
+	variant_check_kind(variant);
 	run_step(release->make, &buffer);
 	cached = domain_caches(&loopback, buffer.addr, buffer.len, 200);
 	run_step(release->replace, &buffer);

@@ -145,6 +145,8 @@ ParameterizedTest(struct variant *variant, old, without)
 		     (hooks || kernel->watches_shared)));
 	replace(shared, LEN);
 	cr_assert(domain_is_current(&loopback, shared, LEN));
+	if (kernel->watches_private)
+		variant_check_kind(variant);
 	/* There is a warning exactly when no source works. */
 	cr_assert(eq(int, *captured_stderr() == '\0', hooks || kernel->watches_private));
 }

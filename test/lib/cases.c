@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "cases.h"
 
+#include <dlfcn.h>
 #include <fnmatch.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -57,6 +59,35 @@ void variant_apply(const struct variant *variant)
 		make_bypassing();
 	if (variant->no_query)
 		forbid_procmap_query();
+}
+
+/* A program that uses libfabric has memmon's functions only through the plugin. */
+static const struct mm_stats *find_stats(void)
+{
+	const struct mm_stats *(*get)(void) = dlsym(RTLD_DEFAULT, "memmon_private_stats");
+	char plugin[PATH_MAX];
+
+	if (!get) {
+		snprintf(plugin, sizeof(plugin), "%s/libmemmon-fi.so", getenv("FI_PROVIDER_PATH"));
+		get = dlsym(dlopen(plugin, RTLD_LAZY | RTLD_NOLOAD), "memmon_private_stats");
+	}
+	if (!get)
+		cr_fatal("memmon is not loaded");
+	return get();
+}
+
+void variant_check_kind(const struct variant *variant)
+{
+	const struct mm_stats *stats = find_stats();
+	/* A sanitizer's runtime makes inline calls. */
+	const bool bypassing = variant->bypassing || SANITIZED;
+
+	if (!WITH_HOOKS || strcmp(variant->sources, "auto") != 0)
+		return;
+	while (*(const volatile uint32_t *)&stats->process == MM_SCANNING)
+		usleep(1000);
+	cr_assert(eq(u32, stats->process, bypassing ? MM_BYPASSING : MM_PLAIN), "%s %s",
+		  stats->bypasser, stats->bypass);
 }
 
 unsigned long cases_timeout(void)

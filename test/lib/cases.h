@@ -53,6 +53,9 @@ struct criterion_test_params variants_added(void);
 /* Sets the process up as the variant says. Call it before memmon starts. */
 void variant_apply(const struct variant *variant);
 
+/* Asserts that memmon took the process for the variant's kind. Call it after a watch or a hit. */
+void variant_check_kind(const struct variant *variant);
+
 /* For the runners: the variant that was added as number `index`, and the limit in seconds. */
 const struct variant *variant_at(size_t index);
 unsigned long cases_timeout(void);
