@@ -75,9 +75,6 @@ foreach framework : frameworks
   runners += runner
 endforeach
 small_runner = runners[0]
-cases = small_runner['cases']
-client = small_runner['client']
-with_rigs = with_domains
 
 if with_domains
   # domain.h over real verbs, for the guest.
@@ -86,7 +83,6 @@ if with_domains
       dependencies: [libfabric, verbs_headers], include_directories: test_headers),
     dependencies: [small_runner['cases'], libfabric],
   )
-  rigs = {'': real_verbs, '-standin': small_runner['standin']}
 endif
 
 subdir('unit')

@@ -7,9 +7,9 @@
 #include <sched.h>
 #include <stdlib.h>
 
+#include "domain.h"
 #include "patchers.h"
 #include "process.h"
-#include "rig.h"
 #include "standin.h"
 #include "timing.h"
 
@@ -25,7 +25,7 @@ static void bare_system_call(void)
 
 static void hit(void)
 {
-	rig_key(&loopback, cached, LEN);
+	domain_key(&loopback, cached, LEN);
 }
 
 static void release(void)
@@ -43,7 +43,7 @@ static void use_buffer(int uses)
 	char *p = mmap(spot, LEN, RW, PRIVATE, -1, 0);
 
 	while (uses--)
-		rig_key(&loopback, p, LEN);
+		domain_key(&loopback, p, LEN);
 	munmap(p, LEN);
 }
 
@@ -54,13 +54,13 @@ static void register_unmap(void)
 
 static void release_vast(void)
 {
-	rig_key(&loopback, vast + VAST / 2, LEN);
+	domain_key(&loopback, vast + VAST / 2, LEN);
 	madvise(vast, VAST, MADV_DONTNEED);
 }
 
 static void release_small(void)
 {
-	rig_key(&loopback, vast + VAST / 2, LEN);
+	domain_key(&loopback, vast + VAST / 2, LEN);
 	madvise(vast + VAST / 2, LEN, MADV_DONTNEED);
 }
 
@@ -75,10 +75,10 @@ static void prepare(void)
 {
 	pthread_t thread;
 
-	CHECK(!pthread_create(&thread, NULL, idle, NULL));
-	rig_open(&loopback);
+	cr_assert(zero(int, pthread_create(&thread, NULL, idle, NULL)));
+	domain_open(&loopback);
 	for (int i = 0; i < 500; i++)
-		rig_key(&loopback, fresh(PAGE), PAGE);
+		domain_key(&loopback, fresh(PAGE), PAGE);
 	cached = fresh(4 * LEN);
 	unwatched = fresh(PAGE);
 	timing_print("cached", mm_loopback_cached(&loopback, cached, LEN, 50));
@@ -96,13 +96,13 @@ static void time_misses(char *high)
 {
 	timing_rate("register-unmap", register_unmap, NULL);
 	for (int i = 0; i < 5000; i++)
-		CHECK(mm_map_fenced(PAGE));
+		cr_assert(ne(ptr, mm_map_fenced(PAGE), NULL));
 	spot = high;
-	CHECK(!munmap(spot, LEN));
+	cr_assert(zero(int, munmap(spot, LEN)));
 	timing_rate("register-unmap-10k-maps", register_unmap, NULL);
 }
 
-CASE(core)
+Test(bench, core)
 {
 	char *high = fresh(LEN);
 	uint32_t before;
@@ -119,7 +119,7 @@ CASE(core)
 	time_misses(high);
 }
 
-CASE(old_kernel)
+Test(bench, old_kernel)
 {
 	char *high = fresh(LEN);
 
@@ -128,7 +128,7 @@ CASE(old_kernel)
 	time_misses(high);
 }
 
-CASE(under_ucx)
+Test(bench, under_ucx)
 {
 	load_ucx(false);
 	prepare();
@@ -158,27 +158,27 @@ static bool valid(struct fid_mem_monitor *monitor, const void *addr, size_t len)
 }
 
 /* Open MPI's real patcher, and an import like its own: one that only forwards releases. */
-CASE(inside_open_mpi)
+Test(bench, inside_open_mpi)
 {
 	static struct fi_ops_mem_monitor ops = { sizeof(ops), start, NULL, subscribe, NULL, valid };
 
 	load_opal();
-	rig_load();
+	load_providers();
 	open_mpi = (struct fid_mem_monitor){ { FI_CLASS_MEM_MONITOR }, &ops };
-	CHECK(!rig_import(&open_mpi, 0));
+	cr_assert(zero(int, import_monitor(&open_mpi, 0)));
 	subscribe_to_opal(report);
 	prepare();
 	time_releases();
 	_exit(0);
 }
 
-CASE(pinned)
+Test(bench, pinned)
 {
 	cpu_set_t one;
 
 	CPU_ZERO(&one);
 	CPU_SET((size_t)sched_getcpu(), &one);
-	CHECK(!sched_setaffinity(0, sizeof(one), &one));
+	cr_assert(zero(int, sched_setaffinity(0, sizeof(one), &one)));
 	prepare();
 	timing_spread("hit", hit);
 	timing_spread("release", release);
@@ -186,7 +186,7 @@ CASE(pinned)
 	timing_spread("register-unmap", register_unmap);
 }
 
-CASE(growth)
+Test(bench, growth)
 {
 	size_t count = 0;
 	char *area;
@@ -194,16 +194,16 @@ CASE(growth)
 	setenv("FI_MR_CACHE_MAX_COUNT", "200000", 1);
 	area = mm_map_fenced(PAGE * 2 * 100000);
 	vast = mmap(NULL, VAST, PROT_READ, PRIVATE | MAP_NORESERVE, -1, 0);
-	CHECK(vast != MAP_FAILED);
+	cr_assert(ne(ptr, vast, MAP_FAILED));
 	prepare();
 	for (; count < 500; count++)
-		rig_key(&loopback, area + 2 * PAGE * count, PAGE);
+		domain_key(&loopback, area + 2 * PAGE * count, PAGE);
 	timing_rate("hit-1k", hit, NULL);
 	timing_rate("release-1k", release, NULL);
 	timing_rate("release-64KiB", release_small, NULL);
 	timing_rate("release-64GiB", release_vast, NULL);
 	for (; count < 99500; count++)
-		rig_key(&loopback, area + 2 * PAGE * count, PAGE);
+		domain_key(&loopback, area + 2 * PAGE * count, PAGE);
 	timing_print("all-cached", standin_registrations() - standin_deregistrations() >= 100000);
 	timing_rate("hit-100k", hit, NULL);
 	timing_rate("release-100k", release, NULL);
@@ -216,20 +216,20 @@ static double resident_kib(void)
 }
 
 /* Figures of the whole process; memmon's share is the difference from a stock run. */
-CASE(footprint)
+Test(bench, footprint)
 {
 	char *area = mm_map_fenced(PAGE * 2 * 20000);
 	double begun;
 
 	area[0] = 1;
 	/* This is a forked child: map again the symbol tables that the loader read at the start. */
-	CHECK(!dlsym(RTLD_DEFAULT, "no_such_symbol"));
-	rig_load();
+	cr_assert(zero(ptr, dlsym(RTLD_DEFAULT, "no_such_symbol")));
+	load_providers();
 	begun = timing_now();
-	rig_open(&loopback);
+	domain_open(&loopback);
 	timing_print("first-domain", timing_now() - begun);
 	for (size_t i = 0; i < 20000; i++)
-		rig_key(&loopback, area + 2 * PAGE * i, PAGE);
+		domain_key(&loopback, area + 2 * PAGE * i, PAGE);
 	timing_print("resident-KiB", resident_kib());
 	timing_print("private-KiB", (double)proc_number("/proc/self/smaps_rollup", "Anonymous"));
 }

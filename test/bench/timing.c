@@ -56,7 +56,7 @@ void timing_rate(const char *name, void (*operation)(void), void (*rival)(void))
 	pthread_t thread;
 
 	contender = rival;
-	CHECK(!pthread_create(&thread, NULL, contend, NULL));
+	cr_assert(zero(int, pthread_create(&thread, NULL, contend, NULL)));
 	for (int i = 0; i < BATCHES; i++) {
 		double each = batch(operation);
 
@@ -64,7 +64,7 @@ void timing_rate(const char *name, void (*operation)(void), void (*rival)(void))
 		total += each;
 	}
 	contender = NULL;
-	CHECK(!pthread_join(thread, NULL));
+	cr_assert(zero(int, pthread_join(thread, NULL)));
 	/* The best batch would be the one in which the rival did not run. */
 	timing_print(name, rival ? total / BATCHES : best);
 }

@@ -57,18 +57,6 @@ void runner_add_variants(const char *name, void (*run)(struct variant *),
 	}
 }
 
-void cases_add(void (*run)(const void *), const void *arg, const char *format, ...)
-{
-	struct entry *entry = add("", NULL);
-	va_list args;
-
-	entry->run_variant = (void (*)(struct variant *))run;
-	entry->variant = (struct variant *)arg;
-	va_start(args, format);
-	vsnprintf(entry->name, sizeof(entry->name), format, args);
-	va_end(args);
-}
-
 int runner_strcmp(void)
 {
 	return strcmp((char *)runner_operands.left, (char *)runner_operands.right);

@@ -104,18 +104,3 @@ int runner_strcmp(void);
 _Noreturn void runner_fail(const char *file, int line, const char *criterion, const char *format,
 			   ...) __attribute__((format(printf, 4, 5)));
 _Noreturn void runner_skip(const char *format, ...) __attribute__((format(printf, 1, 2)));
-
-/* The spelling from before Criterion, for the files that have not moved yet. */
-#define CASE(name) \
-	static void name(const void *unused); \
-	__attribute__((constructor)) static void add_##name(void) \
-	{ \
-		cases_add(name, NULL, "%s", #name); \
-	} \
-	static void name(const void *unused)
-#define CHECK(condition) cr_assert(condition)
-#define cases_fail(...) cr_fatal(__VA_ARGS__)
-#define cases_skip(reason) cr_skip("%s", reason)
-#define cases_allow(seconds) ((void)(seconds))
-void cases_add(void (*run)(const void *arg), const void *arg, const char *format, ...)
-	__attribute__((format(printf, 3, 4)));
