@@ -318,13 +318,6 @@ const struct mm_stats *memmon_private_stats(void)
 	return mm_stats;
 }
 
-bool memmon_private_claim(void)
-{
-	static atomic_flag claimed = ATOMIC_FLAG_INIT;
-
-	return !atomic_flag_test_and_set(&claimed);
-}
-
 void memmon_private_count(enum mm_reason reason, const void *addr, size_t len)
 {
 	ensure_generation();

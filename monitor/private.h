@@ -11,9 +11,6 @@
 
 #include <memmon.h>
 
-/* True for the first caller only: a second copy of the provider must not import again. */
-bool memmon_private_claim(void);
-
 const struct mm_stats *memmon_private_stats(void);
 
 /* Counts a registration that shares another's watch, or that the caller has declined itself. */

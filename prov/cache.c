@@ -404,7 +404,7 @@ void mm_cache_init(struct fid_mem_monitor *monitor, size_t count, bool enabled)
 	mm_mr_cache_init(monitor);
 	mm_dontfork_init();
 	cache.enabled = enabled;
-	cache.unsubscribes = FI_VERSION_GE(fi_version(), FI_VERSION(2, 1));
+	cache.unsubscribes = FI_VERSION_GE(mm_libfabric.version, FI_VERSION(2, 1));
 	cache.count = mm_min(mm_max(mm_max(count, efa_count()), DEFAULT_COUNT), SIZE_MAX >> 16);
 }
 

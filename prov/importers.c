@@ -46,7 +46,7 @@ static int start(struct importer *importer)
 	int ret = importer->ops.start ? importer->ops.start(importer->fid) : 0;
 
 	if (ret) {
-		MM_WARN("an imported monitor failed to start: %s\n", fi_strerror(abs(ret)));
+		MM_WARN("an imported monitor failed to start: %s\n", strerror(abs(ret)));
 		return ret;
 	}
 	importer->since = ++current_generation;

@@ -1,16 +1,23 @@
 # SPDX-License-Identifier: BSD-2-Clause
+libdir = get_option('prefix') / get_option('libdir')
+provider_headers = [monitor_headers, include_directories('.')]
+
+# $ORIGIN is the folder of a symbolic link to the plugin, so a link needs the absolute path too.
+plugin_rpath = '$ORIGIN:$ORIGIN/..' + (get_option('prefix') == '/usr' ? '' : ':' + libdir)
+
 plugin = shared_library('memmon-fi',
-  'cache.c', 'dontfork.c', 'importers.c', 'mr_cache.c', 'node.c', 'provider.c', 'purge.c', 'ranges.c',
-  'report/exit.c', 'report/format.c', 'report/text.c',
+  'cache.c', 'dontfork.c', 'importers.c', 'mr_cache.c', 'purge.c', 'ranges.c',
+  'format.c', 'libfabric.c', 'node.c', 'provider.c', 'report.c', 'symtab.c', 'text.c',
   include_directories: monitor_headers,
-  dependencies: [libfabric, threads, dl],
+  # It links no libfabric, and calls the copy that loaded it.
+  dependencies: [libfabric.partial_dependency(compile_args: true, includes: true), threads, dl],
   link_with: libmemmon,
   gnu_symbol_visibility: 'hidden',
-  # The older kind of path also serves libmemmon's own needs, for a folder bound into a container.
+  # DT_RPATH, unlike DT_RUNPATH, also finds libmemmon's libraries in a container's bound folder.
   link_args: permanent + ['-Wl,--disable-new-dtags'],
   install: true,
   install_dir: get_option('libdir') / 'libfabric',
-  install_rpath: '$ORIGIN:$ORIGIN/..',
+  install_rpath: plugin_rpath,
 )
 
 default_provider_dir = (
@@ -25,65 +32,63 @@ libnl = dependency('libnl-3.0', required: with_command ? get_option('netlink') :
   include_type: 'system')
 with_trace = with_command and libibverbs.found()
 with_netlink = with_command and libnl.found()
+private_dir = get_option('libdir') / 'memmon'
 if with_command
   # The command finds its other files from where it is, so that an installation can be moved.
-  private_dir = get_option('libdir') / 'memmon'
-  from = (get_option('prefix') / get_option('bindir')).split('/')
-  to_libdir = []
-  shared = 0
-  foreach part : (get_option('prefix') / get_option('libdir')).split('/')
-    if to_libdir.length() == 0 and shared < from.length() and part == from[shared]
-      shared += 1
-    else
-      to_libdir += part
-    endif
-  endforeach
-  foreach level : range(from.length() - shared)
-    to_libdir = ['..'] + to_libdir
-  endforeach
-
-  command_sources = files('tool/board.c', 'tool/cli.c', 'tool/places.c', 'tool/traits.c',
-    'report/format.c', 'report/text.c')
+  bin_to_lib = run_command('realpath', '--canonicalize-missing', '--no-symlinks', '--relative-to',
+    get_option('prefix') / get_option('bindir'), libdir, check: true).stdout().strip()
   default_providers = '-DMM_DEFAULT_PROVIDERS="@0@"'.format(default_provider_dir)
+  tool = static_library('tool', 'format.c', 'text.c', 'tool/child.c', 'tool/cli.c',
+    'tool/differences.c', 'tool/print.c', 'tool/records.c', 'tool/verdict.c',
+    include_directories: provider_headers, dependencies: jansson)
 
   inline_module = shared_module('memmon-inline', 'tool/check/inline.c',
     include_directories: monitor_headers, install: true, install_dir: private_dir)
 
-  checker = executable('fi_memmon-check', command_sources,
-    'tool/check/fabric.c', 'tool/check/jobs.c', 'tool/check/main.c', 'tool/check/print.c', 'tool/check/survey.c',
-    'tool/check/trials.c', with_trace ? 'tool/check/devices.c' : 'tool/check/devices_none.c',
-    'tool/check/releases.c', 'tool/check/loopback.c',
+  probe = executable('fi_memmon-probe', 'tool/probe.c',
+    dependencies: [libfabric.partial_dependency(compile_args: true, includes: true), dl],
+    install: true,
+    install_dir: private_dir,
+  )
+
+  checker = executable('fi_memmon-check', 'symtab.c', 'tool/paths.c',
+    'tool/check/findings.c', 'tool/check/jobs.c', 'tool/check/loading.c', 'tool/check/loopback.c',
+    'tool/check/main.c', 'tool/check/node.c', 'tool/check/print.c', 'tool/check/program.c',
+    'tool/check/releases.c', 'tool/check/trials.c',
+    with_trace ? 'tool/check/devices.c' : 'tool/check/devices_none.c',
     c_args: [default_providers, '-DMM_TO_LIBDIR=".."'],
-    include_directories: [monitor_headers, include_directories('tool/check')],
+    include_directories: provider_headers,
     dependencies: [jansson, libfabric, libibverbs, dl],
-    link_depends: inline_module,
-    link_with: libmemmon,
+    link_with: [tool, libmemmon],
+    link_depends: [inline_module, probe],
     install: true,
     install_dir: private_dir,
     install_rpath: '$ORIGIN/..',
   )
 
-  command = executable('fi_memmon', command_sources,
-    'tool/child.c', 'tool/lines.c', 'tool/live.c', 'tool/main.c', 'tool/pinned.c', 'tool/report.c',
-    'tool/run.c', 'tool/stat.c', 'tool/summary.c', 'tool/tables.c', 'tool/tracer.c',
-    with_netlink ? 'tool/regions.c' : 'tool/regions_none.c', '../monitor/base/tree.c',
+  command = executable('fi_memmon', '../monitor/base/tree.c',
+    'tool/events.c', 'tool/launchers.c', 'tool/live.c', 'tool/main.c', 'tool/paths.c',
+    'tool/pinned.c', 'tool/reader.c', 'tool/report.c', 'tool/run.c', 'tool/stat.c',
+    'tool/summary.c', 'tool/tracer.c', with_netlink ? 'tool/regions.c' : 'tool/regions_none.c',
     c_args: [
       default_providers,
-      '-DMM_TO_LIBDIR="@0@"'.format('/'.join(['.'] + to_libdir)),
+      '-DMM_TO_LIBDIR="@0@"'.format(bin_to_lib),
       '-DMM_WITH_VERBS=@0@'.format(with_trace.to_int()),
     ],
-    include_directories: monitor_headers,
+    include_directories: provider_headers,
     dependencies: [jansson, libnl],
+    link_with: tool,
+    link_depends: probe,
     install: true,
   )
 endif
 
 if with_trace
   # It is preloaded into every process of a job, so it links libibverbs into none.
-  tracer = shared_library('memmon-trace',
-    'tool/trace/call.c', 'tool/trace/extended.c', 'tool/trace/objects.c', 'tool/trace/post.c', 'tool/trace/regions.c',
-    'tool/trace/watch.c', 'ranges.c', 'report/format.c', 'report/text.c',
-    include_directories: monitor_headers,
+  tracer = shared_library('memmon-trace', 'ranges.c',
+    'tool/trace/call.c', 'tool/trace/extended.c', 'tool/trace/objects.c', 'tool/trace/regions.c',
+    'tool/trace/ring.c', 'tool/trace/watch.c',
+    include_directories: provider_headers,
     dependencies: [libibverbs.partial_dependency(compile_args: true, includes: true), threads, dl],
     link_with: libmemmon,
     gnu_symbol_visibility: 'hidden',

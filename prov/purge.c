@@ -342,7 +342,7 @@ bool mm_purge_now(const void *addr, size_t len)
 
 int mm_purge_open(struct mm_ranges *ranges, struct memmon **opened)
 {
-	bool in_lookup = FI_VERSION_GE(fi_version(), FI_VERSION(2, 6));
+	bool in_lookup = FI_VERSION_GE(mm_libfabric.version, FI_VERSION(2, 6));
 	const struct memmon_attr attr = { sizeof(attr), .stale = in_lookup ? NULL : on_stale };
 	int ret = memmon_open(&attr, opened);
 

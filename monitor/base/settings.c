@@ -40,12 +40,13 @@ static const struct setting sources = {
 
 static const struct setting monitor = {
 	"FI_MR_CACHE_MONITOR",
-	"one of memhooks, userfaultfd, kdreg2 and disabled",
+	"one of memhooks, userfaultfd, kdreg2, import and disabled",
 	0,
 	{ { "memhooks", HOOKS },
 	  { "userfaultfd", UFFD },
 	  { "uffd", UFFD },
 	  { "kdreg2", KDREG2 },
+	  { "import", AUTO },
 	  { "disabled", NO } },
 };
 
@@ -61,6 +62,9 @@ static const struct setting files = {
 static const struct setting cuda = {
 	"FI_MEMMON_CUDA", "on, patch or off", 0, { { "patch", PATCH }, BOOLEANS }
 };
+
+/* Any other value is the name of a file. */
+static const struct setting report = { .choices = { { "stderr", YES }, BOOLEANS } };
 
 static void complain(struct mm_settings *settings, const struct setting *setting, const char *word,
 		     size_t len, const char *fault)
@@ -104,11 +108,23 @@ static unsigned int choose(struct mm_settings *settings, const struct setting *s
 	return chosen;
 }
 
+static enum mm_report_mode choose_report(const char *text)
+{
+	size_t len;
+	unsigned int bit;
+
+	if (!text || !*(text += strspn(text, SEPARATORS)))
+		return MM_REPORT_OFF;
+	len = strcspn(text, SEPARATORS);
+	bit = text[len + strspn(text + len, SEPARATORS)] ? 0 : lookup(&report, text, len);
+	return bit == YES ? MM_REPORT_STDERR : bit == NO ? MM_REPORT_OFF : MM_REPORT_FILE;
+}
+
 void mm_settings_parse(struct mm_settings *settings, const struct mm_words *words)
 {
 	unsigned int ours, theirs, gpu, mapped;
 
-	*settings = (struct mm_settings){ 0 };
+	*settings = (struct mm_settings){ .report = choose_report(words->report) };
 	ours = choose(settings, &sources, words->sources);
 	if (ours == NO) {
 		settings->stance = MM_OFF;

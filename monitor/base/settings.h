@@ -12,17 +12,19 @@
 
 /* The settings as the user typed them; NULL where unset. */
 struct mm_words {
-	const char *sources, *files, *cuda;
+	const char *sources, *files, *cuda, *report;
 	const char *monitor; /* FI_MR_CACHE_MONITOR */
 };
 
-/* Of the provider; clients of the C API heed only MM_OFF. */
+/* What the settings ask of the provider. Clients of the C API heed only MM_OFF. */
 enum mm_stance {
 	MM_IN_CHARGE,
 	MM_OFF, /* FI_MEMMON_SOURCES=off */
 	MM_CACHE_DISABLED, /* FI_MR_CACHE_MONITOR=disabled */
-	MM_LEAVE_TO_KDREG2, /* FI_MR_CACHE_MONITOR=kdreg2 */
+	MM_LEAVE_TO_KDREG2, /* FI_MR_CACHE_MONITOR=kdreg2, if libfabric can use it */
 };
+
+enum mm_report_mode { MM_REPORT_OFF, MM_REPORT_STDERR, MM_REPORT_FILE };
 
 enum mm_files_mode {
 	MM_FILES_WATCHED, /* the default: cached if the files source can watch them */
@@ -39,6 +41,7 @@ struct mm_settings {
 	bool insisted; /* FI_MEMMON_SOURCES is set */
 	enum mm_files_mode files;
 	enum mm_cuda_mode cuda;
+	enum mm_report_mode report;
 	char error[256];
 };
 

@@ -39,7 +39,7 @@ static const char *const mm_cause_names[MM_CAUSES] = {
 	"eviction",
 };
 
-/* Why a range was not watched. */
+/* Why a range was not watched. mm_reason_name() gives the name that reports use. */
 enum mm_reason {
 	MM_NO_SOURCE,
 	MM_BAD_SETTING,
@@ -65,6 +65,34 @@ enum mm_reason {
 	MM_ACCEPTED = MM_REASONS,
 };
 
+static inline const char *mm_reason_name(enum mm_reason reason)
+{
+	static const char *const names[MM_REASONS] = {
+		[MM_NO_SOURCE] = "no_source",
+		[MM_BAD_SETTING] = "bad_setting",
+		[MM_UNMAPPED] = "unmapped",
+		[MM_FILE_BACKED] = "file_backed",
+		[MM_SYSTEM_V] = "system_v",
+		[MM_LOADER] = "library_data",
+		[MM_VALGRIND_HEAP] = "valgrind_heap",
+		[MM_KERNEL_REFUSED] = "kernel_refused",
+		[MM_OTHER_USERFAULTFD] = "other_userfaultfd",
+		[MM_MAP_COUNT] = "map_count",
+		[MM_NO_RESOURCES] = "no_resources",
+		[MM_PURGE_PENDING] = "settling",
+		[MM_IMPORTER_REFUSED] = "importer_refused",
+		[MM_FILE_SYSTEM] = "file_system",
+		[MM_DEVICE] = "device",
+		[MM_NO_HANDLE] = "no_handle",
+		[MM_FILE_LIMIT] = "file_limit",
+		[MM_GPU_MEMORY] = "gpu_memory",
+		[MM_MANAGED_MEMORY] = "managed_memory",
+		[MM_HMM] = "hmm",
+	};
+
+	return reason < MM_REASONS ? names[reason] : "unknown";
+}
+
 /* Whether a source runs, or why not. fi_memmon chooses its advice by this. */
 enum mm_status {
 	MM_NOT_STARTED,
@@ -78,6 +106,8 @@ enum mm_status {
 	MM_UNPATCHABLE, /* a function has no instruction that can be replaced safely */
 	MM_BESIDE_HMM,
 	MM_BROKEN,
+	MM_FINISHED, /* the import source ran, and its last importer or domain has closed */
+	MM_STATUSES,
 };
 
 /* What the code scan found. */
@@ -90,6 +120,7 @@ enum mm_process_kind {
 
 #define MM_MAX_SYMBOLS 32
 #define MM_HIT_COUNTERS 64
+#define MM_MAX_OFFENDERS 8
 
 struct mm_source_state {
 	uint32_t status; /* enum mm_status */
@@ -102,10 +133,16 @@ struct mm_symbol_state {
 	uint32_t seen; /* its calls reach memmon */
 };
 
+/* The declined misses of one reason in one file, or in one kind of mapping. */
+struct mm_offender {
+	uint64_t count, bytes;
+	uint32_t reason; /* enum mm_reason */
+	char what[108]; /* the end of a path that is longer */
+};
+
 /* One cache line, so that no two threads' hits write the same one. */
 struct mm_hit_counter {
-	alignas(64) _Atomic uintptr_t thread; /* the only writer of `own`; 0 until one claims it */
-	_Atomic uint64_t own;
+	alignas(64) _Atomic uint64_t own; /* by the one thread that has claimed this counter */
 	_Atomic uint64_t shared; /* by threads that found every counter claimed */
 };
 
@@ -115,9 +152,11 @@ struct mm_stats {
 	alignas(64) _Atomic uint64_t watches;
 	_Atomic uint64_t invalidated[MM_CAUSES];
 	_Atomic uint64_t declined[MM_REASONS];
-	/* Pages of the registrations that caches hold, as far as they have told memmon, in bytes.
-	 */
+	/* Bytes in the registrations that caches hold, as far as they have told memmon. */
 	_Atomic uint64_t pinned, peak_pinned;
+	/* A try-lock for `offenders`. Nobody waits for it, and no lock is taken under it. */
+	_Atomic bool offenders_busy;
+	struct mm_offender offenders[MM_MAX_OFFENDERS];
 	/* A forked child inherits the rest. */
 	struct mm_source_state sources[MM_SOURCES];
 	uint32_t process; /* enum mm_process_kind */
@@ -162,22 +201,46 @@ void mm_stats_symbol(const char *name, const char *owner, int seen);
  * the process's own, or the one that "fi_memmon run" keeps for all of its processes. Others reach
  * it through /proc/PID/fd, so the kernel decides who may, and no file outlives its users.
  */
-#define MM_BOARD_NAME "memmon-stats"
-#define MM_BOARD_VARIABLE "MEMMON_RUN_BOARD"
+#define MM_RECORDS_NAME "memmon-stats"
+#define MM_RECORDS_VARIABLE "MEMMON_RUN_RECORDS"
 /* The layout may change in any release. */
 #define MM_RECORD_MAGIC "memmon " MM_VERSION
+
+/* Names the file for a report, as FI_MEMMON_REPORT does. "fi_memmon run --shared" sets it. */
+#define MM_SHARED_VARIABLE "MEMMON_RUN_SHARED"
+
+/* Whether the plugin is the monitor of libfabric's caches, or why not. */
+enum mm_role {
+	MM_ROLE_NOT_LOADED,
+	MM_ROLE_MONITOR,
+	MM_ROLE_OFF,
+	MM_ROLE_CACHE_DISABLED,
+	MM_ROLE_KDREG2,
+	MM_ROLE_HFI1,
+	MM_ROLE_EARLIER_IMPORT,
+	MM_ROLE_OLD_LIBFABRIC,
+	MM_ROLE_EMBEDDED_LIBFABRIC, /* whose functions have no symbols */
+	MM_ROLE_SECOND_LIBFABRIC,
+	MM_ROLE_SEPARATE_PROVIDER,
+	MM_ROLES,
+};
 
 struct mm_record {
 	struct mm_stats stats;
 	char magic[32];
 	int32_t pid; /* in the process's own namespace */
-	int32_t rank; /* -1 if no launcher gave one */
+	int32_t rank, size; /* -1 and 0 if no launcher gave them */
+	uint32_t forked;
 	char program[64], host[72], job[64];
+	char step[64]; /* tells apart the launches within a job */
+	uint64_t pinned_limit; /* RLIMIT_MEMLOCK */
+	uint64_t vm_pin; /* the most that a sample of the kernel's VmPin has shown, in bytes */
 
-	/* The provider's. */
-	uint32_t loaded;
+	char libfabric[192]; /* the file whose libfabric loaded the plugin */
+	uint32_t libfabric_version; /* as from fi_version(), or 0 */
+	uint32_t role; /* enum mm_role */
+	char why[320]; /* the role in words, unless it is MM_ROLE_MONITOR */
 	_Atomic uint32_t started; /* a domain's cache has taken memmon as its monitor */
-	char aside[160]; /* why it is not in charge */
 
 	_Atomic uint32_t traced; /* the counts include the watches of a verbs trace */
 };
@@ -220,8 +283,29 @@ void mm_record_identify(struct mm_record *record);
  */
 struct mm_record *memmon_private_record(void);
 
+/*
+ * Records the libfabric that has loaded the plugin, and returns NULL. Later calls record nothing,
+ * and return the first caller's `base`, which is an address that identifies its libfabric.
+ */
+const void *memmon_private_claim_libfabric(const void *base, const char *path, uint32_t version);
+
+/* Records the plugin's role. A reason for not being the monitor is never replaced. */
+void memmon_private_note_role(enum mm_role role, const char *why);
+
 /* Records that a domain's cache has taken memmon as its monitor. */
 void memmon_private_note_domain(void);
+
+/* Records that a verbs trace watches registrations. */
+void memmon_private_note_trace(void);
+
+/* Samples VmPin and RLIMIT_MEMLOCK into the record. Safe in a signal handler. */
+void memmon_private_note_pinned(void);
+
+/*
+ * write() of all the bytes. It raises neither SIGPIPE nor SIGXFSZ, and gives up on a pipe that
+ * stays full for two seconds. Returns 0 or a negative errno. Safe in a signal handler.
+ */
+int memmon_private_write(int fd, const void *bytes, size_t len);
 
 /* One line on standard error, from the first rank of a node. */
 void memmon_private_warn(const char *format, ...) __attribute__((format(printf, 1, 2)));

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The few messages that a user must see without asking for a log. */
+#include <errno.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -9,6 +11,8 @@
 
 #include "stats.h"
 #include "sys.h"
+
+#define FULL_PIPE_SECONDS 2
 
 /* The launchers of MPI come before the batch system, whose value they may have inherited. */
 static bool first_on_node(void)
@@ -33,19 +37,45 @@ static bool first_on_node(void)
 	return true;
 }
 
-/* Standard error may be a pipe that nobody reads, and that must not kill the program. */
-static void write_line(const char *line)
+static int write_all(int fd, const char *bytes, size_t len)
 {
-	sigset_t broken_pipe, before, pending;
+	while (len) {
+		struct pollfd room = { .fd = fd, .events = POLLOUT };
+		long ret = mm_syscall(SYS_ppoll, &room, 1,
+				      (&(struct timespec){ .tv_sec = FULL_PIPE_SECONDS }));
 
-	sigemptyset(&broken_pipe);
-	sigaddset(&broken_pipe, SIGPIPE);
-	pthread_sigmask(SIG_BLOCK, &broken_pipe, &before);
+		if (!ret)
+			return -ETIMEDOUT;
+		ret = mm_syscall(SYS_write, fd, bytes, len);
+		if (ret <= 0)
+			return ret ? (int)ret : -EIO;
+		bytes += ret;
+		len -= (size_t)ret;
+	}
+	return 0;
+}
+
+int memmon_private_write(int fd, const void *bytes, size_t len)
+{
+	sigset_t raised, before, pending;
+	int saved_errno = errno, ret, signal;
+
+	sigemptyset(&raised);
+	sigaddset(&raised, SIGPIPE);
+	sigaddset(&raised, SIGXFSZ);
+	pthread_sigmask(SIG_BLOCK, &raised, &before);
 	sigpending(&pending);
-	if (mm_syscall(SYS_write, STDERR_FILENO, line, strlen(line)) < 0 &&
-	    !sigismember(&pending, SIGPIPE))
-		sigtimedwait(&broken_pipe, NULL, &(struct timespec){ 0 });
+	ret = write_all(fd, bytes, len);
+	signal = ret == -EPIPE ? SIGPIPE : ret == -EFBIG ? SIGXFSZ : 0;
+	/* The signal of the failed write is taken, unless the program had one pending already. */
+	if (signal && !sigismember(&pending, signal)) {
+		sigemptyset(&raised);
+		sigaddset(&raised, signal);
+		sigtimedwait(&raised, NULL, &(struct timespec){ 0 });
+	}
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	errno = saved_errno;
+	return ret;
 }
 
 void memmon_private_warn(const char *format, ...)
@@ -58,6 +88,9 @@ void memmon_private_warn(const char *format, ...)
 	va_start(args, format);
 	vsnprintf(text, sizeof(text), format, args);
 	va_end(args);
+	for (char *c = text; *c; c++)
+		if ((unsigned char)*c < ' ')
+			*c = '?';
 	snprintf(line, sizeof(line), "memmon: %s\n", text);
-	write_line(line);
+	memmon_private_write(STDERR_FILENO, line, strlen(line));
 }

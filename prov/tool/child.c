@@ -1,19 +1,18 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "child.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <spawn.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cli.h"
+#include "tool.h"
 
 #define PAUSE_NS 5000000
 
-/* All but those of job control, which must stop and continue this process too. */
+/* Every signal is relayed but those of job control, which must stop this process too. */
 static void relayed_signals(sigset_t *set)
 {
 	sigfillset(set);
@@ -31,11 +30,12 @@ static bool is_for_child(const siginfo_t *info, pid_t child)
 	if (info->si_code == SI_KERNEL)
 		return info->si_signo == SIGALRM ||
 		       (info->si_signo == SIGHUP && getsid(0) == getpid());
-	/* Our own come from failed writes, and the child's were meant for its group or parent. */
+	/* Our own signals come from failed writes. The child's were meant for its group or parent.
+	 */
 	return info->si_pid != getpid() && info->si_pid != child;
 }
 
-/* Not posix_spawn(), which cannot give the child an ignored SIGCHLD back. */
+/* This forks, because posix_spawn() cannot give the child an ignored SIGCHLD back. */
 static pid_t start(char **argv, const sigset_t *blocked)
 {
 	struct sigaction inherited;
@@ -100,4 +100,34 @@ int mm_child_mimic(int status)
 	sigprocmask(SIG_UNBLOCK, &fatal, NULL);
 	raise(WTERMSIG(status));
 	return 128 + WTERMSIG(status);
+}
+
+char *mm_child_output(const char *program, const char *first, const char *second)
+{
+	char *const argv[] = { (char *)program, (char *)first, (char *)second, NULL };
+	posix_spawn_file_actions_t actions;
+	char *text = NULL;
+	size_t size = 0;
+	int ends[2], ret;
+	pid_t pid;
+	FILE *in;
+
+	if (pipe2(ends, O_CLOEXEC))
+		mm_refuse("cannot create a pipe: %s", strerror(errno));
+	posix_spawn_file_actions_init(&actions);
+	posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
+	posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+	ret = posix_spawnp(&pid, program, &actions, NULL, argv, environ);
+	posix_spawn_file_actions_destroy(&actions);
+	if (ret)
+		mm_refuse("cannot run %s: %s", program, strerror(ret));
+	close(ends[1]);
+	in = mm_need(fdopen(ends[0], "r"));
+	if (getdelim(&text, &size, '\0', in) < 0) {
+		free(text);
+		text = mm_format("%s", "");
+	}
+	fclose(in);
+	waitpid(pid, NULL, 0);
+	return text;
 }

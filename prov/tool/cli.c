@@ -1,13 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "cli.h"
-
 #include <errno.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "report/text.h"
+#include "tool.h"
 
 void *mm_need(void *allocated)
 {
@@ -186,4 +184,14 @@ void mm_add_number(json_t *object, const char *key, json_int_t amount)
 	if (__builtin_add_overflow(amount, mm_get_number(object, key), &amount))
 		amount = LLONG_MAX;
 	json_object_set_new(object, key, json_integer(amount));
+}
+
+bool mm_list_has(const char *list, const char *separators, const char *entry)
+{
+	for (size_t len; *(list += strspn(list, separators)); list += len) {
+		len = strcspn(list, separators);
+		if (len == strlen(entry) && !strncmp(list, entry, len))
+			return true;
+	}
+	return false;
 }

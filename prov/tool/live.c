@@ -1,12 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "live.h"
-
 #include <dirent.h>
 #include <errno.h>
 #include <stdlib.h>
 
-#include "base/base.h"
-#include "board.h"
+#include "tool.h"
 
 #define PATH_SIZE 64
 
@@ -47,27 +44,40 @@ static long own_pid(long pid)
 	return pid;
 }
 
-static int read_board(long pid, long number, json_t **report)
+struct search {
+	long pid;
+	json_t *report;
+};
+
+/* The last record wins. Older ones are from before an exec(), or of a process that had this pid. */
+static void match_pid(const struct mm_record *record, void *arg)
 {
-	size_t other_versions = 0;
+	struct search *search = arg;
+
+	if (record->pid != search->pid)
+		return;
+	json_decref(search->report);
+	search->report = mm_report_of(record);
+}
+
+static int read_records(long pid, long number, json_t **report)
+{
+	struct search search = { 0 };
 	char link[PATH_SIZE];
-	json_t *reports;
-	long own;
+	size_t other_versions;
 	int fd;
 
 	snprintf(link, sizeof(link), "/proc/%ld/fd/%ld", pid, number);
 	errno = 0;
-	if (!mm_memfd_is(link, MM_BOARD_NAME))
+	if (!mm_memfd_is(link, MM_RECORDS_NAME))
 		return errno == EACCES ? -EACCES : -ENODATA;
-	own = own_pid(pid);
-	fd = own ? open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY) : -1;
+	search.pid = own_pid(pid);
+	fd = search.pid ? open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY) : -1;
 	if (fd < 0)
-		return own && errno == EACCES ? -EACCES : -ENODATA;
-	reports = mm_board_read(fd, own, &other_versions);
+		return search.pid && errno == EACCES ? -EACCES : -ENODATA;
+	other_versions = mm_records_visit(fd, match_pid, &search);
 	close(fd);
-	/* Older ones are from before an exec(), or of an earlier process with this pid. */
-	*report = json_incref(json_array_get(reports, json_array_size(reports) - 1));
-	json_decref(reports);
+	*report = search.report;
 	if (!*report)
 		return other_versions ? -EPROTO : -ENODATA;
 	return json_object_set_new(*report, "pid", json_integer(pid)) ? -ENOMEM : 0;
@@ -79,13 +89,45 @@ int mm_live_report(long pid, json_t **report)
 	int ret = descriptors ? -ENODATA : -errno;
 
 	for (long number; ret == -ENODATA && (number = next_number(descriptors)) >= 0;)
-		ret = read_board(pid, number, report);
+		ret = read_records(pid, number, report);
 	if (descriptors)
 		closedir(descriptors);
 	return ret && !own_pid(pid) ? -ESRCH : ret;
 }
 
-json_t *mm_live_reports(void)
+static bool has_open_device(long pid)
+{
+	DIR *descriptors = open_folder(pid, "fd");
+	bool found = false;
+
+	for (long number; !found && (number = next_number(descriptors)) >= 0;) {
+		char link[PATH_SIZE], target[PATH_SIZE] = "";
+
+		snprintf(link, sizeof(link), "/proc/%ld/fd/%ld", pid, number);
+		found = readlink(link, target, sizeof(target) - 1) > 0 &&
+			(strstr(target, "/dev/infiniband/uverbs") || strstr(target, "/dev/cxi"));
+	}
+	if (descriptors)
+		closedir(descriptors);
+	return found;
+}
+
+static bool maps_libfabric(long pid)
+{
+	char path[PATH_SIZE], line[512];
+	bool found = false;
+	FILE *maps;
+
+	snprintf(path, sizeof(path), "/proc/%ld/maps", pid);
+	maps = fopen(path, "re");
+	while (maps && !found && fgets(line, sizeof(line), maps))
+		found = strstr(line, "/libfabric");
+	if (maps)
+		fclose(maps);
+	return found;
+}
+
+json_t *mm_live_reports(json_t *without)
 {
 	json_t *reports = mm_need(json_array()), *report = NULL;
 	DIR *processes = opendir("/proc");
@@ -95,6 +137,8 @@ json_t *mm_live_reports(void)
 	for (long pid; (pid = next_number(processes)) >= 0;)
 		if (!mm_live_report(pid, &report))
 			json_array_append_new(reports, report);
+		else if (has_open_device(pid) && maps_libfabric(pid))
+			json_array_append_new(without, json_integer(pid));
 	closedir(processes);
 	return reports;
 }

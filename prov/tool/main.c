@@ -4,20 +4,18 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/base.h"
-#include "cli.h"
-#include "places.h"
+#include "tool.h"
 
 static const char help[] =
 	"Usage: fi_memmon COMMAND [OPTION...]\n"
 	"Shows what libfabric's registration cache does under memmon, and whether it is safe.\n\n"
 	"  check             test this node, and each way of releasing memory\n"
-	"  run -- COMMAND    run a program with the plugin enabled, and summarise it\n"
+	"  run -- COMMAND    run a job with the plugin enabled, and summarise it\n"
 	"  stat [PID]        show the counts of running processes\n"
 	"  report FILE...    merge the reports that FI_MEMMON_REPORT wrote\n\n"
 	"  -h, --help        show this text, or after a command, its options\n"
 	"  -v, --version     show the version\n\n"
-	"Exit status: 0 if all is well, 1 for a finding, 2 for bad usage.\n";
+	"Exit status: 0 if nothing was found wrong, 1 for a finding, 2 for bad usage.\n";
 
 static int check(int argc, char **argv)
 {

@@ -1,10 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "pinned.h"
-
 #include <stdlib.h>
 
-#include "base/base.h"
-#include "cli.h"
+#include "tool.h"
 
 /* Each registration is in both of its process's trees. */
 struct region {
@@ -43,7 +40,7 @@ static void forget(struct process *process, struct region *region)
 	free(region);
 }
 
-/* Of one device, or of all if `device` is 0. */
+/* Forgets the regions of one device, or of all if `device` is 0. */
 static void forget_regions(struct process *process, uint64_t device)
 {
 	struct mm_range rest = MM_EVERYTHING;

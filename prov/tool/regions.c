@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "regions.h"
-
 #include <netlink/attr.h>
 #include <netlink/msg.h>
 #include <netlink/netlink.h>
 #include <rdma/rdma_netlink.h>
+
+#include "tool.h"
 
 static int on_device(struct nl_msg *message, void *devices)
 {
@@ -44,7 +44,7 @@ static int on_regions(struct nl_msg *message, void *threads)
 	return NL_OK;
 }
 
-/* Of one device, unless that is NULL. */
+/* Asks for a list: that of one device, unless `device` is NULL. */
 static int dump(struct nl_sock *socket, int command, const json_t *device,
 		nl_recvmsg_msg_cb_t on_message, json_t *result)
 {

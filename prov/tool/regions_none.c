@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "regions.h"
+#include "tool.h"
 
 json_t *mm_regions_by_thread(const char **why)
 {

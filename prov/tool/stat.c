@@ -6,9 +6,7 @@
 #include <string.h>
 #include <time.h>
 
-#include "live.h"
-#include "regions.h"
-#include "summary.h"
+#include "tool.h"
 
 #define SHORTEST 0.01
 #define LONGEST 86400.0
@@ -19,13 +17,14 @@ static const char help[] =
 	"kernel's count of their memory regions.\n\n"
 	"  -i, --interval SECONDS  repeat, until interrupted or the process ends\n"
 	"  -c, --count N           stop after N samples (a second apart, without -i)\n"
+	"  -v, --verbose           show the sources and the owners of libc's functions too\n"
 	"  -j, --json              print JSON, a line for each sample\n"
 	"  -h, --help              show this text\n";
 
 struct request {
 	long pid, count;
 	double interval;
-	bool json;
+	bool json, verbose;
 };
 
 static double seconds(const char *text)
@@ -44,17 +43,20 @@ static struct request parse(int argc, char **argv)
 	static const struct option options[] = {
 		{ "interval", required_argument, NULL, 'i' },
 		{ "count", required_argument, NULL, 'c' },
+		{ "verbose", no_argument, NULL, 'v' },
 		{ "json", no_argument, NULL, 'j' },
 		{ "help", no_argument, NULL, 'h' },
 		{ NULL },
 	};
 	struct request request = { 0 };
 
-	for (int letter; (letter = mm_option(argc, argv, ":i:c:jh", options, help)) != -1;) {
+	for (int letter; (letter = mm_option(argc, argv, ":i:c:vjh", options, help)) != -1;) {
 		if (letter == 'i')
 			request.interval = seconds(optarg);
 		else if (letter == 'c')
 			request.count = mm_positive(optarg, INT_MAX, "count");
+		else if (letter == 'v')
+			request.verbose = true;
 		else
 			request.json = true;
 	}
@@ -78,8 +80,7 @@ static const char *explain(int error)
 		return "you may not inspect it; be its user, or root";
 	case -ENODATA:
 		return "it has no statistics: it has not loaded memmon, has switched it off, or "
-		       "has "
-		       "closed memmon's descriptor";
+		       "has closed memmon's descriptor";
 	case -EPROTO:
 		return "it uses another version of memmon; use that version's fi_memmon";
 	default:
@@ -87,32 +88,55 @@ static const char *explain(int error)
 	}
 }
 
-/* Takes over the reports. Returns the exit status that they call for. */
-static int show(const struct request *request, json_t *reports, bool first)
+static void print(const struct request *request, const struct mm_summary *summary, json_t *without,
+		  bool first)
 {
+	json_t *group = mm_need(json_pack("{s:O}", "pids", without));
+	char *who = mm_group_name(group);
+
+	if (!summary->count)
+		puts("No process that you may inspect has loaded memmon.");
+	else if (request->count > 1)
+		mm_processes_print(stdout, summary, first || !request->pid);
+	else
+		mm_summary_print(stdout, summary,
+				 MM_PRINT_LIVE | (request->verbose ? MM_PRINT_DETAILS : 0));
+	if (*who)
+		mm_line(stdout, "Using libfabric and an RDMA device without this memmon: %s", who);
+	free(who);
+	json_decref(group);
+}
+
+/* Takes over one process's report; without one, shows all. Returns the exit status. */
+static int show(const struct request *request, json_t *report, bool first)
+{
+	struct mm_summary *summary = mm_summary_create(request->json);
+	json_t *without = mm_need(json_array());
+	json_t *reports = report ? json_pack("[o]", report) : mm_live_reports(without);
 	const char *why = NULL;
-	json_t *threads = mm_regions_by_thread(&why), *report, *summary;
-	size_t count = json_array_size(reports), i;
-	bool finding = !count;
+	json_t *threads = mm_regions_by_thread(&why);
+	bool finding = false;
+	size_t i;
 
 	json_array_foreach(reports, i, report) {
 		mm_live_add_regions(report, threads);
 		finding |= mm_get_text(report, "unused", NULL) != NULL;
+		mm_summary_add(report, NULL, 0, summary);
 	}
-	json_decref(threads);
-	if (why && first && count)
+	summary->unreadable = json_array_size(without);
+	mm_summary_finish(summary);
+	finding |= mm_verdict(summary) != MM_PROTECTED;
+	if (why && first && summary->count)
 		mm_complain("the kernel's regions are not shown: %s", why);
-	summary = mm_summary(reports);
 	if (request->json)
-		mm_json_print(stdout, summary);
-	else if (!count)
-		puts("No process that you may inspect has loaded memmon.");
-	else if (request->count > 1)
-		mm_processes_print(stdout, json_object_get(summary, "processes"),
-				   first || !request->pid);
+		mm_summary_print_json(stdout, summary,
+				      json_pack("{s:O}", "without_memmon", without));
 	else
-		mm_summary_print(stdout, summary, SIZE_MAX);
-	json_decref(summary);
+		print(request, summary, without, first);
+	json_decref(threads);
+	json_decref(reports);
+	json_decref(without);
+	mm_summary_destroy(summary);
 	return mm_exit_status(finding);
 }
 
@@ -144,8 +168,7 @@ int mm_stat_main(int argc, char **argv)
 			mm_complain("pid %ld: %s", request.pid, explain(ret));
 			return ret == -ENODATA ? MM_EXIT_FINDING : MM_EXIT_USAGE;
 		}
-		status = show(&request, report ? json_pack("[o]", report) : mm_live_reports(),
-			      !sample);
+		status = show(&request, report, !sample);
 	}
 	return status;
 }

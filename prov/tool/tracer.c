@@ -1,6 +1,4 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "tracer.h"
-
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,10 +6,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "board.h"
-#include "lines.h"
-#include "pinned.h"
-#include "places.h"
+#include "tool.h"
 
 #define TRACE_FORMAT 1
 /* Events between two looks at the signals. */
@@ -24,6 +19,8 @@ static struct {
 	bool failed;
 	uint64_t start, waiting_since, events, lost;
 	json_t *stale; /* by library: a count, and the first line */
+	json_t *registering; /* the pids that pinned pages, as keys */
+	json_t *gaps; /* why a release may have gone unseen: sentences, by code */
 } tracer;
 
 /* After a failure the events are still read, so that the program never waits for the disk. */
@@ -48,7 +45,7 @@ static void preload(void)
 
 	if (strpbrk(library, ": "))
 		mm_refuse("LD_PRELOAD cannot name %s, because of a space or colon", library);
-	/* Last, since a sanitizer's runtime must be first. */
+	/* The library goes last, since a sanitizer's runtime must be first. */
 	list = mm_format("%s%s%s", theirs, *theirs ? ":" : "", library);
 	setenv("LD_PRELOAD", list, 1);
 	free(list);
@@ -64,7 +61,8 @@ static struct mm_ring *create_ring(void)
 	if (!getrlimit(RLIMIT_FSIZE, &limit) && limit.rlim_cur < sizeof(*ring))
 		mm_refuse("a trace needs a file size limit (ulimit -f) of %zu bytes",
 			  sizeof(*ring));
-	/* Allocated now, so that no traced process gets SIGBUS when memory is short. */
+	/* The pages are allocated now, so that no traced process gets SIGBUS when memory is short.
+	 */
 	errno = posix_fallocate(fd, 0, sizeof(*ring));
 	if (!errno)
 		ring = mmap(NULL, sizeof(*ring), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
@@ -82,6 +80,8 @@ void mm_tracer_start(const char *path)
 	tracer.path = path;
 	tracer.file = mm_create(path);
 	tracer.stale = mm_need(json_object());
+	tracer.registering = mm_need(json_object());
+	tracer.gaps = mm_need(json_object());
 	tracer.start = mm_ring_time();
 	write_line(json_pack("{s:i,s:s,s:i}", "time", 0, "event", "trace", "format", TRACE_FORMAT));
 }
@@ -121,7 +121,13 @@ static bool is_abandoned(void)
 {
 	if (!tracer.waiting_since)
 		tracer.waiting_since = mm_ring_time();
-	return mm_ring_time() - tracer.waiting_since > MM_RING_PATIENCE_NS / 2;
+	return mm_ring_time() - tracer.waiting_since > MM_RING_TIMEOUT_NS / 2;
+}
+
+static const char *pid_key(char key[16], int32_t pid)
+{
+	snprintf(key, 16, "%d", pid);
+	return key;
 }
 
 static bool step(void)
@@ -130,6 +136,7 @@ static bool step(void)
 	uint64_t tail = tracer.ring->tail;
 	struct mm_ring_slot *slot = &tracer.ring->slots[tail % MM_RING_SLOTS];
 	struct mm_event event = { .kind = MM_EVENT_KINDS };
+	char key[16];
 
 	if (slot->filled == tail + 1)
 		event = slot->event;
@@ -144,6 +151,8 @@ static bool step(void)
 	last_time = event.time -= tracer.start;
 	catch_up_on_drops(event.lost, event.time);
 	tracer.events++;
+	if (event.flags & MM_EVENT_PINS)
+		json_object_set_new(tracer.registering, pid_key(key, event.pid), json_false());
 	write_line(mm_event_line(&event));
 	mm_pinned_follow(&event, on_stale);
 	return true;
@@ -159,35 +168,92 @@ bool mm_tracer_drain(void)
 	return done;
 }
 
-json_t *mm_tracer_finish(void)
+static void drain_to_end(void)
 {
-	/* No further: a process that the command left running may go on for ever. */
+	/* Later events are left, since a process that the command left behind may never end. */
 	for (uint64_t end = tracer.ring->head; tracer.ring->tail < end;)
 		if (!step())
 			usleep(1000);
 	catch_up_on_drops(tracer.ring->lost, mm_ring_time() - tracer.start);
+}
+
+static void add_gap(const char *code, const char *sentence)
+{
+	json_object_set_new(tracer.gaps, code, json_string(sentence));
+}
+
+void mm_tracer_review(const struct mm_record *record)
+{
+	const struct mm_stats *stats = &record->stats;
+	char key[16];
+
+	drain_to_end();
+	if (!json_object_get(tracer.registering, pid_key(key, record->pid))) {
+		if (stats->watches && record->started)
+			add_gap("untraced", "a process's cache registered memory past the trace");
+		return;
+	}
+	if (!record->traced)
+		return;
+	json_object_set_new(tracer.registering, key, json_true());
+	if (stats->sources[MM_BY_MEMHOOKS].status != MM_RUNNING)
+		add_gap("no_hooks", "memhooks did not run in a process that registered memory");
+	else if (!mm_sources_suffice(stats))
+		add_gap("no_userfaultfd",
+			"userfaultfd did not run in a process that may bypass libc");
+	if (stats->process != MM_PLAIN && stats->invalidated[MM_BY_FORK])
+		add_gap("forked", "after a fork, userfaultfd does not watch older registrations");
+	for (enum mm_reason reason = 0; reason < MM_REASONS; reason++)
+		if (stats->declined[reason] && reason != MM_PURGE_PENDING)
+			add_gap("declined", "some registered memory could not be watched");
+	if (stats->sources[MM_BY_FILES].status == MM_RUNNING)
+		add_gap("files", "a file was registered, and its truncation is not traced");
+}
+
+json_t *mm_tracer_finish(const struct mm_summary *summary)
+{
+	const char *pid;
+	json_t *reviewed;
+
+	drain_to_end();
 	mm_pinned_forget_all();
 	check_file(true);
 	fclose(tracer.file);
-	return mm_need(json_pack("{s:I,s:I,s:b,s:o}", "events", (json_int_t)tracer.events, "lost",
-				 (json_int_t)tracer.lost, "written", !tracer.failed, "stale",
-				 tracer.stale));
+	if (!json_object_size(tracer.registering))
+		add_gap("no_registration", "no registration was traced");
+	json_object_foreach(tracer.registering, pid, reviewed)
+		if (!json_is_true(reviewed))
+			add_gap("no_record", "a process that registered memory left no statistics");
+	if (tracer.lost)
+		add_gap("lost", "events were lost");
+	if (json_array_size(summary->missing) || summary->size_unknown)
+		add_gap("other_ranks", "not every rank of the job was seen on this node");
+	json_decref(tracer.registering);
+	return mm_need(json_pack("{s:I,s:I,s:b,s:o,s:o}", "events", (json_int_t)tracer.events,
+				 "lost", (json_int_t)tracer.lost, "written", !tracer.failed,
+				 "stale", tracer.stale, "gaps", tracer.gaps));
 }
 
-void mm_tracer_print(FILE *out, const json_t *trace)
+void mm_tracer_print(FILE *out, const json_t *trace, bool protected)
 {
-	json_t *stale = json_object_get(trace, "stale"), *entry;
-	const char *library;
+	json_t *stale = json_object_get(trace, "stale"), *gaps = json_object_get(trace, "gaps");
+	const char *library, *code;
+	json_t *entry;
 
 	mm_line(out, "%-13s%lld events, %lld lost%s; %s", "trace", mm_get_number(trace, "events"),
 		mm_get_number(trace, "lost"), tracer.failed ? ", not all written" : "",
-		json_object_size(stale) ? "pages were released under live registrations"
-					: "no pages were released under a live registration");
+		json_object_size(stale)	 ? "pages were released under live registrations"
+		: json_object_size(gaps) ? "it CANNOT TELL whether a registration went stale"
+					 : "no pages were released under a live registration");
+	json_object_foreach(gaps, code, entry)
+		mm_line(out, "%-13s%s", "not seen", json_string_value(entry));
 	json_object_foreach(stale, library, entry) {
 		const json_t *first = json_object_get(entry, "first");
 
 		mm_line(out, "%-13s%lld made by %s%s", "stale", mm_get_number(entry, "count"),
-			library, strstr(library, "libfabric.so") ? " (normal for its cache)" : "");
+			library,
+			protected && strstr(library, "libfabric.so") ? " (normal for its cache)"
+								     : "");
 		mm_line(out, "%-13s  first: pid %lld, %lld bytes at %s, lkey %lld, offset %s", "",
 			mm_get_number(first, "pid"), mm_get_number(first, "length"),
 			mm_get_text(first, "address", "0"), mm_get_number(first, "lkey"),

@@ -25,6 +25,8 @@ static const struct setting {
 	  "FI_MEMMON_SOURCES: \"memhook\" is not a choice; use auto, off, or a list of memhooks" },
 	{ "misspelt_monitor", NULL, "ufd", UNCACHED, "FI_MR_CACHE_MONITOR: \"ufd\"" },
 	{ "monitor_uffd", NULL, "uffd", BY_MEMMON },
+	{ "monitor_import", NULL, "import", BY_MEMMON },
+	{ "monitor_kdreg2_that_is_not_there", NULL, "kdreg2", BY_MEMMON },
 	{ "sources_beat_monitor", "userfaultfd", "memhooks", BY_MEMMON },
 	{ "disabled_beats_sources", "auto", "disabled", UNCACHED },
 	{ "disabled_in_capitals", NULL, " Disabled", UNCACHED },
@@ -181,10 +183,12 @@ Test(loading, stands_aside_for_hfi1)
 	expect(BY_STOCK, NULL);
 }
 
-Test(loading, stands_aside_for_kdreg2)
+/* test/command/copies.sh has the builds of libfabric that do use it. */
+Test(loading, ignores_a_kdreg2_that_libfabric_will_not_use)
 {
+	setenv("FI_MR_CACHE_MONITOR", "uffd", 1);
 	load_with_device("/dev/kdreg2");
-	expect(BY_STOCK, NULL);
+	expect(BY_MEMMON, NULL);
 }
 
 Test(loading, sources_override_the_node)

@@ -7,13 +7,46 @@
 # No device can then be used, even where there is one.
 export FI_PROVIDER=tcp
 
+unset FI_MEMMON_FILES
+
+# Every assertion here needs the hooks.
 tests_the_sources() {
-	fi_memmon check --json munmap 'file-*' inline-munmap >result || true
+	fi_memmon check --json munmap shmat-remap 'file-*' inline-munmap >result || true
 	holds result '.[0] | .in_charge and .loaded_by_default and (.rdma | not)
-		and .trials.munmap.memmon == "seen" and .trials["file-punch"].memmon == "uncached"
-		and (.trials | length) == 4
-		and (.trials["inline-munmap"]["memhooks alone"] == "stale"
-			or (.sources.memhooks.running | not))'
+		and .sources.memhooks.running and (.trials | length) == 5
+		and (.trials | del(.["inline-munmap"])
+			| all(.memmon == "seen" and .["memmon, bypassing"] == "seen"))
+		and .trials.munmap["memhooks alone"] == "seen"
+		and .trials["inline-munmap"]["memhooks alone"] == "stale"'
+}
+
+tries_both_kinds_of_process() {
+	ends 0 fi_memmon check --json munmap inline-munmap
+	holds out '.[0] | .process == "plain" and .sources.userfaultfd.running
+		and .trials["inline-munmap"].memmon == "seen"'
+}
+
+requires_and_accepts() {
+	ends 0 env -u FI_PROVIDER_PATH fi_memmon check munmap
+	grep -E '^in charge +only under fi_memmon run' out
+	grep '^No findings, within the limits noted' out
+	ends 1 env -u FI_PROVIDER_PATH fi_memmon check -j --require device,default,memhooks munmap
+	holds out '.[0].finding_codes | sort == ["no_device", "not_default"]'
+	export FI_MEMMON_SOURCES=memhooks,import
+	ends 1 fi_memmon check -j inline-munmap
+	holds out '.[0].finding_codes | unique == ["stale_inline"]'
+	ends 0 fi_memmon check -j --accept stale_inline inline-munmap
+	holds out '.[0] | .findings == [] and .accepted[0].code == "stale_inline"'
+	ends 1 fi_memmon check -j -a stale_inline -r userfaultfd inline-munmap
+	holds out '.[0].finding_codes == ["no_userfaultfd"]'
+}
+
+# broken WORDS COMMAND...: the command leaves a plugin in this folder that cannot be loaded.
+broken() {
+	"${@:2}"
+	LD_LIBRARY_PATH='' FI_PROVIDER_PATH=$PWD ends 1 fi_memmon check -j munmap
+	holds out ".[0] | (.loaded_by_default | not) and .finding_codes[0] == \"plugin_broken\"
+		and (.findings[0] | contains(\"$1\"))"
 }
 
 prints_a_table() {
@@ -33,7 +66,8 @@ finds_a_gap() {
 
 not_in_charge() {
 	ends 1 env "$1" fi_memmon check -j munmap
-	holds out ".[0] | (.in_charge | not) and (.findings[0] | contains(\"${1%=*}\"))"
+	holds out ".[0] | (.in_charge | not) and (.findings[0] | contains(\"${1%=*}\"))
+		and .finding_codes[0] == \"$2\""
 }
 
 # Under another prefix than the configured one, where only the relative paths hold.
@@ -43,16 +77,21 @@ works_when_moved() {
 	unset FI_PROVIDER_PATH
 	fi_memmon check -j munmap >result || true
 	holds result ".[0] | .in_charge and (.plugin_folder | startswith(\"$(pwd -P)/moved\"))"
-	ends 0 fi_memmon run -j subject open use file
+	FI_MEMMON_FILES=off ends 0 fi_memmon run -j subject open use file
 	holds err ".[0].total | $counted"
 	find moved -name libmemmon-fi.so -delete
 	refused 2 'cannot find' run true
 }
 
 also 'tests the sources alone' tests_the_sources
+also 'tries both kinds of process' tries_both_kinds_of_process
+also 'requirements, and accepted findings' requires_and_accepts
+also 'names the library that a plugin lacks' \
+	broken libmemmon.so.1 cp "$MEMMON_BUILD/prov/libmemmon-fi.so" .
+also 'finds a dangling link' broken 'No such file' ln -s /no/such/file libmemmon-fi.so
 also 'prints a table' prints_a_table
 also 'a release that the chosen sources miss is a finding' finds_a_gap
-also 'finds the cache switched off' not_in_charge FI_MR_CACHE_MAX_COUNT=0
-also 'finds memmon switched off' not_in_charge FI_MEMMON_SOURCES=off
+also 'finds the cache switched off' not_in_charge FI_MR_CACHE_MAX_COUNT=0 cache_disabled
+also 'finds memmon switched off' not_in_charge FI_MEMMON_SOURCES=off off
 also 'an installation works when moved' works_when_moved
 finish

@@ -26,9 +26,32 @@ no_handler_unless_asked() {
 
 file_names() {
 	env -i FI_PROVIDER_PATH="$FI_PROVIDER_PATH" SLURM_JOB_ID=../77 SLURM_PROCID=0 PMI_RANK=5 \
-		FI_MEMMON_REPORT='r-%j-%r-%h-%p-%%' "$programs/subject" open use &
+		FI_MEMMON_REPORT='r-%j-%r-%h-%p-%u%20%%' "$programs/subject" open use &
 	wait $!
-	holds "r-_._77-5-$HOSTNAME-$!-%" ".[0] | .job == \"../77\" and .rank == 5 and .pid == $!"
+	holds "r-_._77-5-$HOSTNAME-$!-$(id -un) %" ".[0] | .job == \"../77\" and .rank == 5 and .pid == $!"
+}
+
+# size_from SIZE VARIABLE=VALUE...
+size_from() {
+	env "${@:2}" FI_MEMMON_REPORT=stderr subject open 2>report
+	holds report ".[0] | .rank == 1 and .size == $1"
+}
+
+sizes() {
+	size_from 4 OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=4 SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=2
+	size_from 2 PMIX_RANK=1 SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=2
+	size_from null PMIX_RANK=1 SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=2
+	size_from null PMI_RANK=1 PMI_SIZE=1
+}
+
+pinned_memory() {
+	(ulimit -S -l 1024 && FI_MEMMON_REPORT=report subject open use use)
+	holds report '.[0] | .pinned_limit == 1048576 and .peak_pinned >= 65536 and .peak_pinned <= 131072'
+}
+
+debug_log() {
+	FI_LOG_LEVEL=debug FI_LOG_PROV=memmon ends 0 subject open use file
+	grep 'declined 65536 bytes at .* as file_backed: .*memfd:subject' err
 }
 
 child_reports_for_itself() {
@@ -85,7 +108,10 @@ also 'quick_exit' reports 4 quick_exit quick_exit
 also 'abort, with a handler' reports 134 abort abort
 also 'abort, without one' plain_abort
 also 'no handler unless a report is asked for' no_handler_unless_asked
-also 'files are named by job, rank, host and pid' file_names
+also 'files are named by job, rank, host, pid and user' file_names
+also "the job's size comes from the launcher that gave the rank" sizes
+also 'the peak of pinned memory, and its limit' pinned_memory
+also 'the debug log tells why a range was declined' debug_log
 if [[ $sanitizers == *thread* ]]; then
 	skip 'a forked child reports for itself' 'ThreadSanitizer allows no thread after a fork'
 	skip 'a file size limit does not kill' 'ThreadSanitizer writes a file as it starts'

@@ -7,10 +7,12 @@
 # shellcheck source=test/lib/mpi.sh
 . "$MEMMON_SOURCE/test/lib/mpi.sh"
 
+unset FI_MEMMON_FILES
+
 stock_reads_stale() {
 	ends 1 fi_memmon check --stock --json munmap mremap-onto shmat-remap file-punch
 	holds out '.[0] | .rdma and .in_charge and .devices[0].name == "rxe0"
-		and (.trials | map(.memmon)) == ["seen", "seen", "seen", "uncached"]
+		and (.trials | map(.memmon)) == ["seen", "seen", "seen", "seen"]
 		and .trials.munmap["stock memhooks"] == "seen"
 		and .trials["mremap-onto"]["stock memhooks"] == "stale"
 		and .trials["shmat-remap"]["stock userfaultfd"] == "stale"
@@ -20,7 +22,7 @@ stock_reads_stale() {
 memmon_is_safe() {
 	ends 0 fi_memmon check
 	grep 'verified by RDMA read' out
-	(($(grep -c ' seen$' out) > 20))
+	(($(grep -c ' seen  *seen$' out) > 20))
 }
 
 plain_verbs() {

@@ -8,6 +8,8 @@ programs=$MEMMON_BUILD/test/command
 PATH=$MEMMON_BUILD/prov:$programs:$PATH
 cd "$scratch" || exit
 ulimit -c 0
+# So that the step "file" of subject.c is declined on every kernel.
+export FI_MEMMON_FILES=off
 # shellcheck disable=SC2034
 sanitizers=${1:-none}
 
@@ -70,3 +72,27 @@ counted='.hits == 7 and .misses == 2 and .declined.file_backed == 1 and (.invali
 # A control sequence, a quote, a line break and a byte that is not UTF-8.
 # shellcheck disable=SC2034
 odd_name=$'a\e[2J"\n\xffz'
+
+# A second node, for Open MPI: its launcher reaches "nodeb" through bin/ssh.
+use_two_nodes() {
+	printf '%s slots=1\n' localhost nodeb >"$scratch/hosts"
+	export PATH=$MEMMON_SOURCE/test/command/bin:$PATH
+	export OMPI_MCA_orte_default_hostfile=$scratch/hosts PRTE_MCA_prte_default_hostfile=$scratch/hosts
+	export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 FI_UNIVERSE_SIZE=4
+	export OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_btl=self OMPI_MCA_pml=cm
+	export OMPI_MCA_mtl=ofi OMPI_MCA_mtl_ofi_provider_include=verbs
+}
+
+# recipe NAME: prints the example that the manual marks with this name.
+recipe() {
+	sed -n "/^.\\\\\" recipe: $1\$/,/^.EE/p" "$MEMMON_SOURCE"/man/fi_memmon.[17] |
+		sed -e '/^[.]/d' -e 's/^ *//; s/\\-/-/g' -e "s/\\\\(aq/'/g" | grep .
+}
+
+# link_embedded OUTPUT ARGUMENT...: links a program with a copy of libfabric built in.
+link_embedded() {
+	local folder needed
+	folder=$(pkg-config --variable libdir libfabric)
+	mapfile -t needed < <(objdump -p "$folder/libfabric.so" | awk '$1 == "NEEDED" { print "-l:" $2 }')
+	cc -o "$@" "$folder/libfabric.a" "${needed[@]}"
+}

@@ -9,7 +9,7 @@ subject = {
   'dependencies': [libfabric, verbs_headers, threads, dl],
 }
 programs = [
-  command, checker, plugin,
+  command, checker, plugin, probe, inline_module,
   executable('subject', kwargs: subject, export_dynamic: true),
   shared_module('subject', kwargs: subject, c_args: '-Wno-missing-prototypes'),
   shared_module('importer', 'importer.c', dependencies: libfabric),
@@ -29,8 +29,32 @@ if mpi.found()
   programs += executable('linger', 'linger.c', dependencies: mpi)
 endif
 
-foreach name : ['usage', 'run', 'exit', 'report', 'stat', 'check', 'trace']
+# The scripts link these with other copies of libfabric.
+reread = subject + {'sources': ['reread.c', loopback_source]}
+programs += [
+  static_library('subject-objects', kwargs: subject),
+  static_library('reread', kwargs: reread),
+  executable('reread', kwargs: reread),
+]
+with_kdreg2 = 'Kdreg2 memory monitor started.'
+foreach name, text : {
+  'ordinary': ' Userfaultfd is the default',
+  'kdreg2': with_kdreg2 + ' Userfaultfd is the default',
+  'kdreg2-default': with_kdreg2 + ' kdreg2 is the default',
+  'memhooks-default': with_kdreg2 + ' memhooks is the default',
+}
+  programs += executable('loader-' + name, 'loader.c', c_args: '-DBUILD_TEXT="@0@"'.format(text),
+    dependencies: [libfabric.partial_dependency(compile_args: true, includes: true), dl],
+    export_dynamic: true)
+endforeach
+
+foreach name : ['usage', 'run', 'exit', 'report', 'stat', 'check', 'trace'] + (
+    sanitized ? [] : ['copies', 'nodes'])
   test('command-' + name, find_program(name + '.sh'), args: get_option('b_sanitize'),
     depends: programs, kwargs: native_test)
 endforeach
 test('command', guest, args: files('guest.sh'), depends: programs, kwargs: guest_test)
+if mpi.found() and with_trace and not sanitized
+  test('rollout', find_program('../install/rollout.sh'), depends: [programs, churn],
+    kwargs: guest_test)
+endif

@@ -3,6 +3,7 @@
  * A plain libibverbs program with two stale registrations among sound ones. It prints their keys.
  *
  *   plant            on any libibverbs, even the stand-in
+ *   plant sound      one registration, and no stale one
  *   plant device     also the calls that need a driver
  *   plant flood N    then N more releases
  *   plant stop N     the same, with its parent stopped
@@ -83,11 +84,15 @@ int main(int argc, char **argv)
 	};
 	struct ibv_qp *qp = cq ? ibv_create_qp(pd, &attr) : NULL;
 	char *p = map();
+	bool sound = argc == 2 && !strcmp(argv[1], "sound");
 
 	NEED(qp);
-	plant(pd);
+	if (sound)
+		NEED(!ibv_dereg_mr(register_pages(pd, p)));
+	else
+		plant(pd);
 	fflush(stdout);
-	if (argc == 2)
+	if (argc == 2 && !sound)
 		use_driver(pd);
 	NEED(argc < 3 || strcmp(argv[1], "stop") != 0 || !kill(getppid(), SIGSTOP));
 	for (long i = argc == 3 ? strtol(argv[2], NULL, 10) : 0; i > 0; i--)

@@ -8,7 +8,8 @@ PMI_RANK=0 FI_MEMMON_REPORT=real subject open use use use file
 
 # job RANKS [FILTER]: the reports of a job, made from the real one.
 job() {
-	jq -c "range($1) as \$rank | .rank = \$rank | .pid += \$rank | ${2:-.}" real
+	jq -c "range($1) as \$rank | .rank = \$rank | .size = $1 | .host = \"n\\(\$rank / 32 | floor)\"
+		| .pid += \$rank | ${2:-.}" real
 }
 
 uniform_job() {
@@ -28,14 +29,60 @@ large_job() {
 		elif .rank == 11 then .unused = "a reason"
 		elif .rank == 1999 then .ended = "abort" else . end' | tac >large
 	ends 1 fi_memmon report large
-	grep -F 'ranks 64-95: source userfaultfd: off (no) (others: on)' out
-	grep -F 'rank 1234: hit rate: far below the median of 84%' out
-	grep -F 'rank 9: declined as map_count: some' out
-	grep -F 'memmon was not used by rank 11: a reason' out
+	grep -F 'ranks 64-95 on n2: source userfaultfd: off (no) (others: on)' out
+	grep -F 'rank 1234 on n38: hit rate: far below the median of 84%' out
+	grep -F 'rank 9 on n0: declined as map_count: some' out
+	grep -F 'memmon was not used by rank 11 on n0: a reason' out
 	grep -E 'munmap +libucm.so.0 \(calls not seen\)' out
-	grep -E '^aborted +rank 1999$' out
+	grep -E '^aborted +rank 1999 on n62$' out
 	grep -E '^no report +rank 1500$' out
-	(($(wc -l <out) < 60))
+	(($(wc -l <out) < 70))
+}
+
+last_ranks_are_missed() {
+	job 5 'select(.rank == 1 or .rank == 2)' >some
+	ends 1 fi_memmon report some
+	grep '^memmon: NOT VERIFIED. Saw 2 of 5 ranks' out
+	grep -E '^no report +ranks 0, 3-4$' out
+	{ job 2 '.step = "a"' && job 2 '.step = "b" | select(.rank == 0)'; } >steps
+	ends 1 fi_memmon report -j steps
+	holds out '.[0].missing_ranks == [1]'
+}
+
+duplicates_are_named() {
+	job 2 >both
+	ends 0 fi_memmon report both both
+	grep -E '^duplicates +ranks 0-1' out
+	job 2 '., .forked = true' >children
+	ends 0 fi_memmon report -j children
+	holds out '.[0].duplicate_ranks == []'
+}
+
+the_sick_rank_is_named() {
+	local sick
+	for sick in 0 1; do
+		job 2 "if .rank == $sick then .hits = 37 | .misses = 63 else .hits = 97 | .misses = 3 end" >two
+		ends 1 fi_memmon report -j two
+		holds out ".[0].differences | length == 1 and .[0].ranks == [$sick] and .[0].hosts == [\"n0\"]"
+	done
+}
+
+# The members that the first release wrote.
+first_release() {
+	job 3 '{memmon_report, job, rank, host, pid, program, ended, unused, hits, misses, invalidated,
+		declined, symbols, sources: {memhooks: {running: true}, userfaultfd: {running: true}}}' >old
+	ends 0 fi_memmon report old
+	grep "^memmon: NOT VERIFIED.*size is not known" out
+	{ head -n 1 old && job 3 'select(.rank == 2)'; } >mixed
+	fi_memmon report -j mixed >out || true
+	holds out '.[0] | .total.hits == 42 and .missing_ranks == [1]'
+}
+
+# The limit is on the address space, and 20,000 parsed reports would take several times as much.
+little_memory() {
+	awk '{ for (i = 0; i < 20000; i++) { line = $0; sub(/"rank":0/, "\"rank\":" i, line); print line } }' real |
+		(ulimit -v 40000 && fi_memmon report --json -) | cut -c -200 >out
+	grep '"hits":420000' out
 }
 
 # same_through FILTER...: a file that has been through this gives the same result.
@@ -63,6 +110,13 @@ cut_in_the_middle() {
 
 check 'ranks that agree' uniform_job
 check 'thousands of ranks, some of which differ' large_job
+check 'the last ranks are missed too' last_ranks_are_missed
+check 'duplicates are named' duplicates_are_named
+check 'of two ranks, the one that hits less is named' the_sick_rank_is_named
+check "the first release's reports still merge" first_release
+if [[ $sanitizers == none ]]; then
+	check 'many reports need little memory' little_memory
+fi
 check 'CRLF and a byte order mark' same_through sed 's/$/\r/; 1s/^/\xef\xbb\xbf/'
 check 'no line breaks' same_through tr -d '\n'
 check 'indented and sorted' same_through jq -S .

@@ -28,7 +28,25 @@ counts_are_exact() {
 	holds err ".[0] | (.total | $counted) and (.processes[0] | .unused == null and $counted)"
 	ends 0 fi_memmon run -o summary subject open use file
 	grep -qE '^hits +7 \(77.8%\)' summary
-	grep -qE '^ +1 file_backed' summary
+	grep -qE '^declined +1 file_backed: FI_MEMMON_FILES' summary
+	grep -qE '^ +64.0 KiB in .*memfd:subject' summary
+}
+
+healthy_summary_is_short() {
+	IMPORTER=$programs/libimporter.so ends 0 fi_memmon run subject open import use close
+	[[ $(head -n 1 err) == 'memmon: protected. Saw 1 process on 1 host.' ]]
+	(($(wc -l <err) <= 6))
+	IMPORTER=$programs/libimporter.so ends 0 fi_memmon run --verbose subject open import use close
+	grep -E '^ +import +on$' err
+	grep -E '^ +munmap +memmon' err
+}
+
+kind_of_process() {
+	ends 0 fi_memmon run subject open use
+	grep -E '^process +plain$' err
+	ends 0 fi_memmon run env LD_PRELOAD="$MEMMON_BUILD/prov/libmemmon-inline.so" subject open use
+	grep '^memmon: protected' err
+	grep -E '^process +bypassing .*libmemmon-inline.so' err
 }
 
 killed_process_is_counted() {
@@ -71,7 +89,7 @@ dispositions_and_descriptors_are_kept() {
 # unused WORDS [VARIABLE=VALUE...] COMMAND...
 unused() {
 	ends 0 fi_memmon run env "${@:2}"
-	grep "^memmon was not used by pid [0-9]*: .*$1" err
+	grep "^memmon was not used by pid [0-9]* on $HOSTNAME: .*$1" err
 }
 
 separate_verbs() {
@@ -81,13 +99,17 @@ separate_verbs() {
 
 names_are_plain() {
 	cp "$programs/subject" "$odd_name"
-	ends 0 fi_memmon run "./$odd_name" open use
+	ends 0 fi_memmon run -v "./$odd_name" open use
 	grep -F $' a?[2J"?\xef\xbf\xbdz ' err
 	ends 0 fi_memmon run -j "./$odd_name" open use
 	holds err '.[0].processes[0].program == "a\u001b[2J\"\n\ufffdz"'
 }
 
 also 'the counts are exact' counts_are_exact
+also 'a healthy summary is a verdict and a few lines' healthy_summary_is_short
+if [[ $sanitizers == none ]]; then
+	also 'the summary names the kind of process' kind_of_process
+fi
 also 'a killed process is counted' killed_process_is_counted
 if [[ $sanitizers == *thread* ]]; then
 	skip 'a child counts for itself' 'ThreadSanitizer allows no thread after a fork'

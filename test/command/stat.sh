@@ -23,7 +23,7 @@ follows_a_process() {
 	resume && read -r -u "$from"
 	# Its status depends on what else runs here.
 	fi_memmon stat >out || true
-	grep -E "^ *$pid +- subject +14 +3 +2 +1 " out
+	grep -E "^ *$pid +- [a-z-]+ +subject +14 +3 +2 +1 " out
 	ends 0 fi_memmon stat -j -i 0.01 -c 3 "$pid"
 	holds out 'map(.total.hits) == [14, 14, 14]'
 }

@@ -174,6 +174,17 @@ static void unload_importer(void)
 	NEED(!dlclose(importer));
 }
 
+/* Starts the system's libfabric, even in a program that has another copy built in. */
+static void load_providers(void)
+{
+	void *libfabric = dlopen("libfabric.so.1", RTLD_NOW);
+	__typeof__(&fi_getparams) start = libfabric ? dlsym(libfabric, "fi_getparams") : NULL;
+	struct fi_param *parameters;
+	int count;
+
+	NEED(start && !start(&parameters, &count));
+}
+
 static void wait_for_line(void)
 {
 	say("waiting\n");
@@ -219,6 +230,7 @@ static const struct {
 	{ "late", ask_for_late_use },
 	{ "import", load_importer },
 	{ "unload", unload_importer },
+	{ "load", load_providers },
 	{ "wait", wait_for_line },
 	{ "close-all", close_descriptors },
 	{ "exit", call_exit },

@@ -39,12 +39,26 @@ stopped_reader() {
 	holds trace "map(select(.event == \"lost\").count) | add == $(jq .trace.lost err) and add > 0"
 }
 
+all_clear_needs_evidence() {
+	local clear='no pages were released under a live registration'
+	ends 0 fi_memmon run -t trace plant-standin sound
+	grep "$clear" err
+	FI_MEMMON_SOURCES=off ends 0 fi_memmon run -t trace plant-standin
+	grep 'CANNOT TELL' err
+	grep -E '^not seen +memhooks did not run' err
+	FI_MEMMON_SOURCES=memhooks ends 0 fi_memmon run -j -t trace plant-standin sound
+	holds err '.[0].trace.gaps | keys == ["no_userfaultfd"]'
+	ends 0 fi_memmon run -j -t trace true
+	holds err '.[0].trace.gaps | keys == ["no_registration"]'
+}
+
 loaded_only_for_a_trace() {
 	ends 1 fi_memmon run grep memmon-trace /proc/self/maps
 }
 
 if fi_memmon check -j munmap | jq -e '.sources | .memhooks.running and .userfaultfd.running' >/dev/null; then
 	check 'the planted registrations are named' names_the_planted plant-standin
+	check 'an all-clear needs evidence' all_clear_needs_evidence
 	check 'more events than the ring holds are all written' no_event_is_lost
 	check 'a stopped reader does not stop the program, and the loss is told' stopped_reader
 else

@@ -21,6 +21,7 @@ the_manual_has_every_option_and_name() {
 		fi_memmon $command --help
 	done | grep -oE -- '--[a-z]+' >words
 	jq -r 'keys[], (.declined, .invalidated | keys[])' one >>words
+	grep -ohP '(mm_(finding|note)\)?\(\s*|code = )"\K[a-z_]+' "$MEMMON_SOURCE"/prov/tool/check/*.c >>words
 	while read -r word; do
 		sed 's/\\-/-/g' "$MEMMON_SOURCE/man/fi_memmon.1" | grep -c -- "$word" ||
 			{ echo "$word is missing" && false; }
@@ -46,4 +47,6 @@ check 'bad pid' refused 2 '"12x" is not a pid' stat 12x
 check 'two pids' refused 2 'one pid at most' stat 1 2
 check 'bad interval' refused 2 '"nan" is not an interval' stat -i nan
 check 'bad count' refused 2 '"0" is not a count' stat -c 0
+check 'unknown code' refused 2 '"stail" is not the code' check --accept stale,stail
+check 'unknown requirement' refused 2 '"card" cannot be required' check --require card
 check 'unknown release' refused 2 '"unmap"' check unmap

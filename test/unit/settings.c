@@ -38,10 +38,19 @@ Test(settings, case_spaces_and_line_ends_are_harmless)
 Test(settings, the_monitor_of_libfabric_is_obeyed)
 {
 	cr_assert_eq(PARSE(.monitor = "memhooks")->sources, HOOKS | IMPORT);
+	cr_assert_eq(PARSE(.monitor = "import")->sources, MM_ALL_SOURCES);
 	cr_assert_eq(PARSE(.monitor = "kdreg2")->stance, MM_LEAVE_TO_KDREG2);
 	cr_assert_eq(PARSE("memhooks", .monitor = "kdreg2")->stance, MM_IN_CHARGE);
 	cr_assert_eq(PARSE("memhooks", .monitor = "uffd")->sources, HOOKS);
 	cr_assert_eq(PARSE("memhooks", .monitor = "disabled")->stance, MM_CACHE_DISABLED);
+}
+
+Test(settings, a_report_goes_nowhere_to_stderr_or_to_a_file)
+{
+	cr_assert_eq(PARSE(.report = " No\r")->report, MM_REPORT_OFF);
+	cr_assert_eq(PARSE(.report = "")->report, MM_REPORT_OFF);
+	cr_assert_eq(PARSE("off", .report = "STDERR")->report, MM_REPORT_STDERR);
+	cr_assert_eq(PARSE(.report = "on time.json")->report, MM_REPORT_FILE);
 }
 
 Test(settings, off_ignores_the_rest)

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "devices.h"
-
 #include <errno.h>
 #include <infiniband/verbs.h>
 #include <string.h>
+
+#include "check.h"
 
 static void add_ports(json_t *ports, struct ibv_context *context, unsigned int count)
 {

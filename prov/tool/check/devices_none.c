@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "devices.h"
+#include "check.h"
 
 json_t *mm_devices(void)
 {

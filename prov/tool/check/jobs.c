@@ -1,6 +1,4 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "jobs.h"
-
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -8,7 +6,7 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-#include "tool/cli.h"
+#include "check.h"
 
 #define AT_ONCE 4
 #define TIMEOUT_SECONDS 60
@@ -44,7 +42,7 @@ static _Noreturn void be_child(struct mm_job *job)
 	restore_signals();
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0 });
-	/* Otherwise each of dozens of processes would repeat a warning that the result shows. */
+	/* Standard error is dropped, or dozens of processes would repeat each warning. */
 	if (!getenv("FI_LOG_LEVEL"))
 		dup2(open("/dev/null", O_WRONLY), STDERR_FILENO);
 	dup2(STDERR_FILENO, STDOUT_FILENO);

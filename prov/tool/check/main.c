@@ -3,62 +3,106 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "fabric.h"
-#include "survey.h"
-#include "tool/places.h"
-#include "trials.h"
+#include "check.h"
 
 static const char help[] =
 	"Usage: fi_memmon check [OPTION...] [RELEASE...]\n"
 	"Shows what this node offers and whether memmon is in charge, then tries each way of\n"
 	"releasing memory, or those named by shell patterns.\n\n"
-	"  -s, --stock  try libfabric's own monitors too; this needs an RDMA device\n"
-	"  -j, --json   print JSON\n"
-	"  -h, --help   show this text\n";
+	"  -p, --program FILE  also tell which libfabric a program uses, whether memmon is in\n"
+	"                      charge there, and which of its libraries bypass libc\n"
+	"  -r, --require LIST  make it a finding if one of these is lacking: device, default\n"
+	"                      (jobs load the plugin by themselves), memhooks, userfaultfd\n"
+	"  -a, --accept LIST   do not count the findings that have these codes\n"
+	"  -s, --stock         try libfabric's own monitors too; this needs an RDMA device\n"
+	"  -j, --json          print JSON\n"
+	"  -h, --help          show this text\n";
 
-static int print_default_path(void)
+struct request {
+	const char *program;
+	unsigned int needs;
+	bool stock, json;
+};
+
+static unsigned int parse_needs(const char *list)
 {
-	char *path = mm_fabric_default_path();
+	/* In the order of the MM_NEED_* bits. */
+	static const char *const names[] = { "device", "default", "memhooks", "userfaultfd" };
+	char *copy = mm_format("%s", list), *rest = copy;
+	unsigned int needs = 0;
 
-	fputs(path ?: "", stdout);
-	free(path);
-	return mm_exit_status(false);
+	for (const char *word; (word = strsep(&rest, ", "));) {
+		size_t i = 0;
+
+		while (i < MM_COUNT(names) && strcmp(word, names[i]) != 0)
+			i++;
+		if (i < MM_COUNT(names))
+			needs |= 1U << i;
+		else if (*word || !*list)
+			mm_refuse("\"%s\" cannot be required; use device, default, memhooks or "
+				  "userfaultfd",
+				  word);
+	}
+	free(copy);
+	return needs;
 }
 
-int main(int argc, char **argv)
+static struct request parse(int argc, char **argv)
 {
 	static const struct option options[] = {
+		{ "program", required_argument, NULL, 'p' },
+		{ "require", required_argument, NULL, 'r' },
+		{ "accept", required_argument, NULL, 'a' },
 		{ "stock", no_argument, NULL, 's' },
 		{ "json", no_argument, NULL, 'j' },
 		{ "help", no_argument, NULL, 'h' },
 		{ NULL },
 	};
-	enum mm_trial_mode mode = MM_BY_RDMA;
-	json_t *result, *findings;
-	bool json = false, finding;
+	struct request request = { 0 };
 
-	if (argc == 2 && !strcmp(argv[1], MM_ASK_DEFAULT))
-		return print_default_path();
-	for (int letter; (letter = mm_option(argc, argv, ":sjh", options, help)) != -1;) {
-		if (letter == 's')
-			mode = MM_BY_RDMA_WITH_STOCK;
+	for (int letter; (letter = mm_option(argc, argv, ":p:r:a:sjh", options, help)) != -1;) {
+		if (letter == 'p' && request.program)
+			mm_refuse("check takes one program at a time");
+		else if (letter == 'p')
+			request.program = optarg;
+		else if (letter == 'r')
+			request.needs |= parse_needs(optarg);
+		else if (letter == 'a')
+			mm_accept(optarg);
 		else
-			json = true;
+			*(letter == 's' ? &request.stock : &request.json) = true;
 	}
 	mm_trials_check_patterns(argv + optind);
-	result = mm_survey();
-	findings = json_object_get(result, "findings");
-	if (!json_is_true(json_object_get(result, "rdma"))) {
-		if (mode == MM_BY_RDMA_WITH_STOCK)
+	return request;
+}
+
+int main(int argc, char **argv)
+{
+	const struct request request = parse(argc, argv);
+	enum mm_trial_mode mode = request.stock ? MM_BY_RDMA_WITH_STOCK : MM_BY_RDMA;
+	json_t *result, *program;
+	bool finding;
+
+	/* The trials are no part of a job that this command may run in. */
+	unsetenv("FI_MEMMON_REPORT");
+	unsetenv(MM_RECORDS_VARIABLE);
+	unsetenv(MM_SHARED_VARIABLE);
+	program = request.program ? mm_check_program(request.program) : NULL;
+	result = mm_check_node(request.needs);
+	if (program)
+		json_object_set_new(result, "program", program);
+	if (!mm_get_flag(result, "rdma")) {
+		if (request.stock)
 			mm_complain("libfabric's own monitors cannot be tried without a device");
 		mode = MM_SOURCES_ALONE;
 	}
-	json_object_set_new(result, "trials", mm_trials(mode, argv + optind, findings));
-	if (json)
+	json_object_set_new(result, "trials", mm_trials(mode, argv + optind));
+	mm_findings_export(result);
+	if (request.json)
 		mm_json_print(stdout, result);
 	else
-		mm_survey_print(result);
-	finding = json_array_size(findings);
+		mm_check_print(result);
+	finding = json_array_size(json_object_get(result, "findings"));
 	json_decref(result);
 	return mm_exit_status(finding);
 }

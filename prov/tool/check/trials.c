@@ -1,36 +1,37 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "trials.h"
-
 #include <errno.h>
 #include <fnmatch.h>
 #include <memmon.h>
 #include <stdlib.h>
 
-#include "fabric.h"
-#include "jobs.h"
-#include "releases.h"
-#include "tool/places.h"
+#include "check.h"
 
 /* Once connected, a trial takes a moment. One that takes this long has met a monitor that hangs. */
 #define TIMEOUT_SECONDS 10
 #define CACHE_TIMEOUT_MS 200
 
+/* A column of the table. */
 struct monitor {
 	const char *name;
 	const char *sources, *stock; /* FI_MEMMON_SOURCES and FI_MR_CACHE_MONITOR, if overridden */
-	bool has_known_gaps; /* so that what it misses is no finding */
+	bool bypassing; /* the process is made so; else only a release's own inline call does that
+			 */
+	bool has_known_gaps; /* what it misses is no finding */
 };
 
-#define MONITORS 3
+#define MONITORS 4
+#define MEMMON_COLUMNS 2
 
 static const struct monitor alone[MONITORS] = {
 	{ "memmon" },
+	{ "memmon, bypassing", .bypassing = true },
 	{ "memhooks alone", "memhooks", .has_known_gaps = true },
 	{ "userfaultfd alone", "userfaultfd", .has_known_gaps = true },
 };
 
-static const struct monitor rivals[MONITORS] = {
+static const struct monitor with_stock[MONITORS] = {
 	{ "memmon" },
+	{ "memmon, bypassing", .bypassing = true },
 	{ "stock memhooks", "off", "memhooks" },
 	{ "stock userfaultfd", "off", "userfaultfd" },
 };
@@ -48,12 +49,30 @@ const char *mm_inline_module(void)
 	return path = path ?: mm_private_file(MM_INLINE_MODULE);
 }
 
-static void configure(const struct monitor *monitor)
+static int configure(const struct monitor *monitor)
 {
 	if (monitor->sources)
 		setenv("FI_MEMMON_SOURCES", monitor->sources, 1);
 	if (monitor->stock)
 		setenv("FI_MR_CACHE_MONITOR", monitor->stock, 1);
+	return monitor->bypassing ? mm_inline_load() : 0;
+}
+
+static int connect_by(struct mm_loopback *loopback, uint32_t address_format)
+{
+	struct fi_info *hints = mm_loopback_hints(FI_EP_MSG);
+
+	if (hints)
+		hints->addr_format = address_format;
+	return mm_loopback_open_domain(loopback, hints) ?: mm_loopback_connect(loopback);
+}
+
+int mm_connect_first_domain(struct mm_loopback *loopback)
+{
+	/* IPv4 comes first, since the first address of all may be one that is local to a link. */
+	int ret = connect_by(loopback, FI_SOCKADDR_IN);
+
+	return ret == -FI_ENODATA && !loopback->info ? connect_by(loopback, FI_FORMAT_UNSPEC) : ret;
 }
 
 static enum mm_outcome step_failed(struct mm_job *job, const char *step, int error)
@@ -69,8 +88,7 @@ static enum mm_outcome ask_sources(struct mm_job *job)
 	struct memmon *client;
 	int ret;
 
-	configure(job->setting);
-	ret = memmon_open(NULL, &client) ?: release->make(&buffer);
+	ret = configure(job->setting) ?: memmon_open(NULL, &client) ?: release->make(&buffer);
 	if (ret)
 		return step_failed(job, "preparing", ret);
 	memset(buffer.addr, 1, buffer.len);
@@ -88,8 +106,10 @@ static enum mm_outcome read_by_rdma(struct mm_job *job)
 	struct mm_loopback loopback;
 	int ret, cached;
 
-	configure(job->setting);
-	ret = mm_fabric_connect(&loopback);
+	ret = configure(job->setting);
+	if (ret)
+		return step_failed(job, "preparing", ret);
+	ret = mm_connect_first_domain(&loopback);
 	if (ret)
 		return mm_job_fail(job, loopback.failed, fi_strerror(-ret));
 	alarm(TIMEOUT_SECONDS);
@@ -120,9 +140,9 @@ void mm_trials_check_patterns(char *const *patterns)
 		while (release->name && fnmatch(*patterns, release->name, 0))
 			release++;
 		if (!release->name)
-			mm_refuse("no way of releasing memory is called \"%s\"; "
-				  "\"fi_memmon check\" lists them",
-				  *patterns);
+			mm_refuse("no release is called \"%s\"; %s", *patterns,
+				  strchr(*patterns, '/') ? "a program needs --program"
+							 : "\"fi_memmon check\" lists them");
 	}
 }
 
@@ -135,32 +155,54 @@ static bool is_chosen(const struct mm_release *release, char *const *patterns)
 	return chosen;
 }
 
-/* One finding for each kind of bad outcome, with the first way that had it. */
-static void assess(const struct monitor *monitor, const struct mm_job *jobs, size_t count,
-		   json_t *findings)
+/* Returns the code of the finding that a trial amounts to, or NULL. */
+static const char *code_of(const struct mm_job *job)
 {
-	for (unsigned int bad = monitor->has_known_gaps ? MM_STALE + 1 : MM_STALE; bad <= MM_FAILED;
-	     bad++) {
+	const struct mm_release *release = job->subject;
+	const struct monitor *monitor = job->setting;
+
+	if (job->outcome < MM_STALE || (job->outcome == MM_STALE && monitor->has_known_gaps))
+		return NULL;
+	if (monitor->stock)
+		return "stock";
+	return job->outcome == MM_STALE && release->bypasses ? "stale_inline"
+							     : outcomes[job->outcome];
+}
+
+static bool is_alike(const struct mm_job *a, const struct mm_job *b)
+{
+	return a->setting == b->setting && a->outcome == b->outcome && code_of(a) == code_of(b);
+}
+
+/* Makes one finding of the trials that failed alike, and names the first. */
+static void assess(const struct mm_job *jobs, size_t count)
+{
+	size_t unsupported = 0;
+
+	for (const struct mm_job *job = jobs; job < jobs + count; job++) {
+		const struct monitor *monitor = job->setting;
 		const struct mm_job *first = NULL;
 		size_t times = 0;
 
+		unsupported += job->outcome == MM_UNSUPPORTED && monitor == jobs->setting;
 		for (size_t i = 0; i < count; i++)
-			if (jobs[i].setting == monitor && jobs[i].outcome == bad && !times++)
+			if (is_alike(job, &jobs[i]) && !times++)
 				first = &jobs[i];
-		if (first)
-			json_array_append_new(
-				findings,
-				mm_json_format("%s: %s in %zu of the trials, first %s%s%s",
-					       monitor->name, outcomes[bad], times,
-					       ((const struct mm_release *)first->subject)->name,
-					       first->text[0] ? ": " : "", first->text));
+		if (first == job && code_of(job))
+			mm_finding(code_of(job), "%s: %s in %zu of the trials, first %s%s%s",
+				   monitor->name, outcomes[job->outcome], times,
+				   ((const struct mm_release *)job->subject)->name,
+				   job->text[0] ? ": " : "", job->text);
 	}
+	if (unsupported)
+		mm_note("unsupported",
+			"%zu of the releases cannot be made here, and were not tried", unsupported);
 }
 
-json_t *mm_trials(enum mm_trial_mode mode, char *const *patterns, json_t *findings)
+json_t *mm_trials(enum mm_trial_mode mode, char *const *patterns)
 {
-	const struct monitor *monitors = mode == MM_SOURCES_ALONE ? alone : rivals;
-	size_t columns = mode == MM_BY_RDMA ? 1 : MONITORS, rows = 0, count = 0;
+	const struct monitor *monitors = mode == MM_SOURCES_ALONE ? alone : with_stock;
+	size_t columns = mode == MM_BY_RDMA ? MEMMON_COLUMNS : MONITORS, rows = 0, count = 0;
 	json_t *table = mm_need(json_object());
 	struct mm_job *jobs;
 
@@ -180,7 +222,9 @@ json_t *mm_trials(enum mm_trial_mode mode, char *const *patterns, json_t *findin
 				    monitors[i % columns].name,
 				    json_string(outcomes[jobs[i].outcome]));
 	}
-	for (size_t i = 0; i < columns; i++)
-		assess(&monitors[i], jobs, count, findings);
+	assess(jobs, count);
+	if (count < rows * columns)
+		mm_note("some_releases", "only %zu of %zu releases were tried", count / columns,
+			rows);
 	return table;
 }

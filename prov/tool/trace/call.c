@@ -1,11 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "call.h"
-
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdlib.h>
 
 #include "private.h"
+#include "trace.h"
 
 static _Thread_local unsigned int depth;
 
@@ -38,11 +37,11 @@ void mm_call_begin(struct mm_traced *call, const char *name, enum mm_event_kind 
 	Dl_info info;
 
 	*call = (struct mm_traced){ .event = { .kind = kind, .device = (uintptr_t)device },
-				    .outermost = !depth++ && mm_post_ready() };
-	MM_POST_NAME(call->event.call, name);
+				    .outermost = !depth++ && mm_ring_ready() };
+	MM_COPY_NAME(call->event.call, name);
 	if (call->outermost && dladdr(caller, &info)) {
-		MM_POST_NAME(call->event.library, info.dli_fname);
-		/* One back from the return address, so that addr2line names the call's line. */
+		MM_COPY_NAME(call->event.library, info.dli_fname);
+		/* The byte before the return address makes addr2line name the call's line. */
 		call->event.offset = (uintptr_t)caller - 1 - (uintptr_t)info.dli_fbase;
 	}
 	errno = saved_errno;
@@ -56,7 +55,7 @@ void mm_call_end(struct mm_traced *call, int error)
 	call->event.error = error;
 	/* A release that came before this call must come before it in the trace. */
 	memmon_private_flush();
-	mm_post(&call->event);
+	mm_ring_write(&call->event);
 }
 
 void *mm_call_made(struct mm_traced *call, void *object)

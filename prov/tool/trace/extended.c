@@ -1,14 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "extended.h"
-
 #include <errno.h>
 #include <stdlib.h>
 
-#include "regions.h"
+#include "trace.h"
 
 #define ENTRY(name) __typeof__(((struct verbs_context *)NULL)->name) name
 
-/* Never freed, so that no lock is needed; a context at the same address takes the record over. */
+/* Entries are never freed, so no lock is needed; a context at the same address takes the record
+ * over. */
 static struct driver {
 	const struct ibv_context *context;
 	struct driver *next;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The wrappers of the calls that make and destroy devices, PDs, CQs and QPs. */
-#include "extended.h"
+#include "trace.h"
 
 /* NOLINTBEGIN(readability-redundant-declaration): older headers lack these. */
 struct ibv_context *ibv_import_device(int cmd_fd);
@@ -11,7 +11,7 @@ void ibv_unimport_pd(struct ibv_pd *pd);
 static struct ibv_context *opened(struct mm_traced *call, struct ibv_context *context)
 {
 	if (context && call->outermost) {
-		MM_POST_NAME(call->event.name, context->device->name);
+		MM_COPY_NAME(call->event.name, context->device->name);
 		mm_extended_wrap(context);
 	}
 	return mm_call_made(call, context);

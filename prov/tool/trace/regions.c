@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The wrappers of the calls that register and deregister. */
-#include "regions.h"
-
 #include <errno.h>
 
-#include "watch.h"
+#include "trace.h"
 
 #undef ibv_reg_mr
 #undef ibv_reg_mr_iova
@@ -35,7 +33,7 @@ static void pin(struct mm_traced *call, const struct ibv_mr *mr)
 {
 	call->event.flags |= MM_EVENT_PINS;
 	if (call->outermost)
-		mm_watch_add(mr, &call->event);
+		mm_trace_watch(mr, &call->event);
 }
 
 struct ibv_mr *mm_region_made(struct mm_traced *call, const struct ibv_pd *pd, struct ibv_mr *mr,
@@ -110,7 +108,7 @@ MM_EXPORT int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void
 	changed = !ret || ret == IBV_REREG_MR_ERR_DO_FORK_OLD;
 	call.event.pd = (uintptr_t)mr->pd;
 	describe(&call, mr, moves ? addr : mr->addr, moves ? length : mr->length);
-	if (changed && moves && call.outermost && mm_watch_remove(mr))
+	if (changed && moves && call.outermost && mm_trace_unwatch(mr))
 		pin(&call, mr);
 	mm_call_end(&call, changed ? 0 : errno ?: EIO);
 	return ret;
@@ -124,11 +122,11 @@ MM_EXPORT int ibv_dereg_mr(struct ibv_mr *mr)
 
 	MM_BEGIN(&call, MM_EVENT_MR, mr->context);
 	describe(&call, mr, mr->addr, mr->length);
-	/* First, since afterwards another thread's registration can have this address. */
-	watched = call.outermost && mm_watch_remove(mr);
+	/* The watch goes first: afterwards, another thread's registration can have this address. */
+	watched = call.outermost && mm_trace_unwatch(mr);
 	ret = MM_REAL(ibv_dereg_mr)(mr);
 	if (ret && watched)
-		mm_watch_add(mr, &call.event);
+		mm_trace_watch(mr, &call.event);
 	return mm_call_destroyed(&call, call.event.object, ret);
 }
 

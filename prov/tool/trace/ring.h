@@ -14,7 +14,7 @@
 #define MM_RING_VARIABLE "MEMMON_RUN_TRACE"
 #define MM_RING_SLOTS 16384
 /* How long either side waits for the other, which may have been stopped or killed. */
-#define MM_RING_PATIENCE_NS 1000000000
+#define MM_RING_TIMEOUT_NS 1000000000
 
 enum mm_event_kind {
 	MM_EVENT_PROCESS, /* the first of a program */

@@ -1,17 +1,15 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "watch.h"
-
 #include <errno.h>
 #include <pthread.h>
 
-#include "post.h"
 #include "private.h"
 #include "ranges.h"
-#include "report/format.h"
+#include "trace.h"
 
 static struct memmon *client;
+/* Protects `watches`. No lock is taken under it but malloc()'s. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-/* By the address of the struct ibv_mr. */
+/* The key is the address of the struct ibv_mr. */
 static struct mm_ranges watches;
 
 static void observe(enum mm_cause cause, struct mm_range pages)
@@ -21,8 +19,8 @@ static void observe(enum mm_cause cause, struct mm_range pages)
 				  .address = pages.start,
 				  .length = mm_range_len(pages) };
 
-	MM_POST_NAME(event.name, mm_cause_names[cause]);
-	mm_post(&event);
+	MM_COPY_NAME(event.name, mm_cause_names[cause]);
+	mm_ring_write(&event);
 }
 
 static void take(void)
@@ -35,18 +33,14 @@ static void give(void)
 	pthread_mutex_unlock(&lock);
 }
 
-/* Not before the first registration, since no earlier release can matter. */
+/* This waits for the first registration, since no earlier release can matter. */
 static void start(void)
 {
-	struct mm_record *record;
-
 	pthread_atfork(take, give, give);
 	if (memmon_open(NULL, &client))
 		return;
 	memmon_private_observe(observe);
-	record = memmon_private_record();
-	if (record)
-		record->traced = true;
+	memmon_private_note_trace();
 }
 
 /* A second watch would count each of the cache's misses twice. */
@@ -54,11 +48,11 @@ static bool cache_will_watch(const struct mm_event *event)
 {
 	const struct mm_record *record = memmon_private_record();
 
-	return record && record->started && !record->aside[0] &&
+	return record && record->started && record->role == MM_ROLE_MONITOR &&
 	       strstr(event->library, "libfabric.so");
 }
 
-void mm_watch_add(const void *mr, const struct mm_event *event)
+void mm_trace_watch(const void *mr, const struct mm_event *event)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	struct mm_held held = { .addr = mr, .len = 1 };
@@ -67,7 +61,7 @@ void mm_watch_add(const void *mr, const struct mm_event *event)
 
 	pthread_once(&once, start);
 	/* Closing a device ends its registrations without a word. */
-	mm_watch_remove(mr);
+	mm_trace_unwatch(mr);
 	if (client && !cache_will_watch(event))
 		memmon_private_watch(client, (void *)(uintptr_t)event->address, event->length,
 				     MM_PINNED, &held.watch);
@@ -79,7 +73,7 @@ void mm_watch_add(const void *mr, const struct mm_event *event)
 	errno = saved_errno;
 }
 
-bool mm_watch_remove(const void *mr)
+bool mm_trace_unwatch(const void *mr)
 {
 	struct memmon_watch *watch = NULL;
 	int saved_errno = errno;

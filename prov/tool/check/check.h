@@ -1,0 +1,114 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What the files of "fi_memmon check" share, by file. Tests use releases.h and loopback.h. */
+#pragma once
+
+#include "loopback.h"
+#include "releases.h"
+#include "tool/tool.h"
+
+/* findings.c: what is wrong, by the codes that fi_memmon(1) lists. */
+
+/* Takes a comma list of codes whose findings do not count. Exits if one is not a code. */
+void mm_accept(const char *codes);
+
+#define MM_LIBFABRIC_RACE \
+	"from 2.6, libfabric can corrupt its cache when two threads miss in one domain at once, " \
+	"with any monitor; give each thread a domain, or register from one thread"
+
+void mm_finding(const char *code, const char *format, ...) MM_PRINTF(2);
+
+/* Something to know, or something that was not tested. It does not change the exit status. */
+void mm_note(const char *code, const char *format, ...) MM_PRINTF(2);
+
+/* Adds "findings", "finding_codes", "accepted" and "notes" to the result. */
+void mm_findings_export(json_t *result);
+
+/* jobs.c: runs each experiment in a process of its own, since it may crash, hang or patch libc. */
+
+enum mm_outcome {
+	MM_SEEN, /* cached, and not served after the release */
+	MM_UNCACHED,
+	MM_UNSUPPORTED, /* this machine cannot make that release */
+	/* From here on, findings. */
+	MM_STALE,
+	MM_HUNG,
+	MM_CRASHED,
+	MM_FAILED,
+};
+
+/* The parent shares this with the child. */
+struct mm_job {
+	enum mm_outcome (*run)(struct mm_job *job);
+	const void *subject, *setting;
+	pid_t pid;
+	enum mm_outcome outcome;
+	char text[1024]; /* why it failed */
+	struct mm_record record;
+};
+
+/* Returns zeroed jobs, which are never freed. */
+struct mm_job *mm_jobs_create(size_t count);
+void mm_jobs_run(struct mm_job *jobs, size_t count);
+
+/* In the child: notes what went wrong, and returns MM_FAILED. */
+enum mm_outcome mm_job_fail(struct mm_job *job, const char *step, const char *why);
+
+/* loading.c: whether a libfabric loads the plugin, as seen in a fresh process. */
+
+struct mm_loading {
+	json_t *probe; /* from mm_probe() */
+	bool loaded;
+	bool other_version; /* of memmon, whose role cannot be read */
+	enum mm_role role;
+	char why[sizeof(((struct mm_record *)NULL)->why)];
+};
+
+/* Tries our environment, or with `enabled`, the one that "fi_memmon run" makes of it. */
+struct mm_loading mm_try_loading(const char *libfabric, bool enabled);
+
+/* Returns the code of the reason why memmon is not in charge, and sets `why`; or returns NULL. */
+const char *mm_loading_fault(const struct mm_loading *loading, const char **why);
+
+/* Whether libfabric would find a libmemmon-fi.so, given its default folder and our environment. */
+bool mm_plugin_is_on_path(const char *default_folder);
+
+/* node.c */
+
+enum {
+	MM_NEED_DEVICE = 1,
+	MM_NEED_DEFAULT = 2,
+	MM_NEED_MEMHOOKS = 4,
+	MM_NEED_USERFAULTFD = 8,
+};
+
+/* Returns the result of "check" without its trials, and enables the plugin for our children. */
+json_t *mm_check_node(unsigned int needs);
+
+/* program.c: returns the "program" member. It must run before mm_check_node(). */
+json_t *mm_check_program(const char *name);
+
+/* devices.c: an array of the RDMA devices and their ports; NULL in a build without libibverbs. */
+json_t *mm_devices(void);
+
+/* trials.c: tries each release under each monitor. */
+
+enum mm_trial_mode {
+	MM_SOURCES_ALONE, /* asks libmemmon whether it noticed */
+	MM_BY_RDMA, /* reads the buffer through the device */
+	MM_BY_RDMA_WITH_STOCK,
+};
+
+/* Connects the first verbs domain that can be connected to itself. */
+int mm_connect_first_domain(struct mm_loopback *loopback);
+
+/* Exits unless each pattern matches a release. */
+void mm_trials_check_patterns(char *const *patterns);
+
+/*
+ * Tries the releases that match a pattern, or all if there is none. Returns an object that maps
+ * releases to monitors, and those to outcomes.
+ */
+json_t *mm_trials(enum mm_trial_mode mode, char *const *patterns);
+
+/* print.c: the result, for people. */
+void mm_check_print(const json_t *result);

@@ -1,0 +1,253 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Tells, without running a program, which libfabric it uses and what memmon will do in it. */
+#include <glob.h>
+#include <libgen.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "check.h"
+#include "private.h"
+#include "symtab.h"
+
+/* Texts that every libfabric has, and that one has if it can load providers. */
+#define CACHE_HELP "Defines the total number of memory regions"
+#define PATH_HELP "Search for providers in specific path"
+
+static const char *file_name(const char *path)
+{
+	return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+}
+
+/* Adds a file and the libraries that the loader gives it to `files`, whose keys are the paths. */
+static void add_with_libraries(json_t *files, const char *path)
+{
+	char *output = mm_child_output("ldd", "--", path), *rest = output;
+
+	json_object_set_new_nocheck(files, path, json_null());
+	/* A line is "\tNAME => PATH (ADDRESS)", "\tPATH (ADDRESS)" or "\tNAME => not found". */
+	for (char *line; (line = strsep(&rest, "\n"));) {
+		char *arrow = strstr(line, " => "), *address = strrchr(line, '(');
+		const char *library = arrow ? arrow + strlen(" => ") : line + strspn(line, "\t");
+
+		if (arrow && !address) {
+			*arrow = '\0';
+			mm_finding("program_unknown", "%s needs %s, which is not found", path,
+				   line + strspn(line, "\t"));
+		} else if (*line == '\t' && address && address > library && strchr(library, '/')) {
+			address[-1] = '\0';
+			json_object_set_new_nocheck(files, library, json_null());
+		}
+	}
+	free(output);
+}
+
+/* Open MPI may load libfabric through components, which lie near its library. */
+static void add_open_mpi_components(json_t *files, const char *libmpi)
+{
+	char *real = realpath(libmpi, NULL), *pattern;
+	glob_t found;
+
+	if (!real)
+		return;
+	pattern =
+		mm_format("%s/{openmpi*,openmpi/lib/openmpi*}/mca_{mtl,btl}_ofi.so", dirname(real));
+	if (!glob(pattern, GLOB_BRACE, NULL, &found)) {
+		for (size_t i = 0; i < found.gl_pathc; i++)
+			add_with_libraries(files, found.gl_pathv[i]);
+		globfree(&found);
+	}
+	free(pattern);
+	free(real);
+}
+
+static json_t *list_files(const char *program)
+{
+	json_t *files = mm_need(json_object()), *value;
+	const char *path;
+
+	add_with_libraries(files, program);
+	json_object_foreach(files, path, value) {
+		if (strncmp(file_name(path), "libmpi.so", strlen("libmpi.so")) != 0)
+			continue;
+		add_open_mpi_components(files, path);
+		break;
+	}
+	return files;
+}
+
+static const char *find_text(const struct mm_elf_file *file, const char *text)
+{
+	return memmem(file->bytes, file->size, text, strlen(text));
+}
+
+/* The default folder ends the help of FI_PROVIDER_PATH. Returns it, to be freed, or NULL. */
+static char *embedded_default(const struct mm_elf_file *file)
+{
+	static const char lead[] = "(default: ";
+	const char *help = find_text(file, PATH_HELP), *start;
+	size_t len = help ? strnlen(help, (size_t)(file->bytes + file->size - help)) : 0;
+
+	start = help ? memmem(help, len, lead, strlen(lead)) : NULL;
+	if (!start || help[len - 1] != ')')
+		return NULL;
+	start += strlen(lead);
+	return mm_format("%.*s", (int)(help + len - 1 - start), start);
+}
+
+static bool has_symbols(const struct mm_elf_file *file)
+{
+	static const char *const needed[] = { "fi_version", "fi_open", "fi_param_define",
+					      "fi_param_get" };
+
+	for (size_t i = 0; i < MM_COUNT(needed); i++)
+		if (!mm_elf_function(file, needed[i]))
+			return false;
+	return true;
+}
+
+static void advise_loading(const char *path, const char *default_folder)
+{
+	char *ours = mm_plugin_folder();
+
+	mm_finding(
+		"program_not_default",
+		"the libfabric in %s does not load the plugin in this environment; use fi_memmon "
+		"run, or set FI_PROVIDER_PATH=%s:%s",
+		path, ours, default_folder);
+	free(ours);
+}
+
+/* A copy that is built in cannot be started without the program, so its file is judged. */
+static void judge_embedded(json_t *copy, const char *path, const struct mm_elf_file *file,
+			   bool is_static)
+{
+	char *folder = embedded_default(file);
+	const char *why = !folder	       ? "cannot load providers"
+			  : is_static	       ? "is in a program that is linked statically"
+			  : !has_symbols(file) ? "has no symbols"
+					       : NULL;
+	bool by_default = !why && mm_plugin_is_on_path(folder);
+
+	if (why)
+		mm_finding("embedded_libfabric",
+			   "memmon cannot take charge: the libfabric built into %s %s", path, why);
+	else if (!by_default)
+		advise_loading(path, folder);
+	json_object_set_new(copy, "provider_folder",
+			    folder ? mm_json_format("%s", folder) : json_null());
+	json_object_set_new(copy, "in_charge", json_boolean(by_default));
+	json_object_set_new(copy, "in_charge_under_run", json_boolean(!why));
+	free(folder);
+}
+
+/* "fi_memmon run" keeps the default folder of its own libfabric in the path, not the program's. */
+static void check_default_providers(const char *path, const char *folder)
+{
+	char *pattern = mm_format("%s/*-fi.so", folder);
+	char *searched = mm_provider_path(getenv("FI_PROVIDER_PATH") ?: "");
+	glob_t found;
+
+	if (!getenv("FI_PROVIDER_PATH") && !mm_list_has(searched, ":", folder) &&
+	    !glob(pattern, 0, NULL, &found)) {
+		if (found.gl_pathc > 1 || strcmp(file_name(found.gl_pathv[0]), MM_PLUGIN) != 0)
+			mm_finding(
+				"program_providers",
+				"%s has providers of its own, which it finds under fi_memmon run "
+				"only with FI_PROVIDER_PATH=%s",
+				path, folder);
+		globfree(&found);
+	}
+	free(searched);
+	free(pattern);
+}
+
+static void judge_shared(json_t *copy, const char *path)
+{
+	struct mm_loading here = mm_try_loading(path, false), run = mm_try_loading(path, true);
+	const char *why, *why_under_run, *code = mm_loading_fault(&here, &why);
+	const char *code_under_run = mm_loading_fault(&run, &why_under_run);
+	const char *folder = mm_get_text(here.probe, "default", "");
+	const char *version = mm_get_text(here.probe, "version", NULL);
+
+	if (code && (here.loaded || strcmp(code, "not_loaded") != 0))
+		mm_finding(code, "memmon is not in charge of %s: %s", path, why);
+	else if (code_under_run && code)
+		mm_finding(code_under_run, "memmon is not in charge of %s: %s", path,
+			   why_under_run);
+	else if (code)
+		advise_loading(path, folder);
+	if (*folder)
+		check_default_providers(path, folder);
+	if (version && strverscmp(version, "2.6") >= 0)
+		mm_note("libfabric_race", "%s: " MM_LIBFABRIC_RACE, path);
+	json_object_set_new(copy, "version", json_pack("s?", version));
+	json_object_set_new(copy, "provider_folder", json_string(folder));
+	json_object_set_new(copy, "in_charge", json_boolean(!code));
+	json_object_set_new(copy, "in_charge_under_run", json_boolean(!code_under_run));
+	json_decref(here.probe);
+	json_decref(run.probe);
+}
+
+static void examine(json_t *result, const char *path, bool is_static)
+{
+	bool shared = !strncmp(file_name(path), "libfabric", strlen("libfabric"));
+	struct mm_elf_file file;
+	char what[96];
+
+	if (memmon_private_bypasses(path, what, sizeof(what)))
+		json_array_append_new(json_object_get(result, "bypassers"),
+				      json_pack("{s:o,s:o}", "path", mm_json_format("%s", path),
+						"bypass", mm_json_text(what, sizeof(what))));
+	if (mm_elf_map(&file, path) && find_text(&file, CACHE_HELP)) {
+		json_t *copy =
+			mm_need(json_pack("{s:o,s:b,s:n}", "path", mm_json_format("%s", path),
+					  "embedded", !shared, "version"));
+
+		if (shared)
+			judge_shared(copy, path);
+		else
+			judge_embedded(copy, path, &file, is_static);
+		json_array_append_new(json_object_get(result, "libfabric"), copy);
+	}
+	mm_elf_unmap(&file);
+}
+
+json_t *mm_check_program(const char *name)
+{
+	char *program = strchr(name, '/') ? mm_format("%s", name) : mm_find_program(name);
+	json_t *result, *files, *value;
+	struct mm_elf_file file;
+	const char *path;
+	size_t copies;
+
+	if (!program)
+		mm_refuse("there is no program called %s in PATH", name);
+	if (access(program, R_OK))
+		mm_refuse("cannot read %s: %m", program);
+	if (!mm_elf_map(&file, program))
+		mm_refuse(
+			"%s is not an ELF file for this machine; for a script, name the program or "
+			"library that it runs",
+			program);
+	mm_elf_unmap(&file);
+	result = mm_need(json_pack("{s:o,s:[],s:[]}", "path", mm_json_format("%s", program),
+				   "libfabric", "bypassers"));
+	files = list_files(program);
+	json_object_foreach(files, path, value)
+		examine(result, path, json_object_size(files) == 1);
+	copies = json_array_size(json_object_get(result, "libfabric"));
+	if (!copies)
+		mm_finding(
+			"program_unknown",
+			"%s links no libfabric; if it loads one as it runs, name that library, or "
+			"use fi_memmon run",
+			program);
+	if (copies > 1)
+		mm_finding(
+			"second_libfabric",
+			"%s has %zu copies of libfabric, and memmon serves only the first to start",
+			program, copies);
+	json_decref(files);
+	free(program);
+	return result;
+}

@@ -1,0 +1,155 @@
+#!/bin/bash
+# SPDX-License-Identifier: BSD-2-Clause
+# Other copies and builds of libfabric, and providers that are libraries of their own.
+# shellcheck source=test/command/lib.sh
+. "$MEMMON_SOURCE/test/command/lib.sh"
+
+libdir=$(pkg-config --variable libdir libfabric)
+plugin=$MEMMON_BUILD/prov/libmemmon-fi.so
+top=$PWD
+objects=('-Wl,--whole-archive' "$programs/libsubject-objects.a" '-Wl,--no-whole-archive')
+
+# serves PROGRAM FILE: memmon is the monitor of the libfabric in FILE, and check says so beforehand.
+serves() {
+	ends 0 fi_memmon run --json --require "$1" open use file
+	holds err ".[0].processes[0] | $counted and (.libfabric | endswith(\"/$2\"))"
+	fi_memmon check --json --program "$1" munmap >result || true
+	holds result ".[0].program.libfabric | length == 1 and .[0].in_charge and (.[0].path | endswith(\"$2\"))"
+}
+
+embedded() {
+	link_embedded embedded "${objects[@]}" -rdynamic
+	serves ./embedded embedded
+}
+
+stripped() {
+	printf '{ ibv_*; rdma_*; _ibv_*; };' >exports
+	link_embedded stripped "${objects[@]}" -s -Wl,--dynamic-list=exports
+	ends 1 fi_memmon run --require ./stripped open use
+	grep '^memmon: not in charge: .*/stripped has a copy of libfabric built in' err
+	grep '^memmon: NOT PROTECTED' err
+	ends 1 fi_memmon check --json --program ./stripped munmap
+	holds out '.[0] | (.finding_codes | index("embedded_libfabric"))
+		and (.program.libfabric[0] | .embedded and (.in_charge_under_run | not))'
+	FI_MEMMON_SOURCES=off ends 0 ./stripped open use
+	[[ ! -s err ]]
+}
+
+# As a Python wheel does it.
+rename_libfabric() {
+	LC_ALL=C sed 's/libfabric\.so\.1/libfabricXso.1/' "$libdir/libfabric.so" >libfabricXso.1
+}
+
+renamed() {
+	rename_libfabric
+	cc -o renamed "${objects[@]}" -rdynamic ./libfabricXso.1 -Wl,-rpath,"$PWD"
+	serves ./renamed libfabricXso.1
+}
+
+two_copies() {
+	link_embedded both "${objects[@]}" -rdynamic -Wl,--exclude-libs,libfabric.a
+	ends 1 fi_memmon run --json --require ./both open use load
+	grep '^memmon: not in charge: the process has two copies of libfabric' err
+	holds <(grep '^{' err) '.[0].processes[0].role == "second_libfabric"'
+}
+
+judges_a_program() {
+	env -u FI_PROVIDER_PATH fi_memmon check -j -p "$programs/subject" munmap >result || true
+	holds result '.[0] | (.finding_codes | index("program_not_default")) and .program.bypassers == []
+		and (.program.libfabric[0] | .in_charge_under_run and (.in_charge | not))'
+	cc -o bypassing "${objects[@]}" -lfabric -Wl,--no-as-needed "$MEMMON_BUILD/prov/libmemmon-inline.so"
+	fi_memmon check -p ./bypassing munmap >out || true
+	grep -A1 -E '^  process +bypassing' out | grep libmemmon-inline.so
+	ends 1 fi_memmon check -p sh munmap
+	grep 'links no libfabric.*\[program_unknown\]' out
+	refused 2 'is not an ELF file' check -p "$MEMMON_SOURCE/ci/demo"
+	refused 2 'cannot read ./nothing' check -p ./nothing
+}
+
+finds_open_mpi_components() {
+	fi_memmon check -j -p "$programs/linger" munmap >result || true
+	holds result '.[0].program.libfabric | length == 1 and .[0].in_charge'
+}
+
+# separate PROVIDER VARIABLE=VALUE...
+separate() {
+	ends 0 env "${@:2}" subject load
+	grep "^memmon: not in charge: $1 is a library of its own" err
+}
+
+# The folder of the plugin is libfabric's default folder, in a namespace of our own.
+separate_by_library_path() {
+	mkdir upper work && mkdir upper/libfabric && ln -s "$plugin" upper/libfabric
+	# shellcheck disable=SC2016
+	LD_LIBRARY_PATH=$top/verbs:$MEMMON_BUILD/monitor separate verbs -u FI_PROVIDER_PATH unshare --mount \
+		sh -c 'mount -t overlay -o "lowerdir=$PWD/upper:$0" none "$0" && exec "$@"' "$libdir"
+}
+
+excluded_provider_is_harmless() {
+	FI_PROVIDER=verbs FI_PROVIDER_PATH=$FI_PROVIDER_PATH:$top/efa ends 0 subject open use
+	[[ ! -s err ]]
+}
+
+# loads RESULT BUILD MAJOR MINOR [VARIABLE=VALUE...]: on a node that has /dev/kdreg2.
+loads() {
+	# shellcheck disable=SC2016
+	ends 0 env "${@:5}" unshare --mount sh -c 'mount -t tmpfs none /dev && : >/dev/kdreg2 && exec "$@"' \
+		sh "$programs/loader-$2" "$plugin" "$3" "$4"
+	[[ $(<out) == "$1"* && ! -s err ]]
+}
+
+kdreg2() {
+	loads 'stood aside' kdreg2 2 4
+	loads 'stood aside' kdreg2 2 4 FI_MR_CACHE_MONITOR=import
+	loads 'stood aside' kdreg2 2 0 FI_MR_CACHE_MONITOR=kdreg2
+	loads 'stood aside' kdreg2-default 2 0
+	loads imported kdreg2 2 3
+	loads imported kdreg2 2 0 FI_MR_CACHE_MONITOR=KDREG2
+	loads imported kdreg2 2 4 FI_MR_CACHE_MONITOR=memhooks
+	loads imported kdreg2 2 4 FI_MEMMON_SOURCES=auto
+	loads imported memhooks-default 2 4
+	loads imported ordinary 2 6
+	loads imported ordinary 2 6 FI_MR_CACHE_MONITOR=kdreg2
+	loads imported kdreg2 1 22 FI_MR_CACHE_MONITOR=kdreg2
+}
+
+kdreg2_without_its_device() {
+	[[ -e /dev/kdreg2 || $(FI_MR_CACHE_MONITOR=kdreg2 loader-kdreg2 "$plugin" 2 4) == imported* ]]
+}
+
+read_only_operations() {
+	ends 0 loader-ordinary "$plugin" 2 6
+	[[ $(<out) == 'imported, bind replaced' && ! -s err ]]
+	ends 0 loader-ordinary "$plugin" 2 6 read-only
+	[[ $(<out) == 'imported, bind kept' ]]
+	grep '^memmon: runtimes cannot import' err
+}
+
+mkdir verbs efa
+echo 'void *fi_prov_ini(void) { static void *provider[16]; return provider; }
+	const char parameter[] = "\0cqread_bunch_size";' >provider.c
+cc -shared -fPIC provider.c -o vendor.so
+# libfabric unloads a provider without a name, unless that is forbidden.
+cc -shared -fPIC provider.c -Wl,-z,nodelete -o verbs/libverbs-fi.so
+cp vendor.so efa/libefa-fi.so
+
+also 'a copy that is built in is served' embedded
+also 'a stripped one is reported' stripped
+also 'a renamed library is served' renamed
+also 'a second copy is reported' two_copies
+also 'check judges a program' judges_a_program
+if [[ -x $programs/linger ]]; then
+	also "check finds Open MPI's libfabric" finds_open_mpi_components
+fi
+also 'separate efa, in a later folder' separate efa FI_PROVIDER_PATH="$FI_PROVIDER_PATH:$top/efa"
+also 'separate verbs, as +file' separate verbs FI_PROVIDER_PATH="$FI_PROVIDER_PATH:+$top/vendor.so"
+also 'a provider that FI_PROVIDER excludes is harmless' excluded_provider_is_harmless
+also 'kdreg2 without its device is not relied on' kdreg2_without_its_device
+also 'a read-only table of operations is left alone' read_only_operations
+if unshare --mount true 2>/dev/null; then
+	also 'separate verbs, through LD_LIBRARY_PATH' separate_by_library_path
+	also 'memmon stands aside only for a kdreg2 that libfabric will use' kdreg2
+else
+	skip 'kdreg2, and LD_LIBRARY_PATH' 'no mount namespace here'
+fi
+finish

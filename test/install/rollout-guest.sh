@@ -1,0 +1,93 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# shellcheck shell=bash disable=SC2154
+# The part of rollout.sh that runs in the guest. Each case shows right data, or a warning.
+
+# follow STATUS NAME: runs a recipe of the manual just as it is written.
+follow() {
+	recipe "$2" >commands
+	ends "$1" bash -e -c ". /usr/share/modules/init/bash; $(<commands)"
+}
+
+# Its "check" is the one of the prolog below, with fewer options.
+readme_job() {
+	ends 0 bash -e -c "$(readme | grep -v -e ^meson -e '^fi_memmon check')"
+	grep '^0 of 20 messages' out
+	grep '^memmon: protected. Saw 2 of 2 ranks on 2 hosts' err
+	(($(grep -c '' err) < 12))
+}
+
+remote_rank_without_memmon() {
+	ends 1 fi_memmon run --local --shared . --trace trace -- mpirun -n 2 ./app
+	grep '^10 of 20 messages' out
+	grep '^memmon: NOT VERIFIED. Saw 1 of 2 ranks' err
+	grep -E '^no report +rank 1$' err
+	grep -E '^not seen +not every rank' err
+}
+
+blind_trace() {
+	FI_MEMMON_SOURCES=off ends 1 fi_memmon run --require --trace trace -- "$programs/reread"
+	[[ $(<out) == stale ]]
+	grep '^memmon: NOT PROTECTED' err
+	grep 'CANNOT TELL' err
+	if grep 'no pages were released' err; then false; fi
+}
+
+other_copies() {
+	ends 0 fi_memmon run --require --shared . -- mpirun -n 2 "$staged/embedded"
+	[[ $(<out) == $'right\nright' ]]
+	ends 1 fi_memmon run --require "$staged/stripped"
+	[[ $(<out) == stale ]]
+	grep '^memmon: not in charge: .*stripped has a copy of libfabric built in' err
+	FI_PROVIDER_PATH=+$staged/libefa-fi.so ends 1 fi_memmon run --require "$programs/reread"
+	grep '^memmon: not in charge: efa is a library of its own' err
+}
+
+not_loaded_by_default() {
+	[[ $("$programs/reread") == stale ]]
+	ends 1 fi_memmon check --json --require device,default munmap
+	holds out '.[0] | .finding_codes == ["not_default"] and .rdma'
+}
+
+container() {
+	follow 0 container
+	mv /opt/memmon /opt/hidden
+	FI_PROVIDER_PATH=$PWD/bound "$programs/reread" >result || true
+	mv /opt/hidden /opt/memmon
+	[[ $(<result) == right ]]
+}
+
+site_link() {
+	follow 0 link
+	[[ $("$programs/reread") == right ]]
+	follow 0 program
+	grep -E '^  in charge +yes' out
+}
+
+prolog() {
+	FI_MEMMON_SOURCES=memhooks,import follow 0 prolog
+	grep '^Accepted: .*\[stale_inline\]' out
+}
+
+broken_link() {
+	mv /opt/memmon /opt/moved
+	ln -sf /opt/moved/lib/libfabric/libmemmon-fi.so "$(pkg-config --variable libdir libfabric)/libfabric"
+	ends 1 /opt/moved/bin/fi_memmon check munmap
+	grep '^Finding: .*libmemmon.so.1: cannot open shared object file.*\[plugin_broken\]' out
+}
+
+card_is_gone() {
+	rdma link delete rxe0
+	ends 1 /opt/moved/bin/fi_memmon check --json --require device --accept plugin_broken munmap
+	holds out '.[0].finding_codes == ["no_device"]'
+}
+
+check "the README's job is right on two nodes" readme_job
+check 'a remote rank without memmon corrupts data, and is named' remote_rank_without_memmon
+check 'a trace without sources gives no all-clear' blind_trace
+check 'other copies of libfabric are served or reported' other_copies
+check 'check can require loading by default' not_loaded_by_default
+check "the manual's container folder works alone" container
+check "the manual's link loads memmon into every job" site_link
+check "the manual's prolog accepts a chosen gap" prolog
+check 'check names the library that a link lacks' broken_link
+check 'check can require a device' card_is_gone
