@@ -11,9 +11,9 @@ unset FI_MEMMON_FILES
 
 # Every assertion here needs the hooks.
 tests_the_sources() {
-	fi_memmon check --json munmap shmat-remap 'file-*' inline-munmap >result || true
+	fi_memmon check --json munmap mprotect shmat-remap 'file-*' inline-munmap >result || true
 	holds result '.[0] | .in_charge and .loaded_by_default and (.rdma | not)
-		and .sources.memhooks.running and (.trials | length) == 5
+		and .sources.memhooks.running and (.trials | length) == 6
 		and (.trials | del(.["inline-munmap"])
 			| all(.memmon == "seen" and .["memmon, bypassing"] == "seen"))
 		and .trials.munmap["memhooks alone"] == "seen"

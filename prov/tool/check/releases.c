@@ -284,6 +284,18 @@ static int discard_inline(struct mm_buffer *b)
 	return (int)mm_inline_syscall(SYS_madvise, (long)b->addr, (long)b->len, MADV_DONTNEED);
 }
 
+static int protect_and_back(struct mm_buffer *b)
+{
+	return check(!mprotect(b->addr, b->len, PROT_READ) && !mprotect(b->addr, b->len, RW));
+}
+
+/* For the key -1, libc's pkey_mprotect() may call mprotect() instead. Key 0 is the default. */
+static int protect_with_key(struct mm_buffer *b)
+{
+	return optional(!pkey_mprotect(b->addr, b->len, PROT_READ, 0))
+		       ?: check(!pkey_mprotect(b->addr, b->len, RW, 0));
+}
+
 static int punch(struct mm_buffer *b)
 {
 	return check(!fallocate(b->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, (off_t)LEN));
@@ -322,5 +334,11 @@ const struct mm_release mm_releases[] = {
 	{ "inline-madvise", private_bypassing, discard_inline, .bypasses = true },
 	{ "file-punch", shared_file, punch },
 	{ "file-truncate", private_file, truncate_file },
+	{ NULL },
+};
+
+const struct mm_release mm_protection_changes[] = {
+	{ "mprotect", private, protect_and_back },
+	{ "pkey_mprotect", private, protect_with_key },
 	{ NULL },
 };

@@ -25,6 +25,12 @@ struct mm_release {
  */
 extern const struct mm_release mm_releases[];
 
+/*
+ * More rows, for calls that replace pinned pages only on some kernels, such as Linux 5.10: there
+ * the next write copies the page. On other kernels the old registration stays right.
+ */
+extern const struct mm_release mm_protection_changes[];
+
 /* Private memory between two inaccessible pages, so that it merges with nothing; or NULL. */
 char *mm_map_fenced(size_t len);
 

@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 #include <memmon.h>
 #include <stdlib.h>
+#include <sys/uio.h>
 
 #include "check.h"
 
@@ -80,23 +81,65 @@ static enum mm_outcome step_failed(struct mm_job *job, const char *step, int err
 	return error == -ENOTSUP ? MM_UNSUPPORTED : mm_job_fail(job, step, strerror(-error));
 }
 
+/* Steps through both tables of releases. NULL comes before the first row and after the last. */
+static const struct mm_release *next_row(const struct mm_release *row)
+{
+	const struct mm_release *end = mm_releases;
+
+	while (end->name)
+		end++;
+	row = !row ? mm_releases : row + 1 == end ? mm_protection_changes : row + 1;
+	return row->name ? row : NULL;
+}
+
+static bool changes_protection(const struct mm_release *release)
+{
+	const struct mm_release *row = mm_protection_changes;
+
+	while (row->name && row != release)
+		row++;
+	return row->name;
+}
+
+/* vmsplice() holds on to a page as a device would. Returns the pipe to read it from, or -1. */
+static int hold_first_page(const struct mm_buffer *buffer)
+{
+	int ends[2];
+
+	return !pipe(ends) && vmsplice(ends[1], &(struct iovec){ buffer->addr, 1 }, 1, 0) == 1
+		       ? ends[0]
+		       : -1;
+}
+
+static bool page_was_kept(const struct mm_buffer *buffer, int held)
+{
+	char byte = 0;
+
+	*(volatile char *)buffer->addr = 2;
+	return read(held, &byte, 1) == 1 && byte == 2;
+}
+
 static enum mm_outcome ask_sources(struct mm_job *job)
 {
 	const struct mm_release *release = job->subject;
 	struct memmon_watch *watch = NULL;
 	struct mm_buffer buffer = { 0 };
 	struct memmon *client;
-	int ret;
+	int ret, held = -1;
 
 	ret = configure(job->setting) ?: memmon_open(NULL, &client) ?: release->make(&buffer);
 	if (ret)
 		return step_failed(job, "preparing", ret);
 	memset(buffer.addr, 1, buffer.len);
 	memmon_watch(client, buffer.addr, buffer.len, &watch);
+	if (changes_protection(release) && (held = hold_first_page(&buffer)) < 0)
+		return MM_UNSUPPORTED;
 	ret = release->replace(&buffer);
 	if (ret)
 		return step_failed(job, "releasing", ret);
-	return !watch ? MM_UNCACHED : memmon_valid(watch) ? MM_STALE : MM_SEEN;
+	if (!watch)
+		return MM_UNCACHED;
+	return memmon_valid(watch) && (held < 0 || !page_was_kept(&buffer, held)) ? MM_STALE : MM_SEEN;
 }
 
 static enum mm_outcome read_by_rdma(struct mm_job *job)
@@ -135,11 +178,11 @@ static enum mm_outcome read_by_rdma(struct mm_job *job)
 void mm_trials_check_patterns(char *const *patterns)
 {
 	for (; *patterns; patterns++) {
-		const struct mm_release *release = mm_releases;
+		const struct mm_release *release = next_row(NULL);
 
-		while (release->name && fnmatch(*patterns, release->name, 0))
-			release++;
-		if (!release->name)
+		while (release && fnmatch(*patterns, release->name, 0))
+			release = next_row(release);
+		if (!release)
 			mm_refuse("no release is called \"%s\"; %s", *patterns,
 				  strchr(*patterns, '/') ? "a program needs --program"
 							 : "\"fi_memmon check\" lists them");
@@ -206,10 +249,10 @@ json_t *mm_trials(enum mm_trial_mode mode, char *const *patterns)
 	json_t *table = mm_need(json_object());
 	struct mm_job *jobs;
 
-	while (mm_releases[rows].name)
+	for (const struct mm_release *release = NULL; (release = next_row(release));)
 		rows++;
 	jobs = mm_jobs_create(rows * columns);
-	for (const struct mm_release *release = mm_releases; release->name; release++)
+	for (const struct mm_release *release = NULL; (release = next_row(release));)
 		for (size_t i = 0; i < columns && is_chosen(release, patterns); i++)
 			jobs[count++] = (struct mm_job){ mode == MM_SOURCES_ALONE ? ask_sources
 										  : read_by_rdma,
