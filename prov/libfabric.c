@@ -13,7 +13,7 @@ struct lookup {
 	const void *base;
 	void *handle;
 	const char *path;
-	struct mm_elf_file file; /* mapped for the first function that is not exported */
+	struct mm_symtab file; /* mapped for the first function that is not exported */
 };
 
 static void *find_function(struct lookup *lookup, const char *name)
@@ -26,9 +26,9 @@ static void *find_function(struct lookup *lookup, const char *name)
 	if (function && dladdr(function, &owner) && owner.dli_fbase == lookup->base)
 		return function;
 	if (!lookup->file.bytes)
-		mm_elf_map(&lookup->file, lookup->path);
-	address = mm_elf_matches(&lookup->file, lookup->object)
-			  ? mm_elf_function(&lookup->file, name)
+		mm_symtab_map(&lookup->file, lookup->path);
+	address = mm_symtab_matches(&lookup->file, lookup->object)
+			  ? mm_symtab_function(&lookup->file, name)
 			  : 0;
 	return address ? (void *)(lookup->object->dlpi_addr + address) : NULL;
 }
@@ -63,7 +63,7 @@ void mm_libfabric_find(struct mm_libfabric *libfabric, const void *address)
 	libfabric->param_get = find_function(&lookup, "fi_param_get");
 	libfabric->log_enabled = find_function(&lookup, "fi_log_enabled");
 	libfabric->log = find_function(&lookup, "fi_log");
-	mm_elf_unmap(&lookup.file);
+	mm_symtab_unmap(&lookup.file);
 	/* A failed dlsym() leaves an error that the program would take for its own. */
 	dlerror();
 }

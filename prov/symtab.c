@@ -10,20 +10,20 @@
 #define OUR_CLASS (sizeof(long) == 8 ? ELFCLASS64 : ELFCLASS32)
 
 /* Returns NULL unless the bytes lie in the file, at an offset that suits `alignment`. */
-static const void *part(const struct mm_elf_file *file, size_t offset, size_t len, size_t alignment)
+static const void *part(const struct mm_symtab *file, size_t offset, size_t len, size_t alignment)
 {
 	return offset <= file->size && len <= file->size - offset && !(offset % alignment)
 		       ? file->bytes + offset
 		       : NULL;
 }
 
-bool mm_elf_map(struct mm_elf_file *file, const char *path)
+bool mm_symtab_map(struct mm_symtab *file, const char *path)
 {
 	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	void *bytes = MAP_FAILED;
 	struct stat status;
 
-	*file = (struct mm_elf_file){ 0 };
+	*file = (struct mm_symtab){ 0 };
 	if (fd < 0)
 		return false;
 	if (!fstat(fd, &status) && (size_t)status.st_size >= sizeof(ElfW(Ehdr)))
@@ -31,20 +31,20 @@ bool mm_elf_map(struct mm_elf_file *file, const char *path)
 	close(fd);
 	if (bytes == MAP_FAILED)
 		return false;
-	*file = (struct mm_elf_file){ bytes, (size_t)status.st_size };
+	*file = (struct mm_symtab){ bytes, (size_t)status.st_size };
 	if (memcmp(bytes, ELFMAG, SELFMAG) != 0 || file->bytes[EI_CLASS] != OUR_CLASS)
-		mm_elf_unmap(file);
+		mm_symtab_unmap(file);
 	return file->bytes;
 }
 
-void mm_elf_unmap(struct mm_elf_file *file)
+void mm_symtab_unmap(struct mm_symtab *file)
 {
 	if (file->bytes)
 		munmap((void *)file->bytes, file->size);
-	*file = (struct mm_elf_file){ 0 };
+	*file = (struct mm_symtab){ 0 };
 }
 
-bool mm_elf_matches(const struct mm_elf_file *file, const struct dl_phdr_info *object)
+bool mm_symtab_matches(const struct mm_symtab *file, const struct dl_phdr_info *object)
 {
 	const ElfW(Ehdr) *header = (const void *)file->bytes;
 	size_t len = object->dlpi_phnum * sizeof(ElfW(Phdr));
@@ -62,7 +62,7 @@ static bool is_spelling_of(const char *found, const char *name)
 	       (!found[len] || !strcmp(found + len, "_") || !strncmp(found + len, "@@", 2));
 }
 
-static ElfW(Addr) search(const struct mm_elf_file *file, const ElfW(Shdr) * table,
+static ElfW(Addr) search(const struct mm_symtab *file, const ElfW(Shdr) * table,
 			 const ElfW(Shdr) * strings, const char *name)
 {
 	const ElfW(Sym) *symbols = part(file, table->sh_offset, table->sh_size, sizeof(long));
@@ -78,7 +78,7 @@ static ElfW(Addr) search(const struct mm_elf_file *file, const ElfW(Shdr) * tabl
 	return 0;
 }
 
-ElfW(Addr) mm_elf_function(const struct mm_elf_file *file, const char *name)
+ElfW(Addr) mm_symtab_function(const struct mm_symtab *file, const char *name)
 {
 	const ElfW(Ehdr) *header = (const void *)file->bytes;
 	const ElfW(Shdr) *sections =

@@ -5,17 +5,17 @@
 #include <link.h>
 #include <stdbool.h>
 
-struct mm_elf_file {
+struct mm_symtab {
 	const char *bytes;
 	size_t size;
 };
 
 /* Maps a file. Returns false, and leaves `file` empty, unless it is an ELF file of this class. */
-bool mm_elf_map(struct mm_elf_file *file, const char *path);
-void mm_elf_unmap(struct mm_elf_file *file);
+bool mm_symtab_map(struct mm_symtab *file, const char *path);
+void mm_symtab_unmap(struct mm_symtab *file);
 
 /* Whether the file has the program headers of a loaded object, and so was not replaced since. */
-bool mm_elf_matches(const struct mm_elf_file *file, const struct dl_phdr_info *object);
+bool mm_symtab_matches(const struct mm_symtab *file, const struct dl_phdr_info *object);
 
 /* The address, within the file, of one of libfabric's functions; 0 if it has no symbol. */
-ElfW(Addr) mm_elf_function(const struct mm_elf_file *file, const char *name);
+ElfW(Addr) mm_symtab_function(const struct mm_symtab *file, const char *name);

@@ -75,13 +75,13 @@ static json_t *list_files(const char *program)
 	return files;
 }
 
-static const char *find_text(const struct mm_elf_file *file, const char *text)
+static const char *find_text(const struct mm_symtab *file, const char *text)
 {
 	return memmem(file->bytes, file->size, text, strlen(text));
 }
 
 /* The default folder ends the help of FI_PROVIDER_PATH. Returns it, to be freed, or NULL. */
-static char *embedded_default(const struct mm_elf_file *file)
+static char *embedded_default(const struct mm_symtab *file)
 {
 	static const char lead[] = "(default: ";
 	const char *help = find_text(file, PATH_HELP), *start;
@@ -94,13 +94,13 @@ static char *embedded_default(const struct mm_elf_file *file)
 	return mm_format("%.*s", (int)(help + len - 1 - start), start);
 }
 
-static bool has_symbols(const struct mm_elf_file *file)
+static bool has_symbols(const struct mm_symtab *file)
 {
 	static const char *const needed[] = { "fi_version", "fi_open", "fi_param_define",
 					      "fi_param_get" };
 
 	for (size_t i = 0; i < MM_COUNT(needed); i++)
-		if (!mm_elf_function(file, needed[i]))
+		if (!mm_symtab_function(file, needed[i]))
 			return false;
 	return true;
 }
@@ -118,7 +118,7 @@ static void advise_loading(const char *path, const char *default_folder)
 }
 
 /* A copy that is built in cannot be started without the program, so its file is judged. */
-static void judge_embedded(json_t *copy, const char *path, const struct mm_elf_file *file,
+static void judge_embedded(json_t *copy, const char *path, const struct mm_symtab *file,
 			   bool is_static)
 {
 	char *folder = embedded_default(file);
@@ -191,14 +191,14 @@ static void judge_shared(json_t *copy, const char *path)
 static void examine(json_t *result, const char *path, bool is_static)
 {
 	bool shared = !strncmp(file_name(path), "libfabric", strlen("libfabric"));
-	struct mm_elf_file file;
+	struct mm_symtab file;
 	char what[96];
 
 	if (memmon_private_bypasses(path, what, sizeof(what)))
 		json_array_append_new(json_object_get(result, "bypassers"),
 				      json_pack("{s:o,s:o}", "path", mm_json_format("%s", path),
 						"bypass", mm_json_text(what, sizeof(what))));
-	if (mm_elf_map(&file, path) && find_text(&file, CACHE_HELP)) {
+	if (mm_symtab_map(&file, path) && find_text(&file, CACHE_HELP)) {
 		json_t *copy =
 			mm_need(json_pack("{s:o,s:b,s:n}", "path", mm_json_format("%s", path),
 					  "embedded", !shared, "version"));
@@ -209,14 +209,14 @@ static void examine(json_t *result, const char *path, bool is_static)
 			judge_embedded(copy, path, &file, is_static);
 		json_array_append_new(json_object_get(result, "libfabric"), copy);
 	}
-	mm_elf_unmap(&file);
+	mm_symtab_unmap(&file);
 }
 
 json_t *mm_check_program(const char *name)
 {
 	char *program = strchr(name, '/') ? mm_format("%s", name) : mm_find_program(name);
 	json_t *result, *files, *value;
-	struct mm_elf_file file;
+	struct mm_symtab file;
 	const char *path;
 	size_t copies;
 
@@ -224,12 +224,12 @@ json_t *mm_check_program(const char *name)
 		mm_refuse("there is no program called %s in PATH", name);
 	if (access(program, R_OK))
 		mm_refuse("cannot read %s: %m", program);
-	if (!mm_elf_map(&file, program))
+	if (!mm_symtab_map(&file, program))
 		mm_refuse(
 			"%s is not an ELF file for this machine; for a script, name the program or "
 			"library that it runs",
 			program);
-	mm_elf_unmap(&file);
+	mm_symtab_unmap(&file);
 	result = mm_need(json_pack("{s:o,s:[],s:[]}", "path", mm_json_format("%s", program),
 				   "libfabric", "bypassers"));
 	files = list_files(program);

@@ -139,7 +139,8 @@ static enum mm_outcome ask_sources(struct mm_job *job)
 		return step_failed(job, "releasing", ret);
 	if (!watch)
 		return MM_UNCACHED;
-	return memmon_valid(watch) && (held < 0 || !page_was_kept(&buffer, held)) ? MM_STALE : MM_SEEN;
+	return memmon_valid(watch) && (held < 0 || !page_was_kept(&buffer, held)) ? MM_STALE
+										  : MM_SEEN;
 }
 
 static enum mm_outcome read_by_rdma(struct mm_job *job)
