@@ -73,7 +73,7 @@ finds_open_mpi_components() {
 
 # separate PROVIDER VARIABLE=VALUE...
 separate() {
-	ends 0 env "${@:2}" subject load
+	ends 0 env "${@:2}" fi_info -l
 	grep "^memmon: not in charge: $1 is a library of its own" err
 }
 
