@@ -93,6 +93,7 @@ subdir('api')
 subdir('hooks')
 subdir('patch')
 subdir('scan')
+subdir('libc')
 if with_domains
   subdir('cache')
   subdir('faults')

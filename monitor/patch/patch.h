@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/base.h"
+#include "check.h"
 #include "scan.h"
 
 #define MM_MAX_SITES 4
@@ -43,24 +44,24 @@ struct mm_plan {
 struct mm_patch {
 	struct mm_function function;
 	struct mm_plan plan;
-	uint8_t *patched; /* the function's bytes with our jumps, once the stubs exist */
+	uint8_t *patched; /* the function's bytes with memmon's jumps, once the stubs exist */
 };
 
 enum mm_owner { MM_NOBODY, MM_MEMMON, MM_OTHER };
 
-/*
- * These run under the control lock, and return NULL or the reason for failing. A function that
- * cannot be patched at every site stays untouched.
- */
-
-/* Two of the reasons, which callers can compare by address. */
+/* Two of the reasons for failing, which callers can compare by address. */
 extern const char mm_patch_forbidden[]; /* policy forbids writable code */
 extern const char mm_patch_taken[]; /* someone else has patched the function */
+
+/*
+ * mm_patch_find() and mm_patch_apply() run under the control lock, and return NULL or the reason
+ * for failing. A function that cannot be patched at every site stays untouched.
+ */
 
 /* Finds the function at this address, and its original bytes. `size` 0 looks the size up. */
 const char *mm_patch_find(struct mm_patch *patch, const void *address, size_t size);
 
-/* Writes only if nobody owns the function. */
+/* Patches the function, unless it differs from its original bytes. */
 const char *mm_patch_apply(struct mm_patch *patch, enum mm_point point, mm_handler *handler);
 
 enum mm_owner mm_patch_owner(const struct mm_patch *patch);
@@ -69,14 +70,8 @@ enum mm_owner mm_patch_owner(const struct mm_patch *patch);
 uintptr_t mm_patch_leads_to(const struct mm_patch *patch);
 const char *mm_patch_other_owner(const struct mm_patch *patch);
 
-/* Names the owner in the statistics. */
+/* Records in the statistics who has patched the function, and whether its calls are seen. */
 void mm_patch_publish(const struct mm_patch *patch, const char *name, bool seen);
 
 /* Whether a relocation of this type fills a slot of the global offset table with a symbol. */
 bool mm_cpu_is_got_slot(unsigned long type);
-
-/* Gives back the memory that decoding took. */
-void mm_cpu_rest(void);
-
-/* Last, because it uses struct mm_patch. */
-#include "check.h"

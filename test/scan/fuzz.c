@@ -12,16 +12,22 @@
 #include "patch/patch.h"
 
 #define REQUIRE(condition) ((condition) ? (void)0 : abort())
+#define LARGE (1UL << 20)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 long fake_syscall(long number, ...);
 
 static const uint8_t *file;
 static size_t file_size;
+static void *graph;
 
 void *mm_map(size_t len)
 {
-	return calloc(1, len);
+	/* The allocator would take longer over the graph's megabytes than the scan takes. */
+	if (len < LARGE)
+		return calloc(1, len);
+	graph = graph ?: malloc(len);
+	return memset(graph, 0, len);
 }
 
 long fake_syscall(long number, ...)
@@ -36,7 +42,8 @@ long fake_syscall(long number, ...)
 	if (number == SYS_fstat) {
 		((struct stat *)args[1])->st_size = (off_t)file_size;
 	} else if (number == SYS_munmap) {
-		free((void *)args[0]);
+		if (args[1] < LARGE)
+			free((void *)args[0]);
 	} else {
 		REQUIRE(number == SYS_pread64 && args[3] < file_size &&
 			args[2] <= file_size - args[3]);

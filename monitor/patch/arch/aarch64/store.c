@@ -21,10 +21,6 @@ __attribute__((no_sanitize_thread)) void mm_cpu_store(uint8_t *where, const uint
 	__builtin___clear_cache((char *)where, (char *)where + A64_SIZE);
 }
 
-void mm_cpu_rest(void)
-{
-}
-
 bool mm_cpu_is_got_slot(unsigned long type)
 {
 	return type == R_AARCH64_JUMP_SLOT || type == R_AARCH64_GLOB_DAT;

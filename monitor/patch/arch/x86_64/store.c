@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Writes to a program while its threads run. */
-#include <Zydis/Zydis.h>
 #include <elf.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -72,28 +71,6 @@ void mm_cpu_store(uint8_t *where, const uint8_t *jump, void (*sync)(void))
 	 */
 	sync();
 	store_bytes(where, jump, 0);
-}
-
-/* Zydis's tables are half a megabyte. Its pages come back from its file if they are needed. */
-void mm_cpu_rest(void)
-{
-	uintptr_t constant = (uintptr_t)ZydisMnemonicGetString(ZYDIS_MNEMONIC_NOP);
-	struct dl_phdr_info zydis;
-
-	/* Linked statically, it shares its segments with code that has work to do. */
-	if (!mm_segment_owner(constant, &zydis) ||
-	    !mm_range_empty(mm_segment(&zydis, PT_LOAD, (uintptr_t)mm_gate)) ||
-	    mm_dynamic(&zydis, DT_FLAGS) & DF_TEXTREL)
-		return;
-	for (const ElfW(Phdr) *h = zydis.dlpi_phdr; h < zydis.dlpi_phdr + zydis.dlpi_phnum; h++) {
-		struct mm_range pages = mm_pages(zydis.dlpi_addr + h->p_vaddr, h->p_filesz);
-
-		/* Not the first or last page, which another segment may share. */
-		if (h->p_type == PT_LOAD && !(h->p_flags & PF_W) &&
-		    mm_range_len(pages) > 2 * mm_page_size)
-			mm_syscall(SYS_madvise, pages.start + mm_page_size,
-				   mm_range_len(pages) - 2 * mm_page_size, MADV_DONTNEED);
-	}
 }
 
 bool mm_cpu_is_got_slot(unsigned long type)
