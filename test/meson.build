@@ -90,6 +90,7 @@ if not sanitized and not meson.is_cross_build()
   subdir('fuzz')
 endif
 subdir('api')
+subdir('bypass')
 subdir('hooks')
 subdir('patch')
 subdir('scan')

@@ -128,12 +128,62 @@ ParameterizedTest(struct variant *variant, company, fork_safety_lets_a_cached_bu
 	setenv("RDMAV_FORK_SAFE", "1", 1);
 	domain_open(&loopback);
 	cr_assert(domain_caches(&loopback, p + LEN, LEN, CACHE_TIMEOUT_MS));
-	if (!domain_is_real)
-		cr_assert(zero(int, madvise(p + LEN, LEN, MADV_DONTFORK)));
 	cr_assert(ne(ptr, mremap(p, 4 * LEN, 8 * LEN, MREMAP_MAYMOVE), MAP_FAILED));
 	cr_assert(eq(ptr, mmap(p, 4 * LEN, RW, PRIVATE | MAP_FIXED, -1, 0), p));
 	cr_assert(domain_is_current(&loopback, p + LEN, LEN));
 	variant_check_kind(variant);
+}
+
+/* libibverbs applies the advice only for a page's first registration, and the stale one counts. */
+static void check_dontfork_after_reuse(void)
+{
+	char *p = fresh(LEN);
+
+	domain_open(&loopback);
+	for (int round = 0; round < 4; round++) {
+		cr_assert(domain_caches(&loopback, p, LEN, CACHE_TIMEOUT_MS));
+		cr_assert(has_vm_flag(p, "dc"));
+		cr_assert(has_vm_flag(p + LEN - 1, "dc"));
+		replace(p, LEN);
+	}
+}
+
+VARIANTS(company, fork_safety_covers_a_reused_address, both_kinds)
+ParameterizedTest(struct variant *variant, company, fork_safety_covers_a_reused_address)
+{
+	variant_apply(variant);
+	setenv("RDMAV_FORK_SAFE", "1", 1);
+	check_dontfork_after_reuse();
+}
+
+/* As UCX and efa do. */
+VARIANTS(company, fork_safety_turned_on_by_a_call, both_kinds)
+ParameterizedTest(struct variant *variant, company, fork_safety_turned_on_by_a_call)
+{
+	int (*fork_init)(void) = dlsym(RTLD_DEFAULT, "ibv_fork_init");
+	char *p = fresh(4 * LEN);
+
+	variant_apply(variant);
+	need_hooks();
+	cr_assert(ne(ptr, fork_init, NULL));
+	cr_assert(zero(int, fork_init()));
+	check_dontfork_after_reuse();
+	cr_assert(domain_caches(&loopback, p + LEN, LEN, CACHE_TIMEOUT_MS));
+	cr_assert(ne(ptr, mremap(p, 4 * LEN, 8 * LEN, MREMAP_MAYMOVE), MAP_FAILED));
+}
+
+/* Nobody would take the advice back, and a child would lose the buffer. */
+VARIANTS(company, no_dontfork_without_fork_safety, both_kinds)
+ParameterizedTest(struct variant *variant, company, no_dontfork_without_fork_safety)
+{
+	variant_apply(variant);
+	if (getenv("RDMAV_FORK_SAFE"))
+		cr_skip("verbs' fork safety gives the same advice");
+	domain_open(&loopback);
+	cr_assert(zero(int, madvise(fresh(PAGE), PAGE, MADV_DONTFORK)));
+	/* libibverbs has read the variable already. */
+	setenv("RDMAV_FORK_SAFE", "1", 1);
+	cr_assert(not(has_vm_flag(domain_cached_buffer(&loopback), "dc")));
 }
 
 VARIANTS(company, own_advice_still_fails_a_move, both_kinds)

@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: BSD-2-Clause
 # NAME-standin runs here, on the stand-in for libibverbs. NAME runs over real verbs, in the guest.
 manual = '-DMANUAL="@0@"'.format(meson.project_source_root() / 'man/fi_memmon.7')
-foreach name : ['allocator', 'bounds', 'company', 'import', 'loading', 'model', 'releases']
+foreach name : ['allocator', 'bounds', 'company', 'import', 'loading', 'model', 'purge',
+  'registrations', 'releases']
   foreach runner : runners
     program = executable(name + '-standin' + runner['suffix'], name + '.c', c_args: manual,
       dependencies: runner['standin'], export_dynamic: true)
@@ -13,11 +14,13 @@ foreach name : ['allocator', 'bounds', 'company', 'import', 'loading', 'model', 
   test('cache-' + name, program, depends: plugin, kwargs: native_test)
 endforeach
 
+test('cache-newest', find_program('newest.sh'), depends: plugin, kwargs: native_test)
+
 test('cache-fork',
   executable('fork-standin', 'fork.c', dependencies: small_runner['standin'], export_dynamic: true),
   depends: plugin, kwargs: native_test)
 
-foreach name : ['allocator', 'import', 'loading', 'releases']
+foreach name : ['allocator', 'import', 'loading', 'purge', 'releases']
   executable(name, name + '.c', c_args: manual, dependencies: real_verbs)
 endforeach
 executable('company', 'company.c', 'fork.c', dependencies: real_verbs)

@@ -29,7 +29,14 @@ static struct tally {
 
 static bool lasting;
 
-/* These cannot fail on valid arguments, and a hook makes the last three on the program's behalf. */
+/* The program's calls of mmap() are made by a hook too. It maps no such memory without an address. */
+static bool is_memmons_own(const struct request *request)
+{
+	return (request->args[3] & ~MAP_POPULATE) == PRIVATE &&
+	       ((request->args[2] & PROT_EXEC) || (!request->args[0] && request->args[2] == RW));
+}
+
+/* These cannot fail on valid arguments, and hooks make the others on the program's behalf. */
 static bool can_fail(const struct request *request)
 {
 	switch (request->nr) {
@@ -44,7 +51,9 @@ static bool can_fail(const struct request *request)
 	case SYS_shmat:
 		return false;
 	case SYS_mmap:
-		return request->args[3] & MAP_PRIVATE;
+		return is_memmons_own(request);
+	case SYS_mprotect:
+		return (request->args[2] & PROT_EXEC) || request->args[1] == (long)PAGE;
 	default:
 		return true;
 	}
@@ -55,6 +64,11 @@ static bool fail_in_turn(struct request *request, long *result)
 {
 	long turn;
 
+	/* The first run finds what memmon keeps at most: unable to test mprotect(), it hooks that. */
+	if (!tally->files && request->nr == SYS_vmsplice) {
+		*result = -ENOMEM;
+		return true;
+	}
 	if (!can_fail(request))
 		return false;
 	turn = ++tally->requests;
@@ -105,7 +119,7 @@ static void open_use_and_close(const void *unused)
 	files = count_entries("/proc/self/fd");
 	if (!tally->target) {
 		tally->files = (long)files;
-		tally->allocations = allocations;
+		tally->allocations = tally->allocations ?: allocations;
 	}
 	if ((long)files > tally->files || allocations > tally->allocations)
 		cr_fatal("%zu descriptors and %ld allocations are left after request %ld (number "
@@ -127,6 +141,8 @@ static void fail_each(const struct variant *variant)
 	capture_stderr();
 	tally = mmap(NULL, sizeof(*tally), RW, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	tally->cached = true;
+	cr_assert(zero(int, cases_fork(open_use_and_close, NULL)));
+	tally->requests = 0;
 	cr_assert(zero(int, cases_fork(open_use_and_close, NULL)));
 	cr_assert(tally->cached);
 	total = tally->requests;

@@ -48,6 +48,29 @@ static inline int import_monitor(struct fid_mem_monitor *monitor, uint64_t flags
 	return ret;
 }
 
+static struct fid_mem_monitor *first_import;
+static int (*stock_bind)(struct fid *fid, struct fid *bound, uint64_t flags);
+
+static inline int note_import(struct fid *fid, struct fid *bound, uint64_t flags)
+{
+	first_import = first_import ?: (struct fid_mem_monitor *)bound;
+	return stock_bind(fid, bound, flags);
+}
+
+/* Opens the first domain, and returns memmon's monitor, for a test that plays libfabric's part. */
+static inline struct fid_mem_monitor *domain_open_with_plugin(struct mm_loopback *loopback)
+{
+	struct fid *cache;
+
+	cr_assert(zero(int, fi_open(FI_VERSION(1, 13), "mr_cache", NULL, 0, 0, &cache, NULL)));
+	stock_bind = cache->ops->bind;
+	cache->ops->bind = note_import;
+	domain_open(loopback);
+	cr_assert(zero(int, fi_close(cache)));
+	cr_assert(ne(ptr, first_import, NULL));
+	return first_import;
+}
+
 static inline uint64_t domain_key(struct mm_loopback *loopback, const void *addr, size_t len)
 {
 	uint64_t key = 0;

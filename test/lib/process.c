@@ -44,6 +44,46 @@ size_t count_mappings(void)
 	return count;
 }
 
+bool has_vm_flag(const void *addr, const char *flag)
+{
+	FILE *smaps = fopen("/proc/self/smaps", "r");
+	bool inside = false, found = false;
+	char line[512], *end;
+
+	cr_assert(ne(ptr, smaps, NULL));
+	while (!found && fgets(line, sizeof(line), smaps)) {
+		uintptr_t start = strtoul(line, &end, 16);
+
+		if (*end == '-')
+			inside = !addr || (start <= (uintptr_t)addr &&
+					   (uintptr_t)addr < strtoul(end + 1, NULL, 16));
+		else if (inside && !strncmp(line, "VmFlags:", 8))
+			found = strstr(line + 8, flag);
+	}
+	fclose(smaps);
+	return found;
+}
+
+bool has_thread(const char *name)
+{
+	DIR *tasks = opendir("/proc/self/task");
+	bool found = false;
+
+	cr_assert(ne(ptr, tasks, NULL));
+	for (const struct dirent *task; !found && (task = readdir(tasks));) {
+		char text[300];
+		FILE *comm;
+
+		snprintf(text, sizeof(text), "/proc/self/task/%s/comm", task->d_name);
+		comm = fopen(text, "r");
+		found = comm && fgets(text, sizeof(text), comm) && !strncmp(text, name, strlen(name));
+		if (comm)
+			fclose(comm);
+	}
+	closedir(tasks);
+	return found;
+}
+
 size_t proc_number(const char *path, const char *field)
 {
 	FILE *file = fopen(path, "r");

@@ -18,6 +18,12 @@ size_t count_mappings(void);
 /* The number after "field:" in a file like /proc/self/status. */
 size_t proc_number(const char *path, const char *field);
 
+/* Whether the mapping at an address, or with NULL any, has this word in its VmFlags in smaps. */
+bool has_vm_flag(const void *addr, const char *flag);
+
+/* Whether a thread of this name runs. */
+bool has_thread(const char *name);
+
 /* A userfaultfd of the program's own. */
 int open_userfaultfd(void);
 

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "standin.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <infiniband/verbs.h>
+#include <pthread.h>
 #include <rdma/rdma_cma.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -40,13 +42,30 @@ uint32_t standin_deregistrations(void)
 	return deregistrations;
 }
 
+/* Fork safety is the real libibverbs's, where that is loaded. These do nothing while it is off. */
+static int (*dontfork_range)(void *addr, size_t length), (*dofork_range)(void *addr, size_t length);
+
+static void set_up_fork_safety(void)
+{
+	int (*fork_init)(void) = dlsym(RTLD_DEFAULT, "ibv_fork_init");
+
+	if (fork_init && getenv("RDMAV_FORK_SAFE"))
+		fork_init();
+	dontfork_range = dlsym(RTLD_DEFAULT, "ibv_dontfork_range");
+	dofork_range = dlsym(RTLD_DEFAULT, "ibv_dofork_range");
+}
+
 struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
 				unsigned int access)
 {
 	struct ibv_mr *mr = calloc(1, sizeof(*mr));
 
-	if (mr)
-		mr->lkey = mr->rkey = ++registrations;
+	if (!mr)
+		return NULL;
+	*mr = (struct ibv_mr){ .addr = addr, .length = length };
+	mr->lkey = mr->rkey = ++registrations;
+	if (dontfork_range)
+		dontfork_range(addr, length);
 	return mr;
 }
 
@@ -58,6 +77,8 @@ struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int acce
 int ibv_dereg_mr(struct ibv_mr *mr)
 {
 	deregistrations++;
+	if (dofork_range)
+		dofork_range(mr->addr, mr->length);
 	free(mr);
 	return 0;
 }
@@ -74,7 +95,9 @@ struct ibv_device **ibv_get_device_list(int *num_devices)
 struct ibv_context **rdma_get_devices(int *num_devices)
 {
 	static struct ibv_context *list[] = { &context, NULL };
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
+	pthread_once(&once, set_up_fork_safety);
 	if (num_devices)
 		*num_devices = 1;
 	return list;

@@ -1,0 +1,216 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Watching must leave a program's stack, heaps and mappings as they would have been. */
+#include <malloc.h>
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "client.h"
+
+#define MIB (1UL << 20)
+
+static const struct variant setups[] = {
+	{ "auto" },
+	{ "auto", .bypassing = true },
+	{ "auto", .bypassing = true, .no_query = true },
+	{ "userfaultfd", .bypassing = true },
+};
+
+static const struct variant with_hooks[] = {
+	{ "auto" },
+	{ "auto", .bypassing = true },
+	{ "auto", .bypassing = true, .no_query = true },
+};
+
+static size_t stack_size(void)
+{
+	pthread_attr_t attr;
+	size_t size = 0;
+
+	cr_assert(zero(int, pthread_getattr_np(pthread_self(), &attr)));
+	cr_assert(zero(int, pthread_attr_getstacksize(&attr, &size)));
+	pthread_attr_destroy(&attr);
+	return size;
+}
+
+/* Each level watches a local array, and makes the stack grow. */
+static __attribute__((noinline)) void descend(int levels, bool bypassing)
+{
+	char local[256 << 10];
+	char *page = (char *)mm_range_round(0, (uintptr_t)local, PAGE).end;
+	struct memmon_watch *watch = client_watch(memset(local, 1, sizeof(local)), sizeof(local));
+
+	if (levels)
+		descend(levels - 1, bypassing);
+	cr_assert(memmon_valid(watch));
+	if (bypassing)
+		discard_inline(page, PAGE);
+	else
+		cr_assert(zero(int, madvise(page, PAGE, MADV_DONTNEED)));
+	cr_assert(not(memmon_valid(watch)));
+	client_watch(page, PAGE);
+}
+
+VARIANTS(harm, the_main_stack_stays_one_mapping, setups)
+ParameterizedTest(struct variant *variant, harm, the_main_stack_stays_one_mapping)
+{
+	size_t before = stack_size();
+
+	need_no_sanitizer();
+	cr_assert(eq(long, syscall(SYS_gettid), getpid()));
+	client_open_as(variant);
+	descend(8, variant->bypassing);
+	cr_assert(eq(sz, stack_size(), before));
+}
+
+/* Watches each new record once, as a cache of 64 entries would, and keeps the records. */
+static void *keep_records(void *allocate)
+{
+	struct memmon_watch *recent[64] = { 0 };
+
+	for (size_t i = 0; i < 3000; i++) {
+		char *record = ((void *(*)(size_t))allocate)(2 * PAGE);
+
+		memmon_unwatch(recent[i % MM_COUNT(recent)]);
+		recent[i % MM_COUNT(recent)] = client_watch(memset(record, 1, 2 * PAGE), 2 * PAGE);
+	}
+	return NULL;
+}
+
+static void check_growth(const struct variant *variant, void *(*allocate)(size_t), bool in_thread)
+{
+	pthread_t thread;
+	size_t before;
+
+	need_no_sanitizer();
+	client_open_as(variant);
+	before = count_mappings();
+	if (in_thread) {
+		cr_assert(zero(int, pthread_create(&thread, NULL, keep_records, allocate)));
+		cr_assert(zero(int, pthread_join(thread, NULL)));
+	} else {
+		keep_records(allocate);
+	}
+	cr_assert(zero(int, memmon_close(client)));
+	cr_assert(lt(sz, count_mappings(), before + 30));
+}
+
+VARIANTS(harm, a_threads_heap_leaks_no_mappings, setups)
+ParameterizedTest(struct variant *variant, harm, a_threads_heap_leaks_no_mappings)
+{
+	check_growth(variant, malloc, true);
+}
+
+static void *extend_break(size_t len)
+{
+	return sbrk((intptr_t)len);
+}
+
+VARIANTS(harm, the_main_heap_leaks_no_mappings, with_hooks)
+ParameterizedTest(struct variant *variant, harm, the_main_heap_leaks_no_mappings)
+{
+	check_growth(variant, extend_break, false);
+}
+
+static void *map(size_t len)
+{
+	return mmap(NULL, len, RW, PRIVATE, -1, 0);
+}
+
+VARIANTS(harm, adjacent_mappings_still_merge, with_hooks)
+ParameterizedTest(struct variant *variant, harm, adjacent_mappings_still_merge)
+{
+	check_growth(variant, map, false);
+}
+
+/* UFFDIO_UNREGISTER takes time by the size of its range, so what it was given shows the cost. */
+static void check_small_discard(void)
+{
+	char *p = mm_map_fenced(64 * MIB);
+	struct memmon_watch *watch = client_watch(p, 64 * MIB), *small;
+
+	cr_assert(zero(int, madvise(p + 32 * MIB, PAGE, MADV_DONTNEED)));
+	cr_assert(not(memmon_valid(watch)));
+	cr_assert(not(has_vm_flag(p + 32 * MIB, "uw")));
+	cr_assert(has_vm_flag(p, "uw"));
+	cr_assert(has_vm_flag(p + 63 * MIB, "uw"));
+	cr_assert(zero(int, memmon_unwatch(watch)));
+	cr_assert(not(has_vm_flag(p, "uw")));
+	cr_assert(not(has_vm_flag(p + 63 * MIB, "uw")));
+
+	small = client_watch(p + 32 * MIB, PAGE);
+	cr_assert(not(has_vm_flag(p, "uw")));
+	cr_assert(zero(int, memmon_unwatch(small)));
+}
+
+Test(harm, a_small_discard_unregisters_little)
+{
+	client_open("memhooks,userfaultfd");
+	check_small_discard();
+}
+
+Test(harm, a_small_discard_unregisters_little_among_20000_mappings)
+{
+	need_no_sanitizer();
+	for (int i = 0; i < 10000; i++)
+		cr_assert(ne(ptr, mm_map_fenced(PAGE), NULL));
+	cr_assert(gt(sz, count_mappings(), 20000));
+	client_open("memhooks,userfaultfd");
+	/* Enough watches to make memmon count the mappings. */
+	for (int i = 0; i < 200; i++)
+		client_watch(fresh(PAGE), PAGE);
+	check_small_discard();
+}
+
+static __thread char thread_local_data[1000 << 10];
+static _Atomic bool called;
+
+static void use_stack(void *context, const void *addr, size_t len)
+{
+	volatile char local[512 << 10];
+
+	for (size_t at = sizeof(local); at; at -= PAGE)
+		local[at - 1] = thread_local_data[at];
+	called = true;
+}
+
+Test(harm, thread_local_data_leaves_a_callback_its_stack)
+{
+	const struct memmon_attr attr = { sizeof(attr), .stale = use_stack };
+	char *p = fresh(LEN);
+
+	thread_local_data[0] = 1;
+	cr_assert(zero(int, memmon_open(&attr, &client)));
+	cr_assert(not(has_thread("memmon-notify")));
+	client_watch(p, LEN);
+	replace(p, LEN);
+	while (!called)
+		usleep(1000);
+}
+
+static void *hit(void *watch)
+{
+	for (int i = 0; i < 1000; i++)
+		cr_assert(memmon_valid(watch));
+	return NULL;
+}
+
+/* More threads than counters, so that some share one. */
+Test(harm, threads_count_their_hits_apart)
+{
+	pthread_t threads[MM_HIT_COUNTERS + 16];
+	const struct mm_stats *stats;
+	struct memmon_watch *watch;
+	size_t used = 0;
+
+	client_open("memhooks");
+	stats = memmon_private_stats();
+	watch = client_watch(fresh(LEN), LEN);
+	for (size_t i = 0; i < MM_COUNT(threads); i++)
+		cr_assert(zero(int, pthread_create(&threads[i], NULL, hit, watch)));
+	for (size_t i = 0; i < MM_COUNT(threads); i++)
+		cr_assert(zero(int, pthread_join(threads[i], NULL)));
+	for (size_t i = 0; i < MM_HIT_COUNTERS; i++)
+		used += stats->hits[i].own && stats->hits[i].own <= 1000;
+	cr_assert(eq(sz, used, MM_HIT_COUNTERS));
+	cr_assert(eq(u64, mm_stats_hits(stats), 1000 * MM_COUNT(threads) + 1));
+}

@@ -1,0 +1,25 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# Plain and bypassing processes: which is which, and what each may and may not do to a program.
+if not with_hooks
+  subdir_done()
+endif
+
+modules = []
+foreach name, arguments : {
+  'harmless': [],
+  'discarder': ['-DDISCARDS'],
+  'large': ['-DLARGE'],
+  'large-discarder': ['-DLARGE', '-DDISCARDS'],
+}
+  modules += shared_module(name, 'library.c', c_args: arguments,
+    include_directories: monitor_headers, override_options: ['b_sanitize=none'])
+endforeach
+
+foreach name : ['harm', 'kind']
+  foreach runner : runners
+    program = executable(name + runner['suffix'], name + '.c',
+      c_args: '-DLIBRARIES="@0@"'.format(meson.current_build_dir()),
+      dependencies: runner['client'], link_depends: modules)
+  endforeach
+  test('bypass-' + name, program, kwargs: native_test)
+endforeach
