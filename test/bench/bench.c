@@ -4,7 +4,9 @@
  * libibverbs, which takes no time. ci/bench runs these cases under each monitor, in turns.
  */
 #include <dlfcn.h>
+#include <memmon.h>
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "domain.h"
@@ -15,8 +17,8 @@
 
 #define VAST (64UL << 30)
 
-static struct mm_loopback loopback;
-static char *cached, *unwatched, *spot, *vast;
+static struct mm_loopback loopback, second;
+static char *cached, *cached_in_second, *file, *unwatched, *spot, *vast;
 
 static void bare_system_call(void)
 {
@@ -26,6 +28,21 @@ static void bare_system_call(void)
 static void hit(void)
 {
 	domain_key(&loopback, cached, LEN);
+}
+
+static void hit_in_second(void)
+{
+	domain_key(&second, cached_in_second, LEN);
+}
+
+static void hit_file(void)
+{
+	domain_key(&loopback, file, LEN);
+}
+
+static void map_unmap(void)
+{
+	munmap(mmap(NULL, LEN, RW, PRIVATE, -1, 0), LEN);
 }
 
 static void release(void)
@@ -70,12 +87,19 @@ static void *idle(void *unused)
 	return unused;
 }
 
+static void choose_kind(void)
+{
+	if (getenv("MEMMON_BYPASSING"))
+		make_bypassing();
+}
+
 /* A cache that is half full, in a process with threads: libc's locks are cheaper without. */
 static void prepare(void)
 {
 	pthread_t thread;
 
 	cr_assert(zero(int, pthread_create(&thread, NULL, idle, NULL)));
+	choose_kind();
 	domain_open(&loopback);
 	for (int i = 0; i < 500; i++)
 		domain_key(&loopback, fresh(PAGE), PAGE);
@@ -111,12 +135,104 @@ Test(bench, core)
 	timing_rate("system-call", bare_system_call, NULL);
 	timing_rate("hit", hit, NULL);
 	timing_rate("hit-while-releasing", hit, release);
+	domain_open(&second);
+	cached_in_second = fresh(LEN);
+	timing_rate("hit-while-hitting", hit, hit_in_second);
+	timing_rate("map-unmap", map_unmap, NULL);
 	time_releases();
 	before = standin_registrations();
 	for (int i = 0; i < 1000; i++)
 		use_buffer(8);
 	timing_print("registrations-per-buffer", (standin_registrations() - before) / 1000.0);
 	time_misses(high);
+}
+
+static void time_file(int fd, const char *name)
+{
+	char row[64];
+
+	cr_assert(zero(int, ftruncate(fd, (off_t)LEN)));
+	file = mmap(NULL, LEN, RW, MAP_SHARED, fd, 0);
+	cr_assert(ne(ptr, file, MAP_FAILED));
+	snprintf(row, sizeof(row), "%s-cached", name);
+	timing_print(row, mm_loopback_cached(&loopback, memset(file, 1, LEN), LEN, 50));
+	snprintf(row, sizeof(row), "hit-%s", name);
+	timing_rate(row, hit_file, NULL);
+}
+
+/* Hits on files, and what other memory costs while files are watched. */
+Test(bench, files)
+{
+	char path[] = "/dev/shm/memmon-bench-XXXXXX";
+
+	prepare();
+	timing_rate("system-call", bare_system_call, NULL);
+	time_file(mkstemp(path), "tmpfs");
+	unlink(path);
+	time_file(memfd_create("bench", 0), "memfd");
+	timing_rate("hit", hit, NULL);
+	timing_rate("map-unmap", map_unmap, NULL);
+}
+
+static __typeof__(memmon_valid) *call_valid;
+static struct memmon_watch *watches[2];
+
+static void spin(void)
+{
+	for (volatile int i = 0; i < 16; i++)
+		;
+}
+
+static void ask_first(void)
+{
+	call_valid(watches[0]);
+}
+
+static void ask_second(void)
+{
+	call_valid(watches[1]);
+}
+
+/* The C API, from the libmemmon that the plugin has loaded. */
+Test(bench, api)
+{
+	__typeof__(memmon_watch) *watch;
+	__typeof__(memmon_open) *open_client;
+	struct memmon *client;
+	void *library;
+
+	prepare();
+	library = dlopen("libmemmon.so.1", RTLD_NOW | RTLD_NOLOAD);
+	cr_assert(ne(ptr, library, NULL));
+	open_client = dlsym(library, "memmon_open");
+	watch = dlsym(library, "memmon_watch");
+	call_valid = dlsym(library, "memmon_valid");
+	cr_assert(zero(int, open_client(NULL, &client)));
+	for (size_t i = 0; i < MM_COUNT(watches); i++)
+		cr_assert(zero(int, watch(client, fresh(LEN), LEN, &watches[i])));
+	/* A rival that only spins takes as much of a shared core as one that asks. */
+	timing_rate("valid-beside-spinning", ask_first, spin);
+	timing_rate("valid-beside-valid", ask_first, ask_second);
+	timing_print("cached", call_valid(watches[0]));
+}
+
+/* The first domain of an Open MPI rank, whose code is scanned then. */
+Test(bench, rank_start)
+{
+	void *library = dlopen("libmpi.so.40", RTLD_NOW | RTLD_GLOBAL);
+	int (*init)(int *count, char ***arguments) = library ? dlsym(library, "MPI_Init") : NULL;
+	double begun;
+
+	cr_assert(ne(ptr, init, NULL));
+	setenv("OMPI_MCA_ess_singleton_isolated", "1", 1);
+	setenv("OMPI_MCA_mtl", "^ofi", 1);
+	setenv("OMPI_MCA_btl", "^ofi", 1);
+	cr_assert(zero(int, init(NULL, NULL)));
+	load_providers();
+	begun = timing_now();
+	domain_open(&loopback);
+	timing_print("first-domain", timing_now() - begun);
+	_exit(0);
 }
 
 Test(bench, old_kernel)
@@ -210,26 +326,19 @@ Test(bench, growth)
 	_exit(0);
 }
 
-static double resident_kib(void)
-{
-	return (double)proc_number("/proc/self/smaps_rollup", "Rss");
-}
-
 /* Figures of the whole process; memmon's share is the difference from a stock run. */
 Test(bench, footprint)
 {
 	char *area = mm_map_fenced(PAGE * 2 * 20000);
 	double begun;
 
-	area[0] = 1;
-	/* This is a forked child: map again the symbol tables that the loader read at the start. */
-	cr_assert(zero(ptr, dlsym(RTLD_DEFAULT, "no_such_symbol")));
+	choose_kind();
 	load_providers();
 	begun = timing_now();
 	domain_open(&loopback);
 	timing_print("first-domain", timing_now() - begun);
 	for (size_t i = 0; i < 20000; i++)
 		domain_key(&loopback, area + 2 * PAGE * i, PAGE);
-	timing_print("resident-KiB", resident_kib());
-	timing_print("private-KiB", (double)proc_number("/proc/self/smaps_rollup", "Anonymous"));
+	timing_print("private-dirty-KiB",
+		     (double)proc_number("/proc/self/smaps_rollup", "Private_Dirty"));
 }

@@ -57,7 +57,7 @@ FNR == 1 {
 	for (i = 7; i <= NF; i++)
 		description = description " " $i
 	if (!((1, $2) in measured)) {
-		printf "%-62s not measured\n", description
+		printf "%-66s not measured\n", description
 		next
 	}
 	for (round = 1; round <= rounds; round++) {
@@ -67,7 +67,7 @@ FNR == 1 {
 	value = median(ratios, rounds)
 	targets++
 	missed += value > $1
-	printf "%-62s %11.2f  limit %-8s%s\n", description, value, $1, (value > $1 ? "MISSED" : "")
+	printf "%-66s %11.2f  limit %-8s%s\n", description, value, $1, (value > $1 ? "MISSED" : "")
 }
 
 END {

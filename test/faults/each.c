@@ -27,7 +27,7 @@ static struct tally {
 	bool cached;
 } * tally;
 
-static bool lasting;
+static bool lasting, opening;
 
 /* The program's calls of mmap() are made by a hook too. It maps no such memory without an address. */
 static bool is_memmons_own(const struct request *request)
@@ -59,6 +59,15 @@ static bool can_fail(const struct request *request)
 	}
 }
 
+/* The code scan repeats the same calls for each library. Beyond the first, a sample is enough. */
+static bool is_repetition(const struct request *request)
+{
+	static _Atomic unsigned int seen[512];
+	unsigned int count = ++seen[(size_t)request->nr % MM_COUNT(seen)];
+
+	return opening && count > 8 && count % 37;
+}
+
 /* A lasting fault spares the reader's own two calls: without them a release could only hang. */
 static bool fail_in_turn(struct request *request, long *result)
 {
@@ -71,12 +80,12 @@ static bool fail_in_turn(struct request *request, long *result)
 	}
 	if (!can_fail(request))
 		return false;
-	turn = ++tally->requests;
+	turn = is_repetition(request) ? -1 : ++tally->requests;
 	if (turn == tally->target)
 		tally->hit = request->nr;
 	*result = -ENOMEM;
 	return turn == tally->target ||
-	       (lasting && turn > tally->target && request->nr == tally->hit &&
+	       (lasting && tally->target && tally->requests >= tally->target && request->nr == tally->hit &&
 		request->nr != SYS_read && request->nr != SYS_ppoll);
 }
 
@@ -108,7 +117,9 @@ static void open_use_and_close(const void *unused)
 	/* It leaves at once: one that stayed would be trusted when all else had failed. */
 	if (!import_monitor(&runtime, 0))
 		cr_assert(zero(int, fi_close(&runtime.fid)));
+	opening = true;
 	domain_open(&loopback);
+	opening = false;
 	try_release(&loopback, "munmap-part");
 	try_release(&loopback, "munmap-shared");
 	try_release(&loopback, "mremap-away");

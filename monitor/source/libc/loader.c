@@ -59,12 +59,14 @@ static bool collect(const struct mm_syscall_site *site, void *arg)
 /* No other patcher knows these functions, so hits do not check them. */
 static const char *hook(struct mm_range function, mm_handler *handler)
 {
-	struct mm_patch patch;
+	static struct mm_patch patches[2 * MAX_FUNCTIONS];
+	static size_t count;
+	struct mm_patch *patch = &patches[count++];
 
 	if (mm_range_empty(function))
 		return "its size is unknown";
-	return mm_patch_find(&patch, (void *)function.start, mm_range_len(function))
-		       ?: mm_patch_apply(&patch, MM_AT_SYSCALLS, handler);
+	return mm_patch_find(patch, (void *)function.start, mm_range_len(function))
+		       ?: mm_patch_apply(patch, MM_AT_SYSCALLS, handler);
 }
 
 static bool hook_object(uintptr_t address, const char *name, mm_handler *handler,
