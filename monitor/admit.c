@@ -77,7 +77,7 @@ static enum mm_reason attempt(struct mm_request *request, bool exactly, struct m
 	/* Whatever lowers the coverage flushes the table, and mm_table_add() notices that. */
 	do {
 		flushes = mm_table.flushes;
-		request->coverage = mm_sources_update();
+		request->coverage = mm_sources_update(true);
 	} while (flushes != mm_table.flushes);
 	if (coverage->refusal != MM_ACCEPTED)
 		return coverage->refusal;

@@ -350,7 +350,7 @@ bool memmon_private_bypasses(const char *path, char *what, size_t size)
 	return mm_libc_file_bypasses(path, what, size);
 }
 
-bool memmon_private_saw_dontfork(void)
+bool memmon_private_saw_dontfork(struct mm_range range)
 {
-	return mm_libc_saw_dontfork();
+	return mm_libc_saw_dontfork(range);
 }

@@ -27,7 +27,7 @@ void mm_sources_get(bool cuda);
 void mm_sources_put(void);
 
 /* Starts or repairs the sources, and says what they cover. */
-struct mm_coverage mm_sources_update(void);
+struct mm_coverage mm_sources_update(bool for_watch);
 
 /* Tells the user, once, why nothing is cached. */
 void mm_sources_explain(void);

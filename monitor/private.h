@@ -25,8 +25,8 @@ void memmon_private_importers(bool any);
 /* Whether loading this file would make a process bypassing, and if so, by doing what. */
 bool memmon_private_bypasses(const char *path, char *what, size_t size);
 
-/* Whether the hooks have seen MADV_DONTFORK, which verbs' fork safety uses. */
-bool memmon_private_saw_dontfork(void);
+/* Whether one of the last few calls of madvise(MADV_DONTFORK) that hooks saw was in the range. */
+bool memmon_private_saw_dontfork(struct mm_range range);
 
 /* memmon_watch() for a caller that knows what has been done to the pages. */
 int memmon_private_watch(struct memmon *client, const void *addr, size_t len,

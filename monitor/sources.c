@@ -49,9 +49,10 @@ static void warn_of_named_sources(const struct mm_coverage *coverage)
 	warned = true;
 }
 
-struct mm_coverage mm_sources_update(void)
+struct mm_coverage mm_sources_update(bool for_watch)
 {
-	struct mm_coverage coverage = { .cuda_asked = cuda_asked, .refusal = MM_ACCEPTED };
+	struct mm_coverage coverage = { for_watch, .cuda_asked = cuda_asked,
+					.refusal = MM_ACCEPTED };
 	bool first = !started;
 
 	started = true;
@@ -66,7 +67,7 @@ struct mm_coverage mm_sources_update(void)
 	for (size_t i = 0; i < MM_SOURCES; i++)
 		if (mm_sources[i]->update)
 			mm_sources[i]->update(&coverage, first);
-	if (first)
+	if (mm_settings()->named)
 		warn_of_named_sources(&coverage);
 	return coverage;
 }
@@ -76,7 +77,7 @@ void mm_sources_get(bool cuda)
 	clients++;
 	cuda_asked |= cuda;
 	if (!mm_fork_page->forks)
-		mm_sources_update();
+		mm_sources_update(false);
 }
 
 void mm_sources_put(void)

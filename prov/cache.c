@@ -272,8 +272,11 @@ static int subscribe(struct fid_mem_monitor *monitor, const void *addr, size_t l
 	bool running = cache.client && !cache.finished;
 	bool dontfork = running && mm_dontfork_ensure(addr, len);
 
-	if (running && mm_purge.in_lookup && purge_is_due())
-		mm_purge_stale(addr, len);
+	if (running && mm_purge.in_lookup) {
+		mm_purge_note_miss();
+		if (purge_is_due())
+			mm_purge_stale(addr, len);
+	}
 	lock();
 	if (running)
 		ret = add(addr, len, dontfork ? MM_PINNED_DONTFORK : MM_PINNED);

@@ -48,7 +48,8 @@ void mm_purge_close(void);
 
 /* The rest runs under libfabric's lock. */
 
-/* Records that the calling thread has subscribed to a range, or has hit it. */
+/* Record that the calling thread has had a miss, holds a range, or has hit one. */
+void mm_purge_note_miss(void);
 void mm_purge_note_subscriber(struct mm_held *held);
 void mm_purge_note_hit(const struct mm_held *held);
 

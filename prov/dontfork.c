@@ -56,25 +56,34 @@ static bool applies_dontfork(void)
 /*
  * ibv_is_fork_initialized() says "unneeded" from Linux 5.12, even while fork safety is on, and old
  * versions lack it. ibv_dontfork_range() tells for sure, but makes a later ibv_fork_init() fail if
- * verbs is not in use yet. So it is called only once there is a sign of fork safety.
+ * verbs is not in use yet; so it is called only where fork safety is `likely`.
  */
-static void ask_libibverbs(void)
+static bool ask_libibverbs(bool likely)
 {
-	bool hooks = memmon_private_stats()->sources[MM_BY_MEMHOOKS].status == MM_RUNNING;
-	bool sign = memmon_private_saw_dontfork();
 	int status = FORK_UNNEEDED, cancel_state;
-	bool variable;
 
-	if (hooks && !sign)
-		return;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	variable = getenv("RDMAV_FORK_SAFE") || getenv("IBV_FORK_SAFE");
 	if (is_fork_initialized)
 		status = is_fork_initialized();
-	if (status == FORK_UNNEEDED && (sign || variable) && dontfork_range && dofork_range)
+	if (status == FORK_UNNEEDED && likely && dontfork_range && dofork_range)
 		status = applies_dontfork() ? FORK_ENABLED : FORK_DISABLED;
-	fork_safety = status == FORK_ENABLED ? ON : OFF;
 	pthread_setcancelstate(cancel_state, NULL);
+	return status == FORK_ENABLED;
+}
+
+/*
+ * Fork safety does not cover on-demand paging, or a provider that has no use for libibverbs, and
+ * nobody would take the advice back there. So where hooks run, a registration must first have
+ * shown the advice.
+ */
+static void decide(const void *addr, size_t len)
+{
+	if (memmon_private_stats()->sources[MM_BY_MEMHOOKS].status != MM_RUNNING)
+		fork_safety = ask_libibverbs(getenv("RDMAV_FORK_SAFE") || getenv("IBV_FORK_SAFE"))
+				      ? ON
+				      : OFF;
+	else if (memmon_private_saw_dontfork(mm_range_round((uintptr_t)addr, len, 1)))
+		fork_safety = ask_libibverbs(true) ? ON : OFF;
 }
 
 bool mm_dontfork_ensure(const void *addr, size_t len)
@@ -83,7 +92,7 @@ bool mm_dontfork_ensure(const void *addr, size_t len)
 	const size_t units[] = { (size_t)getpagesize(), 2UL << 20, 512UL << 20, 1UL << 30 };
 
 	if (fork_safety == UNKNOWN)
-		ask_libibverbs();
+		decide(addr, len);
 	for (size_t i = 0; fork_safety == ON && i < MM_COUNT(units); i++) {
 		struct mm_range pages = mm_range_round((uintptr_t)addr, len, units[i]);
 

@@ -153,14 +153,20 @@ static void add_thread(pid_t id)
 	threads.ids[threads.count++] = id;
 }
 
-void mm_purge_note_subscriber(struct mm_held *held)
+void mm_purge_note_miss(void)
 {
-	pid_t self = mm_purge.in_lookup ? calling_thread() : 0;
+	pid_t self = calling_thread();
 
 	if (self && self != threads.last) {
 		add_thread(self);
 		threads.last = self;
 	}
+}
+
+void mm_purge_note_subscriber(struct mm_held *held)
+{
+	pid_t self = mm_purge.in_lookup ? calling_thread() : 0;
+
 	if (held->holders > 1 && held->subscriber != self) {
 		held->subscriber = 0;
 	} else if (held->holders == 1) {

@@ -39,6 +39,7 @@ struct memmon_watch {
 
 /* What the sources can be relied on for at the moment. Each update() fills in its part. */
 struct mm_coverage {
+	bool for_watch; /* given: a watch comes next; else a client is opening */
 	bool patches_changed; /* given: someone has written to patched code since the last time */
 	bool cuda_asked; /* given: a client has opened with MEMMON_CUDA */
 	bool valgrind; /* given */
@@ -80,7 +81,7 @@ struct mm_new_mapping {
 struct mm_source {
 	/* These run under the control lock, for each source in the order of MM_EACH_SOURCE. */
 
-	/* Before each new watch: starts or repairs the source, and says what it covers. */
+	/* For each new client and watch: starts or repairs the source, and says what it covers. */
 	void (*update)(struct mm_coverage *coverage, bool first);
 	/* After the last client has closed. The next update() is a `first` again. */
 	void (*stop)(void);

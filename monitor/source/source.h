@@ -16,8 +16,8 @@ static inline bool mm_source_chosen(enum mm_cause source)
 
 /* libc/ */
 
-/* Whether the hooks have seen MADV_DONTFORK, which verbs' fork safety uses. */
-bool mm_libc_saw_dontfork(void);
+/* Whether one of the last few calls of madvise(MADV_DONTFORK) that hooks saw was in the range. */
+bool mm_libc_saw_dontfork(struct mm_range range);
 
 /* Whether loading this file would make a process bypassing, and if so, by doing what. */
 bool mm_libc_file_bypasses(const char *path, char *what, size_t size);

@@ -176,14 +176,26 @@ ParameterizedTest(struct variant *variant, company, fork_safety_turned_on_by_a_c
 VARIANTS(company, no_dontfork_without_fork_safety, both_kinds)
 ParameterizedTest(struct variant *variant, company, no_dontfork_without_fork_safety)
 {
+	char *own = fresh(LEN);
+
 	variant_apply(variant);
 	if (getenv("RDMAV_FORK_SAFE"))
 		cr_skip("verbs' fork safety gives the same advice");
 	domain_open(&loopback);
-	cr_assert(zero(int, madvise(fresh(PAGE), PAGE, MADV_DONTFORK)));
+	cr_assert(zero(int, madvise(own, LEN, MADV_DONTFORK)));
+	cr_assert(domain_caches(&loopback, own, LEN, CACHE_TIMEOUT_MS));
 	/* libibverbs has read the variable already. */
 	setenv("RDMAV_FORK_SAFE", "1", 1);
 	cr_assert(not(has_vm_flag(domain_cached_buffer(&loopback), "dc")));
+}
+
+/* The kernel refuses unshare(CLONE_NEWUSER) to a process that has a second thread. */
+VARIANTS(company, no_thread_before_the_first_registration, both_kinds)
+ParameterizedTest(struct variant *variant, company, no_thread_before_the_first_registration)
+{
+	variant_apply(variant);
+	domain_open_unconnected(&loopback);
+	cr_assert(not(has_thread("memmon")));
 }
 
 VARIANTS(company, own_advice_still_fails_a_move, both_kinds)

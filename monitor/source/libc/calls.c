@@ -22,11 +22,29 @@ enum { IO_URING_SETUP = 425, IO_URING_ENTER, IO_URING_REGISTER };
 #define PRIVATE (MAP_PRIVATE | MAP_ANONYMOUS)
 
 _Atomic bool mm_mprotect_releases;
-static _Atomic bool saw_dontfork;
 
-bool mm_libc_saw_dontfork(void)
+/* The latest calls of madvise(MADV_DONTFORK). A torn entry is no worse than a lost one. */
+static struct {
+	_Atomic uintptr_t start, end;
+} dontforks[8];
+
+bool mm_libc_saw_dontfork(struct mm_range range)
 {
-	return saw_dontfork;
+	for (size_t i = 0; i < MM_COUNT(dontforks); i++)
+		if (mm_range_overlaps(range, (struct mm_range){ mm_read_once(&dontforks[i].start),
+								mm_read_once(&dontforks[i].end) }))
+			return true;
+	return false;
+}
+
+static void note_dontfork(struct mm_range pages)
+{
+	static _Atomic size_t count;
+	size_t i = count++ % MM_COUNT(dontforks);
+
+	dontforks[i].end = 0;
+	dontforks[i].start = pages.start;
+	dontforks[i].end = pages.end;
 }
 
 static void release(struct mm_range pages, enum mm_timing timing)
@@ -74,8 +92,8 @@ static bool keeps_pages(int advice)
 
 static void advise(struct mm_range pages, int advice)
 {
-	if (advice == MADV_DONTFORK && !saw_dontfork)
-		saw_dontfork = true;
+	if (advice == MADV_DONTFORK)
+		note_dontfork(pages);
 	if (keeps_pages(advice) || mm_tools_thread_is_gone(pages))
 		return;
 	/* MADV_REMOVE takes the pages from every mapping of the same memory, wherever it is. */

@@ -2,7 +2,7 @@
 /* The memhooks source of a build without the patcher. */
 #include "source/source.h"
 
-bool mm_libc_saw_dontfork(void)
+bool mm_libc_saw_dontfork(struct mm_range range)
 {
 	return false;
 }

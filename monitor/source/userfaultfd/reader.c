@@ -221,30 +221,48 @@ void mm_uffd_stop(void)
 	mm_uffd_reset();
 }
 
+static struct mm_uffd_failure open_descriptor(void)
+{
+	if (mm_tools_valgrind())
+		return (struct mm_uffd_failure){ "Valgrind does not support it", MM_BROKEN };
+	if (!mm_fork_page->wiped_by_kernel)
+		return (struct mm_uffd_failure){ "the kernel lacks MADV_WIPEONFORK",
+						 MM_OLD_KERNEL };
+	if (uffd.state != STOPPED)
+		return (struct mm_uffd_failure){ "an earlier reader has not stopped", MM_BROKEN };
+	return mm_uffd_open(&uffd.shared, &uffd.features);
+}
+
+static bool publish(struct mm_uffd_failure failure)
+{
+	if (failure.why)
+		mm_stats_source(MM_BY_USERFAULTFD, failure.status, "%s", failure.why);
+	else if (uffd.features & MM_UFFD_WP_HUGETLBFS_SHMEM)
+		mm_stats_source(MM_BY_USERFAULTFD, MM_RUNNING, "%s", "");
+	else
+		mm_stats_source(MM_BY_USERFAULTFD, MM_RUNNING,
+				"private small pages only, before Linux 5.19");
+	return !failure.why;
+}
+
+bool mm_uffd_is_available(void)
+{
+	bool available = publish(open_descriptor());
+
+	mm_fd_close(&uffd.shared);
+	return available;
+}
+
 void mm_uffd_start(void)
 {
-	struct mm_uffd_failure failure = { "an earlier reader has not stopped", MM_BROKEN };
+	struct mm_uffd_failure failure = open_descriptor();
 
-	if (mm_tools_valgrind())
-		failure.why = "Valgrind does not support it";
-	else if (!mm_fork_page->wiped_by_kernel)
-		failure = (struct mm_uffd_failure){ "the kernel lacks MADV_WIPEONFORK",
-						    MM_OLD_KERNEL };
-	else if (uffd.state == STOPPED)
-		failure = mm_uffd_open(&uffd.shared, &uffd.features);
 	if (!failure.why) {
 		uffd.number = uffd.shared.fd;
 		failure = (struct mm_uffd_failure){ start_reader() ?: self_test(), MM_BROKEN };
 	}
-	if (failure.why) {
+	if (!publish(failure))
 		mm_uffd_stop();
-		mm_stats_source(MM_BY_USERFAULTFD, failure.status, "%s", failure.why);
-		return;
-	}
-	mm_stats_source(MM_BY_USERFAULTFD, MM_RUNNING, "%s",
-			uffd.features & MM_UFFD_WP_HUGETLBFS_SHMEM
-				? ""
-				: "private small pages only, before Linux 5.19");
 }
 
 bool mm_uffd_counts_events(void)

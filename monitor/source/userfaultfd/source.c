@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <linux/futex.h>
 #include <sys/auxv.h>
-#include <sys/resource.h>
 
 #include "uffd.h"
 
@@ -11,12 +10,16 @@
 #define HMM_CHECK_INTERVAL (1000 * MM_MILLISECOND)
 /* Less than the kernel's stack_guard_gap, in which nothing else is mapped. */
 #define STACK_MARGIN (256UL << 10)
-#define LARGEST_STACK (1UL << (sizeof(long) > 4 ? 36 : 30))
 
 /* Under the control lock. */
 
 static enum mm_status decision; /* MM_RUNNING if it should run */
-static struct mm_range main_stack; /* the most that it can grow to */
+static enum { UNTRIED, AVAILABLE, TRIED } progress; /* towards that */
+
+/* The main stack reaches from `top` down to `lowest` or further, but never below `floor`. */
+static struct {
+	uintptr_t floor, lowest, top;
+} stack;
 
 /* What subscribe() registers for the request that admit() has seen. */
 static struct {
@@ -74,6 +77,7 @@ static void stop(void)
 	mm_uffd_stop();
 	mm_table_listen(MM_BY_USERFAULTFD, false);
 	decision = MM_NOT_STARTED;
+	progress = UNTRIED;
 }
 
 static void act_on(enum mm_status next)
@@ -88,12 +92,21 @@ static void act_on(enum mm_status next)
 	if (decision == MM_RUNNING)
 		stop();
 	decision = next;
-	if (next != MM_RUNNING) {
+	if (next != MM_RUNNING)
 		mm_stats_source(MM_BY_USERFAULTFD, next, "%s", notes[next]);
-		return;
+}
+
+/* The reader starts with the first watch, since a thread makes unshare(CLONE_NEWUSER) fail. */
+static bool start(bool for_watch)
+{
+	if (progress != TRIED && for_watch) {
+		mm_uffd_start();
+		mm_table_listen(MM_BY_USERFAULTFD, mm_uffd_running());
+		progress = TRIED;
+	} else if (progress == UNTRIED) {
+		progress = mm_uffd_is_available() ? AVAILABLE : TRIED;
 	}
-	mm_uffd_start();
-	mm_table_listen(MM_BY_USERFAULTFD, mm_uffd_running());
+	return progress == AVAILABLE || mm_uffd_running();
 }
 
 static void warn_of_hmm(void)
@@ -121,7 +134,7 @@ static void update(struct mm_coverage *coverage, bool first)
 		mm_maps_close();
 		act_on(next);
 	}
-	coverage->kernel = mm_uffd_running();
+	coverage->kernel = next == MM_RUNNING && start(coverage->for_watch);
 	if (next == MM_BESIDE_HMM && coverage->hooks) {
 		coverage->refusal = MM_HMM;
 		warn_of_hmm();
@@ -133,6 +146,7 @@ static void reset(void)
 	mm_uffd_reset();
 	mm_uffd_ranges_reset();
 	decision = MM_NOT_STARTED;
+	progress = UNTRIED;
 	moves = 0;
 }
 
@@ -141,27 +155,39 @@ static bool is_mapped(uintptr_t start, uintptr_t end)
 	return !mm_syscall(SYS_msync, start, end - start, 0);
 }
 
+/* The kernel puts the AT_RANDOM bytes on the main stack. */
+static bool find_stack(const struct mm_mapping *mapping, void *unused)
+{
+	/* The pieces of a stack that is split already have no gap between them. */
+	if (mapping->range.start != stack.top)
+		stack.floor = stack.top;
+	stack.top = mapping->range.end;
+	if (stack.top <= getauxval(AT_RANDOM))
+		return true;
+	stack.lowest = mapping->range.start;
+	return false;
+}
+
 /* Returns the main stack, with a margin for what it grows meanwhile, if the pages lie in it. */
 static struct mm_range stack_around(struct mm_range pages)
 {
-	struct rlimit limit = { RLIM_INFINITY };
-	struct mm_mapping top;
-	uintptr_t hole, start = pages.start;
+	uintptr_t hole;
 
-	if (!main_stack.end && !mm_maps_find(getauxval(AT_RANDOM), &top)) {
-		getrlimit(RLIMIT_STACK, &limit);
-		main_stack.end = top.range.end;
-		main_stack.start = top.range.end - mm_min(limit.rlim_max, LARGEST_STACK);
+	if (!stack.lowest) {
+		stack.floor = stack.top = 0;
+		mm_maps_scan(find_stack, NULL);
 	}
-	if (!mm_range_contains(main_stack, pages) || !is_mapped(start, main_stack.end))
+	if (!stack.lowest || pages.start < stack.floor || pages.end > stack.top ||
+	    (pages.start < stack.lowest && !is_mapped(pages.start, stack.lowest)))
 		return (struct mm_range){ 0, 0 };
-	/* The stack may be several mappings. Bisect for the hole below the lowest. */
-	for (hole = mm_pages(main_stack.start, 1).start; start - hole > mm_page_size;) {
-		uintptr_t middle = mm_pages(hole + (start - hole) / 2, 1).start;
+	/* If the stack has grown, bisect for the hole below it. */
+	hole = is_mapped(stack.lowest - mm_page_size, stack.lowest) ? stack.floor : stack.lowest;
+	while (stack.lowest - hole > mm_page_size) {
+		uintptr_t middle = mm_pages(hole + (stack.lowest - hole) / 2, 1).start;
 
-		*(is_mapped(middle, start) ? &start : &hole) = middle;
+		*(is_mapped(middle, stack.lowest) ? &stack.lowest : &hole) = middle;
 	}
-	return (struct mm_range){ start - STACK_MARGIN, main_stack.end };
+	return (struct mm_range){ stack.lowest - STACK_MARGIN, stack.top };
 }
 
 /* Whether a transparent huge page can be what lies in this aligned block of a region's edge. */

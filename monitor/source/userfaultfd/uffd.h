@@ -19,7 +19,8 @@ int mm_uffd_isolate(int fd);
 
 /* reader.c: the descriptor and the thread that reads it. */
 
-/* Under the control lock. Starting records the outcome in the statistics. */
+/* Under the control lock. The first two record their outcome in the statistics. */
+bool mm_uffd_is_available(void);
 void mm_uffd_start(void);
 void mm_uffd_stop(void);
 
