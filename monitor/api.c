@@ -5,8 +5,6 @@
 
 #include "monitor.h"
 
-#define FLUSH_TRIES 250
-
 /* Clients are reused and never freed, so that a closed one can be recognised. */
 static struct memmon *closed_first, *closed_last;
 
@@ -327,12 +325,11 @@ void memmon_private_count(enum mm_reason reason, const void *addr, size_t len)
 		mm_stats_decline(reason, addr, len, NULL);
 }
 
-/* Only userfaultfd reports from another thread. The tries outlast a reader that is preempted. */
+/* Only userfaultfd reports from another thread. */
 void memmon_private_flush(void)
 {
-	for (int tries = 0; tries < FLUSH_TRIES && mm_generation(); tries++)
-		if (!(mm_table.listeners & MM_SOURCE(MM_BY_USERFAULTFD)) || mm_uffd_drain())
-			return;
+	if (mm_generation())
+		mm_uffd_drain(100 * MM_MILLISECOND);
 }
 
 void memmon_private_observe(mm_observer *observer)

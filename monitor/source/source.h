@@ -27,8 +27,8 @@ bool mm_libc_file_bypasses(const char *path, char *what, size_t size);
 /* Whether the range is registered and seems to lie in one private anonymous mapping. */
 bool mm_uffd_knows_private(struct mm_range range);
 
-/* Waits for the events in flight to be marked, for 400 us at most. Returns false if one is left. */
-bool mm_uffd_drain(void);
+/* Waits for the events in flight to be marked. Returns false if one is left after `timeout` ns. */
+bool mm_uffd_drain(long timeout);
 
 /*
  * Around a second try of an mremap() that failed with EFAULT: unregisters the range, so that its

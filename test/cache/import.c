@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Runtimes that import a monitor of their own, as Open MPI does. */
+#include <dlfcn.h>
 #include <stdlib.h>
 
 #include "domain.h"
@@ -228,4 +229,37 @@ Test(import, import_before_libfabric_starts_is_reported)
 		   strstr(captured_stderr(), "memmon: not in charge: another monitor was imported"),
 		   NULL));
 	cr_assert(zero(int, fi_close(&runtime->monitor.fid)));
+}
+
+Test(import, a_named_sources_failure_does_not_hide_the_last_warning)
+{
+	static struct fi_ops_mem_monitor none = { sizeof(none) };
+	struct fid_mem_monitor silent = { { FI_CLASS_MEM_MONITOR }, &none };
+	const char *text;
+
+	forbid_userfaultfd();
+	setenv("FI_MEMMON_SOURCES", "userfaultfd,import", 1);
+	capture_stderr();
+	load_providers();
+	cr_assert(zero(int, import_monitor(&silent, 0)));
+	domain_open(&loopback);
+	cr_assert(zero(int, fi_close(&silent.fid)));
+	domain_key(&loopback, fresh(LEN), LEN);
+	text = captured_stderr();
+	cr_assert(ne(ptr, strstr(text, "asked for does not work"), NULL), "%s", text);
+	cr_assert(ne(ptr, strstr(text, "no source works"), NULL), "%s", text);
+}
+
+Test(import, a_runtime_without_subscribe_stays_loaded)
+{
+	void *runtime;
+
+	load_providers();
+	runtime = dlopen(RUNTIME, RTLD_NOW);
+	cr_assert(ne(ptr, runtime, NULL));
+	cr_assert(zero(int, import_monitor(dlsym(runtime, "monitor"), 0)));
+	cr_assert(zero(int, dlclose(runtime)));
+	cr_assert(ne(ptr, dlopen(RUNTIME, RTLD_NOW | RTLD_NOLOAD), NULL));
+	domain_open(&loopback);
+	domain_check_monitor(&loopback);
 }

@@ -1,10 +1,14 @@
 # SPDX-License-Identifier: BSD-2-Clause
 # NAME-standin runs here, on the stand-in for libibverbs. NAME runs over real verbs, in the guest.
-manual = '-DMANUAL="@0@"'.format(meson.project_source_root() / 'man/fi_memmon.7')
+runtime = shared_module('runtime', 'runtime.c', dependencies: libfabric)
+paths = [
+  '-DMANUAL="@0@"'.format(meson.project_source_root() / 'man/fi_memmon.7'),
+  '-DRUNTIME="@0@"'.format(runtime.full_path()),
+]
 foreach name : ['allocator', 'bounds', 'company', 'import', 'loading', 'model', 'purge',
   'registrations', 'releases']
   foreach runner : runners
-    program = executable(name + '-standin' + runner['suffix'], name + '.c', c_args: manual,
+    program = executable(name + '-standin' + runner['suffix'], name + '.c', c_args: paths, link_depends: runtime,
       dependencies: runner['standin'], export_dynamic: true)
     if name == 'allocator' and runner['suffix'] == '' and not sanitized
       test('cache-allocators', find_program('allocators.sh'), args: program, depends: plugin,
@@ -21,6 +25,6 @@ test('cache-fork',
   depends: plugin, kwargs: native_test)
 
 foreach name : ['allocator', 'import', 'loading', 'purge', 'releases']
-  executable(name, name + '.c', c_args: manual, dependencies: real_verbs)
+  executable(name, name + '.c', c_args: paths, link_depends: runtime, dependencies: real_verbs)
 endforeach
 executable('company', 'company.c', 'fork.c', dependencies: real_verbs)

@@ -19,7 +19,8 @@ enum {
 	UNSHARE = 1 << 6,
 	WIPEONFORK = 1 << 7,
 	QUERY = 1 << 8,
-	LINUX_5_14 = SHARED_WRITE_PROTECT | QUERY,
+	EVENT_COUNT = 1 << 9,
+	LINUX_5_14 = SHARED_WRITE_PROTECT | QUERY | EVENT_COUNT,
 	LINUX_5_10 = LINUX_5_14 | USER_MODE_ONLY | CONTINUE,
 	LINUX_4_18 = LINUX_5_10 | WRITE_PROTECT | CLOSE_RANGE,
 };
@@ -71,6 +72,9 @@ static bool answer_ioctl(struct request *request, long *result)
 		return (lacks & SHARED_WRITE_PROTECT) && wanted->range.start == (uintptr_t)shared;
 	case MM_UFFDIO_CONTINUE:
 		return lacks & CONTINUE;
+	case MM_UFFDIO_WRITEPROTECT:
+		/* At its worst: the flag never shows an event in flight. */
+		return lacks & EVENT_COUNT;
 	default:
 		return false;
 	}
@@ -149,4 +153,36 @@ ParameterizedTest(struct variant *variant, old, without)
 		variant_check_kind(variant);
 	/* There is a warning exactly when no source works. */
 	cr_assert(eq(int, *captured_stderr() == '\0', hooks || kernel->watches_private));
+}
+
+static _Atomic long slept;
+
+static bool keep_events_coming(struct request *request, long *result)
+{
+	const struct timespec *timeout = (void *)request->args[3];
+
+	cr_assert(ne(long, request->nr, SYS_sched_yield));
+	if (request->nr == SYS_futex && timeout && syscall(SYS_gettid) == getpid())
+		slept += timeout->tv_nsec;
+	*result = -EAGAIN;
+	return request->nr == SYS_ioctl && (unsigned int)request->args[1] == MM_UFFDIO_WRITEPROTECT;
+}
+
+/* As beside a thread that makes one inline call after the other. */
+Test(busy, a_hit_gives_up_on_endless_events)
+{
+	static struct mm_loopback loopback;
+	uint64_t key;
+	char *p;
+
+	need_userfaultfd_on_shared();
+	make_bypassing();
+	domain_open(&loopback);
+	p = domain_cached_buffer(&loopback);
+	key = domain_key(&loopback, p, LEN);
+	intercept = keep_events_coming;
+	cr_assert(ne(u64, domain_key(&loopback, p, LEN), key));
+	intercept = NULL;
+	cr_assert(le(long, slept, MM_MILLISECOND));
+	domain_check_monitor(&loopback);
 }

@@ -11,11 +11,10 @@
 
 #include "uffd.h"
 
-/* A hit retries at once at first, and then sleeps, so that a reader on its CPU can run. */
+/* A waiter retries at once at first, and then sleeps, so that a reader on its CPU can run. */
 #define DRAIN_SPIN (MM_MILLISECOND / 50)
 #define DRAIN_SLEEP (MM_MILLISECOND / 100)
-#define DRAIN_TIMEOUT (4 * MM_MILLISECOND / 10)
-#define QUIT_TIMEOUT (1000 * MM_MILLISECOND)
+#define READER_TIMEOUT (1000 * MM_MILLISECOND)
 
 enum { STOPPED, STARTING, FAILED, RUNNING, QUITTING };
 
@@ -192,7 +191,9 @@ static const char *self_test(void)
 		return "out of memory";
 	if (!wake_reader() || reading == before)
 		return "no event arrived in the self-test";
-	return mm_uffd_drain() || !uffd.broken ? NULL : "it cannot tell when an event is in flight";
+	return mm_uffd_drain(READER_TIMEOUT) || !uffd.broken
+		       ? NULL
+		       : "it cannot tell when an event is in flight";
 }
 
 static bool quit(void)
@@ -204,7 +205,7 @@ static bool quit(void)
 	    !wake_reader())
 		return false;
 	while (uffd.state == QUITTING)
-		if (!mm_wait(&uffd.state, QUITTING, QUIT_TIMEOUT))
+		if (!mm_wait(&uffd.state, QUITTING, READER_TIMEOUT))
 			return false;
 	return true;
 }
@@ -294,45 +295,50 @@ void mm_uffd_reset(void)
 	reading = 0;
 }
 
-/* Waits a little. Returns false once DRAIN_TIMEOUT has passed since the first call. */
-static bool wait_for_reader(long *began)
+struct wait {
+	long timeout, began;
+};
+
+/* Waits a little. Returns false once the timeout has passed since the first call. */
+static bool wait_for_reader(struct wait *wait)
 {
 	long now = mm_time(CLOCK_MONOTONIC);
 
-	*began = *began ?: now;
-	if (now - *began > DRAIN_TIMEOUT)
+	wait->began = wait->began ?: now;
+	if (now - wait->began > wait->timeout)
 		return false;
-	if (now - *began > DRAIN_SPIN)
+	if (now - wait->began > DRAIN_SPIN)
 		mm_sleep(DRAIN_SLEEP);
 	return true;
 }
 
-static bool drain_reader(long *began)
+static bool drain_reader(struct wait *wait)
 {
 	unsigned long seen = reading;
 
 	while ((seen & 1) && reading == seen)
-		if (!wait_for_reader(began))
+		if (!wait_for_reader(wait))
 			return false;
 	return true;
 }
 
-bool mm_uffd_drain_reader(void)
+bool mm_uffd_drain_reader(long timeout)
 {
-	return drain_reader(&(long){ 0 });
+	return drain_reader(&(struct wait){ timeout });
 }
 
 /* An unmap is reported after it has happened, so another thread can have the address first. */
-bool mm_uffd_drain(void)
+bool mm_uffd_drain(long timeout)
 {
-	long began = 0, ret;
+	struct wait wait = { timeout };
+	long ret;
 
 	if (uffd.state != RUNNING)
 		return false;
 	while ((ret = ask_for_events()) != -EINVAL) {
 		if (ret != -EAGAIN)
 			uffd.broken = true;
-		if (ret != -EAGAIN || !wait_for_reader(&began))
+		if (ret != -EAGAIN || !wait_for_reader(&wait))
 			return false;
 	}
 	/*
@@ -341,7 +347,7 @@ bool mm_uffd_drain(void)
 	 * `reading` odd.
 	 */
 	mm_load_fence();
-	return drain_reader(&began);
+	return drain_reader(&wait);
 }
 
 /* ENOENT unless one registered mapping holds the range. It stops at a page that is present. */
@@ -353,30 +359,31 @@ static long map_zero_pages(struct mm_range range)
 	return ret == -EEXIST || request.zeropage > 0 ? 0 : ret;
 }
 
-static bool is_registered(struct mm_range range, long *began)
+static bool is_registered(struct mm_range range, struct wait *wait)
 {
 	uintptr_t middle = mm_pages(range.start + mm_range_len(range) / 2, 1).start;
 	long ret;
 
 	while ((ret = map_zero_pages(range)) == -EAGAIN)
-		if (!wait_for_reader(began))
+		if (!wait_for_reader(wait))
 			return false;
 	/* The range may span several mappings. */
 	if (ret == -ENOENT && middle > range.start)
-		return is_registered((struct mm_range){ range.start, middle }, began) &&
-		       is_registered((struct mm_range){ middle, range.end }, began);
+		return is_registered((struct mm_range){ range.start, middle }, wait) &&
+		       is_registered((struct mm_range){ middle, range.end }, wait);
 	if (ret && ret != -ENOENT)
 		uffd.broken = true;
 	return !ret;
 }
 
-bool mm_uffd_is_registered(struct mm_range range)
+bool mm_uffd_is_registered(struct mm_range range, long timeout)
 {
-	bool registered = is_registered(range, &(long){ 0 });
+	struct wait wait = { timeout };
+	bool registered = is_registered(range, &wait);
 
 	/* As in mm_uffd_drain(): UFFDIO_ZEROPAGE has read the kernel's flag. */
 	mm_load_fence();
-	return registered;
+	return registered && drain_reader(&wait);
 }
 
 int mm_uffd_register(struct mm_range range)

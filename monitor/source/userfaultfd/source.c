@@ -7,6 +7,11 @@
 #include "uffd.h"
 
 #define BIT MM_SOURCE(MM_BY_USERFAULTFD)
+/* Events can follow each other without a gap. A hit and the miss after it wait under 1 ms. */
+#define HIT_TIMEOUT (7 * MM_MILLISECOND / 10)
+#define MISS_TIMEOUT (MM_MILLISECOND / 10)
+/* An event that has been read is marked as soon as the reader gets a CPU. */
+#define PREEMPTION_TIMEOUT (20 * MM_MILLISECOND)
 #define HMM_CHECK_INTERVAL (1000 * MM_MILLISECOND)
 /* Less than the kernel's stack_guard_gap, in which nothing else is mapped. */
 #define STACK_MARGIN (256UL << 10)
@@ -291,9 +296,8 @@ static enum mm_reason admit(struct mm_request *request)
 	}
 	/* An event that is still in flight would be about what was mapped here before. */
 	if (plan.how == UNTRACKED || mm_tree_may_overlap(&mm_uffd_ranges, plan.range))
-		mm_uffd_drain();
-	else
-		mm_uffd_drain_reader();
+		mm_uffd_drain(MISS_TIMEOUT);
+	mm_uffd_drain_reader(PREEMPTION_TIMEOUT);
 	request->watch.sources |= BIT;
 	return MM_ACCEPTED;
 }
@@ -319,15 +323,17 @@ static struct mm_range registered_for(const struct memmon_watch *watch)
 }
 
 /* For kernels that keep only a flag, which the first of two unmaps clears for both. */
-static bool is_still_registered(const struct memmon_watch *watch)
+static bool is_still_registered(const struct memmon_watch *watch, long timeout)
 {
-	return mm_uffd_is_registered(
-		mm_range_clip(mm_pages((uintptr_t)watch->addr, watch->len), registered_for(watch)));
+	struct mm_range own = mm_pages((uintptr_t)watch->addr, watch->len);
+
+	return mm_uffd_is_registered(mm_range_clip(own, registered_for(watch)), timeout);
 }
 
 static void find_unmapped(struct memmon_watch *watch, struct mm_range pages, void *found)
 {
-	if (watch->state == MM_WATCH_LIVE && (watch->sources & BIT) && !is_still_registered(watch))
+	if (watch->state == MM_WATCH_LIVE && (watch->sources & BIT) &&
+	    !is_still_registered(watch, MISS_TIMEOUT))
 		*(bool *)found = true;
 }
 
@@ -408,8 +414,8 @@ static void unsubscribe(struct memmon_watch *watch, struct mm_range pages)
 
 static bool valid(struct memmon_watch *watch)
 {
-	return mm_uffd_counts_events() ? mm_uffd_drain()
-				       : is_still_registered(watch) && mm_uffd_drain_reader();
+	return mm_uffd_counts_events() ? mm_uffd_drain(HIT_TIMEOUT)
+				       : is_still_registered(watch, HIT_TIMEOUT);
 }
 
 /* Registering one page joins it to its neighbour; unregistering it leaves it the anon_vma. */

@@ -40,10 +40,13 @@ bool mm_uffd_running(void);
 bool mm_uffd_counts_events(void);
 
 /* mm_uffd_drain() for the events that have been read, which takes no system call. */
-bool mm_uffd_drain_reader(void);
+bool mm_uffd_drain_reader(long timeout);
 
-/* Whether every page of a private anonymous range is registered. May map the zero page there. */
-bool mm_uffd_is_registered(struct mm_range range);
+/*
+ * mm_uffd_drain() for a kernel that does not count: also checks that every page of a private
+ * anonymous range is still registered. May map the zero page there.
+ */
+bool mm_uffd_is_registered(struct mm_range range, long timeout);
 
 /* Whether a range that was just registered lies in one private anonymous mapping. */
 bool mm_uffd_confirms_private(struct mm_range range);
