@@ -211,8 +211,11 @@ extern const struct mm_cpu_traits mm_cpu;
 /* The offset of the first bytes that read as a system call instruction, or `size`. */
 size_t mm_cpu_find_syscall(const uint8_t *code, size_t size);
 
-/* Whether these bytes read as the usual instruction that sets a system call's number. */
-bool mm_cpu_sets_number(const uint8_t *code, size_t available);
+/*
+ * The constant below 512 that these bytes would move to a register, if they were an instruction;
+ * else -1. Decodes nothing.
+ */
+long mm_cpu_small_constant(const uint8_t *code, size_t available, unsigned int *reg);
 
 /* Where these bytes would lead if they were a direct jump or call; else 0. Decodes nothing. */
 uintptr_t mm_cpu_branch_target(const uint8_t *code, size_t available, uintptr_t address);

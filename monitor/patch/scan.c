@@ -10,6 +10,7 @@
 #define CHUNK (16UL << 10)
 #define BEHIND 48UL /* bytes before a match that are decoded; a bit of a uint64_t each */
 #define AHEAD 256UL /* and after it */
+#define PIECE 256UL /* of a function, on the stack */
 
 /* The same on every CPU, and newer than glibc 2.28. */
 #define NR_IO_URING_SETUP 425
@@ -20,6 +21,9 @@
 
 struct scan {
 	struct mm_graph *graph; /* made when the first match needs it */
+	mm_number_filter *wanted; /* or NULL */
+	uintptr_t tested; /* the last function that was tested with it */
+	bool left_out;
 	mm_site_visitor *visit;
 	void *arg;
 	struct mm_range code; /* the section */
@@ -73,9 +77,12 @@ static bool arrives(const struct scan *scan, uintptr_t from, uint64_t starts, ui
 /* The last bytes before the match that read as setting the number, or 0. */
 static uintptr_t find_hint(const struct scan *scan, uintptr_t from, uintptr_t match)
 {
+	unsigned int reg;
+
 	for (uintptr_t at = match; at > from;) {
 		at -= mm_cpu.alignment;
-		if (mm_cpu_sets_number(bytes_at(scan, at), match - at))
+		if (mm_cpu_small_constant(bytes_at(scan, at), match - at, &reg) >= 0 &&
+		    reg == mm_cpu.number_register)
 			return arrives(scan, at, 1, match) ? at : 0;
 	}
 	return 0;
@@ -117,12 +124,42 @@ static bool report(const struct scan *scan, const struct mm_numbers *numbers,
 	return true;
 }
 
+static bool loads_wanted_number(struct scan *scan, struct mm_range function)
+{
+	uint8_t piece[PIECE + 16];
+	unsigned int reg;
+
+	for (uintptr_t start = function.start; start < function.end; start += PIECE) {
+		size_t size = mm_min(sizeof(piece), function.end - start);
+
+		if (!mm_elf_read(&scan->elf, start, piece, size))
+			return true;
+		for (size_t at = 0; at < mm_min(size, PIECE); at += mm_cpu.alignment) {
+			long number = mm_cpu_small_constant(piece + at, size - at, &reg);
+
+			if (number >= 0 && scan->wanted(number))
+				return true;
+		}
+	}
+	return false;
+}
+
+/* Tests each function once, and none that is too large to be one of glibc's. */
+static bool is_left_out(struct scan *scan, struct mm_range function)
+{
+	if (!scan->wanted || mm_range_empty(function) || mm_range_len(function) > 4 * CHUNK)
+		return false;
+	if (function.start != scan->tested)
+		scan->left_out = !loads_wanted_number(scan, function);
+	scan->tested = function.start;
+	return scan->left_out;
+}
+
 /* Returns false to end the scan. */
 static bool examine(struct scan *scan, uintptr_t match)
 {
-	uintptr_t from = match - mm_min(BEHIND, match - scan->code.start), next;
+	uintptr_t from = match - mm_min(BEHIND, match - scan->code.start), next, hint;
 	struct mm_range function = mm_elf_function(&scan->elf, match, &next);
-	uintptr_t hint = find_hint(scan, from, match);
 	/* One of any `longest` bytes in a row starts an instruction. */
 	uint64_t starts = (1UL << mm_cpu.longest) - 1;
 	struct mm_numbers numbers;
@@ -132,6 +169,9 @@ static bool examine(struct scan *scan, uintptr_t match)
 		starts |= 1UL << (function.start - from);
 	if (match >= function.end)
 		function = (struct mm_range){ 0, 0 };
+	if (is_left_out(scan, function))
+		return true;
+	hint = find_hint(scan, from, match);
 	if (!hint && !arrives(scan, from, starts, match))
 		return true;
 	/* What reads as data counts as a call only if the code before it gives it a number. */
@@ -176,7 +216,7 @@ static void scan_sections(struct scan *scan)
 	}
 }
 
-int mm_scan_file(int fd, mm_site_visitor *visit, void *arg)
+int mm_scan_for_numbers(int fd, mm_number_filter *wanted, mm_site_visitor *visit, void *arg)
 {
 	struct scan *scan = mm_map(sizeof(*scan));
 	int ret;
@@ -185,6 +225,7 @@ int mm_scan_file(int fd, mm_site_visitor *visit, void *arg)
 		return -ENOMEM;
 	ret = mm_elf_open(&scan->elf, fd);
 	if (!ret) {
+		scan->wanted = wanted;
 		scan->visit = visit;
 		scan->arg = arg;
 		scan_sections(scan);
@@ -194,6 +235,11 @@ int mm_scan_file(int fd, mm_site_visitor *visit, void *arg)
 		mm_graph_destroy(scan->graph);
 	mm_syscall(SYS_munmap, scan, sizeof(*scan));
 	return ret;
+}
+
+int mm_scan_file(int fd, mm_site_visitor *visit, void *arg)
+{
+	return mm_scan_for_numbers(fd, NULL, visit, arg);
 }
 
 long mm_scan_size(int fd)

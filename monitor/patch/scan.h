@@ -22,8 +22,15 @@ struct mm_syscall_site {
 /* Called once for each number that a site can have. Returns false to end the scan. */
 typedef bool mm_site_visitor(const struct mm_syscall_site *site, void *arg);
 
-/* Both fail with -ENOEXEC for a malformed file, or with the error of pread() or mmap(). */
+/* All three fail with -ENOEXEC for a malformed file, or with the error of pread() or mmap(). */
 int mm_scan_file(int fd, mm_site_visitor *visit, void *arg);
+
+/*
+ * A faster mm_scan_file() for glibc, whose hundreds of calls each get their number from their own
+ * function. It leaves out the functions that load no constant for which `wanted` is true.
+ */
+typedef bool mm_number_filter(long number);
+int mm_scan_for_numbers(int fd, mm_number_filter *wanted, mm_site_visitor *visit, void *arg);
 
 /* The bytes of code that mm_scan_file() would read. */
 long mm_scan_size(int fd);

@@ -61,6 +61,11 @@ static bool check_site(const struct mm_syscall_site *site, void *unused)
 	return true;
 }
 
+static bool is_odd(long number)
+{
+	return number % 2;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	long code_size;
@@ -69,7 +74,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	file = data;
 	file_size = size;
 	code_size = mm_scan_size(0);
-	ret = mm_scan_file(0, check_site, NULL);
+	ret = mm_scan_for_numbers(0, size % 4 ? NULL : is_odd, check_site, NULL);
 	REQUIRE(code_size == -ENOEXEC || (code_size >= 0 && code_size <= (long)size));
 	REQUIRE(ret == -ENOEXEC || (!ret && code_size >= 0));
 	return 0;

@@ -78,6 +78,45 @@ Test(scan, gives_the_function_and_stops_when_told)
 	}
 }
 
+struct sites {
+	size_t visits, count;
+	uintptr_t addresses[64];
+};
+
+static bool is_wanted(long number)
+{
+	return mm_scan_bypassing_call(number) || number == SYS_mprotect;
+}
+
+static bool collect(const struct mm_syscall_site *site, void *arg)
+{
+	struct sites *sites = arg;
+
+	sites->visits++;
+	if (is_wanted(site->number))
+		sites->addresses[sites->count++] = site->address;
+	return sites->count < MM_COUNT(sites->addresses);
+}
+
+Test(scan, filter_loses_no_wanted_call_of_glibc)
+{
+	int fds[] = { open_libc(), -1 };
+	Dl_info loader;
+
+	cr_assert(dladdr(dlsym(RTLD_DEFAULT, "__tls_get_addr"), &loader));
+	fds[1] = open(loader.dli_fname, O_RDONLY);
+	for (size_t i = 0; i < MM_COUNT(fds); i++) {
+		struct sites all = { 0 }, some = { 0 };
+
+		cr_assert(zero(int, mm_scan_file(fds[i], collect, &all)));
+		cr_assert(zero(int, mm_scan_for_numbers(fds[i], is_wanted, collect, &some)));
+		cr_assert(ge(sz, all.count, 4));
+		cr_assert(eq(sz, some.count, all.count));
+		cr_assert(zero(int, memcmp(some.addresses, all.addresses, sizeof(all.addresses))));
+		cr_assert(lt(sz, some.visits, all.visits));
+	}
+}
+
 /* Not VmSize, which under qemu-user is the emulator's. */
 static size_t mapped_bytes(void)
 {

@@ -34,6 +34,11 @@ static bool handle_loader_call(struct mm_call *call)
 	return mm_calls_handle(call);
 }
 
+static bool needs_hook(long number)
+{
+	return mm_scan_bypassing_call(number) || (number == SYS_mprotect && mm_mprotect_releases);
+}
+
 /*
  * A number that is computed at run time is no concern in glibc: besides syscall(), only the code
  * for setuid() and for cancellation points has one, and neither maps or releases.
@@ -45,8 +50,7 @@ static bool collect(const struct mm_syscall_site *site, void *arg)
 	struct mm_range function = { bias + site->function.start, bias + site->function.end };
 
 	if (site->number == MM_UNKNOWN_SYSCALL || sites->is_hooked(bias + site->address) ||
-	    (!mm_scan_bypassing_call(site->number) &&
-	     !(site->number == SYS_mprotect && mm_mprotect_releases)))
+	    !needs_hook(site->number))
 		return true;
 	for (size_t i = 0; i < sites->count; i++)
 		if (sites->unhooked[i].function.start == function.start)
@@ -74,7 +78,7 @@ static bool hook_object(uintptr_t address, const char *name, mm_handler *handler
 {
 	struct sites sites = { .is_hooked = is_hooked };
 	long fd = mm_segment_owner(address, &sites.object) ? mm_objects_open(address) : -1;
-	int ret = fd < 0 ? (int)fd : mm_scan_file((int)fd, collect, &sites);
+	int ret = fd < 0 ? (int)fd : mm_scan_for_numbers((int)fd, needs_hook, collect, &sites);
 	bool complete = !ret && sites.count < MAX_FUNCTIONS;
 	char what[sizeof(mm_stats->bypass)] = "has been replaced or cannot be read";
 

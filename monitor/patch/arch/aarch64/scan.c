@@ -22,10 +22,13 @@ size_t mm_cpu_find_syscall(const uint8_t *code, size_t size)
 	return size;
 }
 
-/* mov w8 or x8, #N */
-bool mm_cpu_sets_number(const uint8_t *code, size_t available)
+/* movz, without a shift */
+long mm_cpu_small_constant(const uint8_t *code, size_t available, unsigned int *reg)
 {
-	return available >= A64_SIZE && (a64_word(code) & 0x7fe0001f) == (0x52800000 | X8);
+	if (available < A64_SIZE || (a64_word(code) & 0x7fffc000) != 0x52800000)
+		return -1;
+	*reg = a64_register(a64_word(code));
+	return a64_field(a64_word(code), 5, 9);
 }
 
 uintptr_t mm_cpu_branch_target(const uint8_t *code, size_t available, uintptr_t address)

@@ -51,13 +51,17 @@ size_t mm_cpu_find_syscall(const uint8_t *code, size_t size)
 	return size;
 }
 
-/* mov $N, %eax or %rax, for N below 512 */
-bool mm_cpu_sets_number(const uint8_t *code, size_t available)
+/* Both encodings of mov $N. Without the prefix, r8 to r15 read as the first eight. */
+long mm_cpu_small_constant(const uint8_t *code, size_t available, unsigned int *reg)
 {
-	size_t at = available >= 3 && !memcmp(code, "\x48\xc7\xc0", 3) ? 3 : 1;
+	size_t at = available > 1 && code[0] == 0xc7 ? 1 : 0;
+	uint32_t constant;
 
-	return available >= at + 4 && (at == 3 || code[0] == 0xb8) && code[at + 1] < 2 &&
-	       !code[at + 2] && !code[at + 3];
+	if (available < at + 1 + sizeof(constant) || (code[at] & 0xf8) != (at ? 0xc0 : 0xb8))
+		return -1;
+	*reg = code[at] & 7;
+	memcpy(&constant, code + at + 1, sizeof(constant));
+	return constant < 512 ? (long)constant : -1;
 }
 
 uintptr_t mm_cpu_branch_target(const uint8_t *code, size_t available, uintptr_t address)
