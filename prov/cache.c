@@ -313,22 +313,28 @@ static __attribute__((noinline)) bool turn_away(struct mm_held *held, const void
 	return false;
 }
 
+static __attribute__((noinline)) bool purge_on_hit(const struct mm_held *held)
+{
+	mm_purge_note_hit(held);
+	if (purge_is_due() && !cache.finished)
+		mm_purge_stale(held->addr, held->len);
+	return true;
+}
+
 static bool valid(struct fid_mem_monitor *monitor, const void *addr, size_t len)
 {
 	struct mm_held *held = mm_ranges_find(&hot.ranges, addr, len);
 
-	if (!held ||
-	    (mm_read_once(&mm_importers_running) &&
+	if (!held)
+		return turn_away(NULL, addr, len);
+	if ((mm_read_once(&mm_importers_running) &&
 	     !mm_importers_valid(addr, len, held->importers)) ||
 	    !memmon_valid(mm_held_watch(held)))
-		return turn_away(held, addr, len);
+		return turn_away(held, held->addr, held->len);
 	if (held->last_used != hot.now)
 		held->last_used = hot.now;
-	if (mm_purge.in_lookup) {
-		mm_purge_note_hit(held);
-		if (purge_is_due() && !cache.finished)
-			mm_purge_stale(addr, len);
-	}
+	if (mm_purge.in_lookup && (held->subscriber != mm_purge_caller() || purge_is_due()))
+		return purge_on_hit(held);
 	return true;
 }
 

@@ -37,8 +37,9 @@ bool mm_importers_valid(const void *addr, size_t len, uint32_t generation);
 /* What a hit reads to learn whether there is anything to purge. */
 extern struct mm_purge_state {
 	bool in_lookup; /* libfabric 2.6 and later: no other thread may call notify() */
-	const _Atomic size_t *queued;
-	size_t deferred;
+	const _Atomic size_t *queued; /* stale watches that have not been looked at */
+	size_t deferred; /* those that could not be purged yet */
+	const int *caller; /* the id of the thread that holds libfabric's lock, or 0 if unknown */
 } mm_purge;
 
 /* Opens the provider's client of libmemmon. `subscriptions` is only read, under libfabric's lock.
@@ -47,6 +48,11 @@ int mm_purge_open(struct mm_ranges *subscriptions, struct memmon **client);
 void mm_purge_close(void);
 
 /* The rest runs under libfabric's lock. */
+
+static inline __attribute__((no_sanitize_thread)) pid_t mm_purge_caller(void)
+{
+	return *mm_purge.caller;
+}
 
 /* Record that the calling thread has had a miss, holds a range, or has hit one. */
 void mm_purge_note_miss(void);

@@ -23,7 +23,8 @@
 /* What glibc's contended mutexes wait on. */
 #define LOCKED_WITH_WAITERS 2
 
-struct mm_purge_state mm_purge;
+static const int unknown_caller;
+struct mm_purge_state mm_purge = { .caller = &unknown_caller };
 
 static struct mm_ranges *subscriptions;
 static struct memmon *_Atomic client;
@@ -52,14 +53,6 @@ struct pass {
 };
 
 void __tsan_init(void) __attribute__((weak, visibility("default")));
-
-/* glibc has put it in the lock, which spares a call of gettid(). */
-static __attribute__((no_sanitize_thread)) pid_t calling_thread(void)
-{
-	pthread_mutex_t *lock = mm_mr_cache_lock();
-
-	return lock ? lock->__data.__owner : 0;
-}
 
 /* Whether a line of /proc/PID/task/TID/syscall shows a wait that no registration makes. */
 static bool is_wait(const char *line)
@@ -155,8 +148,13 @@ static void add_thread(pid_t id)
 
 void mm_purge_note_miss(void)
 {
-	pid_t self = calling_thread();
+	pthread_mutex_t *lock = mm_mr_cache_lock();
+	pid_t self;
 
+	/* glibc puts the owner in the mutex, which spares a call of gettid(). */
+	if (lock && mm_purge.caller == &unknown_caller)
+		mm_purge.caller = &lock->__data.__owner;
+	self = mm_purge_caller();
 	if (self && self != threads.last) {
 		add_thread(self);
 		threads.last = self;
@@ -165,7 +163,7 @@ void mm_purge_note_miss(void)
 
 void mm_purge_note_subscriber(struct mm_held *held)
 {
-	pid_t self = mm_purge.in_lookup ? calling_thread() : 0;
+	pid_t self = mm_purge.in_lookup ? mm_purge_caller() : 0;
 
 	if (held->holders > 1 && held->subscriber != self) {
 		held->subscriber = 0;
@@ -181,7 +179,7 @@ void mm_purge_note_hit(const struct mm_held *held)
 	 * The one entry of this range is in the caller's domain, and another thread has put it
 	 * there. That is no sign of sharing if the other thread did so before the caller came.
 	 */
-	if (held->subscriber && held->subscriber != calling_thread() && held->holders == 1 &&
+	if (held->subscriber && held->subscriber != mm_purge_caller() && held->holders == 1 &&
 	    held->threads == threads.ever && threads.count > 1 && !threads.share_domains)
 		threads.share_domains = true;
 }
@@ -311,7 +309,7 @@ static void retry_deferred(struct pass *pass)
 void mm_purge_stale(const void *current, size_t len)
 {
 	/* Asking the kernel about other threads is left to the retries, which are spaced out. */
-	struct pass pass = { calling_thread(),
+	struct pass pass = { mm_purge_caller(),
 			     { (uintptr_t)current, (uintptr_t)current + len },
 			     ONE_MAY_MISS };
 	int saved_errno = errno;
@@ -333,7 +331,7 @@ void mm_purge_stale(const void *current, size_t len)
 bool mm_purge_now(const void *addr, size_t len)
 {
 	struct mm_range bytes = { (uintptr_t)addr, (uintptr_t)addr + len };
-	struct pass pass = { mm_purge.in_lookup ? calling_thread() : 0 };
+	struct pass pass = { mm_purge.in_lookup ? mm_purge_caller() : 0 };
 	uintptr_t byte;
 
 	/* ThreadSanitizer would see libfabric's two locks taken here and by the notifier in turn.

@@ -33,17 +33,22 @@ static inline size_t mm_ranges_home(const struct mm_ranges *ranges, const void *
 {
 	uint64_t mixed = ((uintptr_t)addr + ((uint64_t)len << 23)) * UINT64_C(0x9e3779b97f4a7c15);
 
-	return (size_t)(mixed >> 32) & (ranges->capacity - 1);
+	/* The top bits, which spread buffers at any stride evenly. */
+	return (size_t)((mixed >> 32) * ranges->capacity >> 32);
 }
 
 static inline struct mm_held *mm_ranges_find(struct mm_ranges *ranges, const void *addr, size_t len)
 {
 	size_t i = mm_ranges_home(ranges, addr, len);
 
-	for (; ranges->count && ranges->slots[i].len; i = (i + 1) & (ranges->capacity - 1))
-		if (ranges->slots[i].addr == addr && ranges->slots[i].len == len)
-			return &ranges->slots[i];
-	return NULL;
+	if (!ranges->count || !len)
+		return NULL;
+	while (__builtin_expect(ranges->slots[i].addr != addr || ranges->slots[i].len != len, 0)) {
+		if (!ranges->slots[i].len)
+			return NULL;
+		i = (i + 1) & (ranges->capacity - 1);
+	}
+	return &ranges->slots[i];
 }
 
 /* Adding and removing move the other entries. Adding returns NULL without memory. */

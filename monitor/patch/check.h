@@ -5,18 +5,18 @@
 #include "base/base.h"
 
 #define MM_MAX_CHECKED_WORDS 160
+#define MM_WORDS_PER_STEP 4
 
 struct mm_patch;
 
 /* Eight bytes hold the start of any jump, after an endbr64 too, and of its target. */
 typedef uint64_t __attribute__((aligned(1), may_alias)) mm_code_word;
 
+/* Adding the words up takes a third of the instructions that comparing them would. */
 extern struct mm_patch_check {
-	_Atomic size_t count;
-	struct {
-		const volatile mm_code_word *code;
-		_Atomic uint64_t expected;
-	} words[MM_MAX_CHECKED_WORDS];
+	_Atomic uint64_t sum;
+	_Atomic size_t count; /* a multiple of MM_WORDS_PER_STEP; the spare ones point to a zero */
+	const volatile mm_code_word *_Atomic words[MM_MAX_CHECKED_WORDS];
 } mm_patch_check;
 
 /* Under the control lock: checks this function's entry and patches from now on, as they are. */
@@ -28,17 +28,17 @@ void mm_patch_check_add(const struct mm_patch *patch);
  */
 void mm_patch_check_accept(void);
 
+/* May also say yes while a word is being added, which costs a flush and nothing else. */
 static inline __attribute__((no_sanitize_thread)) bool mm_patches_changed(void)
 {
+	/* Acquire: whoever sees new bytes accepted also sees the flush that came before. */
+	uint64_t rest = atomic_load_explicit(&mm_patch_check.sum, memory_order_acquire);
 	/* Acquire: the words below the count are filled in. */
 	size_t count = atomic_load_explicit(&mm_patch_check.count, memory_order_acquire);
-	uint64_t difference = 0;
 
-	/* Acquire: whoever sees new bytes accepted also sees the flush that came before. */
-#pragma GCC unroll 4
-	for (size_t i = 0; i < count; i++)
-		difference |= *mm_patch_check.words[i].code ^
-			      atomic_load_explicit(&mm_patch_check.words[i].expected,
-						   memory_order_acquire);
-	return difference;
+	for (const volatile mm_code_word *_Atomic *word = mm_patch_check.words;
+	     word != mm_patch_check.words + count; word += MM_WORDS_PER_STEP)
+		rest -= *mm_read_once(&word[0]) + *mm_read_once(&word[1]) +
+			*mm_read_once(&word[2]) + *mm_read_once(&word[3]);
+	return rest;
 }
