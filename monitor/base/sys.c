@@ -16,8 +16,8 @@
 #define STACK_SIZE (1024 * 1024UL)
 
 /*
- * Before Linux 5.12 a userfaultfd has the inode of every eventfd. So our descriptors also carry a
- * signal number, which is never sent, and one without it is not closed.
+ * epoll, eventfd, inotify and, before Linux 5.12, userfaultfd share one inode. So memmon's
+ * descriptors also carry a signal number from F_SETSIG, which is never sent.
  */
 #define MARK SIGURG
 
@@ -161,7 +161,7 @@ bool mm_fd_ours(struct mm_fd *kept)
 	int fd = kept->fd;
 
 	return fd && !mm_syscall(SYS_fstat, fd, &st) && st.st_dev == kept->dev &&
-	       st.st_ino == kept->ino;
+	       st.st_ino == kept->ino && mm_syscall(SYS_fcntl, fd, F_GETSIG) == MARK;
 }
 
 void mm_fd_close(struct mm_fd *kept)
@@ -169,6 +169,6 @@ void mm_fd_close(struct mm_fd *kept)
 	int fd = mm_fd_ours(kept) ? kept->fd : 0;
 
 	kept->fd = 0;
-	if (fd && mm_syscall(SYS_fcntl, fd, F_GETSIG))
+	if (fd)
 		mm_syscall(SYS_close, fd);
 }
