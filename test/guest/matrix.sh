@@ -87,9 +87,10 @@ all_pass() {
 
 # platform NAME: what must hold on each kernel and CPU.
 platform() {
-	suite_cells "$1: releases" cache/releases cache/releases
+	suite_cells "$1: releases" cache/releases cache/releases '*/auto*'
 	RDMAV_FORK_SAFE=1 suite_cells "$1: releases with fork safety" cache/releases \
-		cache/releases '*/auto*'
+		cache/releases '*/auto*/munmap' '*/auto*/mremap-away' '*/auto*/free'
+	suite_cells "$1: copies of pinned pages" guest/copies guest/copies
 	suite_cells "$1: company" cache/company cache/company
 	suite_cells "$1: imports" cache/import cache/import
 	both_cells "$1: Open MPI 4.1" mpi/churn with_hits right "${mpi_command[@]}" mpi/churn

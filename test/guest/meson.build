@@ -1,4 +1,8 @@
 # SPDX-License-Identifier: BSD-2-Clause
+executable('copies', 'copies.c', dependencies: real_verbs, link_depends: shared_module(
+  'executable-stack', '../api/ballast.c', link_args: '-Wl,-z,execstack'),
+  c_args: '-DEXECUTABLE_STACK="@0@/libexecutable-stack.so"'.format(meson.current_build_dir()))
+
 foreach part, kernel : {
   'sources': '6.12', 'clients': '6.12', 'old-kernel': '6.1', 'oldest-kernel': '5.10',
 }

@@ -42,7 +42,7 @@ old-kernel)
 	;;
 oldest-kernel)
 	# This kernel copies a pinned page after mprotect(), and has no count of events in flight.
-	suite releases cache/releases '*/auto*/munmap' '*/auto*/inline-*' '*/auto*/*mprotect' \
-		'*/userfaultfd/munmap'
+	suite releases cache/releases '*/auto*/munmap' '*/auto+bypassing/inline-munmap'
+	suite copies guest/copies '*/auto/*' '*/auto' '*/auto+bypassing/mprotect'
 	;;
 esac
