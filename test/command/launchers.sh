@@ -9,6 +9,8 @@ open_mpi_5=$MEMMON_CONDA/openmpi-5.0.11 mpich=$MEMMON_CONDA/mpich-4.3.2
 libfabric_2=$MEMMON_CONDA/libfabric-2.6.0
 churn=$MEMMON_BUILD/test/mpi/churn
 cp "$churn" app
+# shellcheck source=/dev/null
+. /usr/share/modules/init/bash
 
 # cell NAME NEEDED COMMAND...: NEEDED is a file without which the cell is skipped.
 cell() {
@@ -26,12 +28,6 @@ protects() {
 	ends 0 timeout 300 fi_memmon run --shared . --require -- "${@:2}"
 	grep -a '^0 of 20 messages' out
 	grep "^memmon: protected. Saw 2 of 2 ranks on $1 host" err
-}
-
-# follow NAME: runs a recipe of the manual just as it is written.
-follow() {
-	recipe "$1" >commands
-	ends 0 timeout 600 bash -e -c ". /usr/share/modules/init/bash; $(<commands)"
 }
 
 open_mpi_5() {
@@ -109,6 +105,7 @@ package_to_cluster() {
 	follow package
 	follow node
 	follow program
+	FI_MEMMON_SOURCES=memhooks,import follow prolog
 	follow cluster
 	grep '^0 of 20 messages' out
 	grep '^memmon: protected. Saw 2 of 2 ranks' out

@@ -89,6 +89,12 @@ recipe() {
 		sed -e '/^[.]/d' -e 's/^ *//; s/\\-/-/g' -e "s/\\\\(aq/'/g" | grep .
 }
 
+# follow NAME: runs that example just as it is written.
+follow() {
+	recipe "$1" >commands
+	ends 0 timeout 900 bash -e commands
+}
+
 # link_embedded OUTPUT ARGUMENT...: links a program with a copy of libfabric built in.
 link_embedded() {
 	local folder needed

@@ -2,13 +2,8 @@
 # shellcheck shell=bash disable=SC2154
 # The part of rollout.sh that runs in the guest. Each case shows right data, or a warning.
 
-# follow STATUS NAME: runs a recipe of the manual just as it is written.
-follow() {
-	recipe "$2" >commands
-	ends "$1" bash -e -c ". /usr/share/modules/init/bash; $(<commands)"
-}
+# Here "check" tries few releases, since all take a minute. launchers.sh runs the recipes in full.
 
-# Its "check" is the one of the prolog below, with fewer options.
 readme_job() {
 	ends 0 bash -e -c "$(readme | grep -v -e ^meson -e '^fi_memmon check')"
 	grep '^0 of 20 messages' out
@@ -17,8 +12,8 @@ readme_job() {
 }
 
 remote_rank_without_memmon() {
-	ends 1 fi_memmon run --local --shared . --trace trace -- mpirun -n 2 ./app
-	grep '^10 of 20 messages' out
+	ends 1 fi_memmon run --local --require --shared . --trace trace -- mpirun -n 2 "$programs/reread"
+	[[ $(sort out) == $'right\nstale' ]]
 	grep '^memmon: NOT VERIFIED. Saw 1 of 2 ranks' err
 	grep -E '^no report +rank 1$' err
 	grep -E '^not seen +not every rank' err
@@ -49,7 +44,7 @@ not_loaded_by_default() {
 }
 
 container() {
-	follow 0 container
+	follow container
 	mv /opt/memmon /opt/hidden
 	FI_PROVIDER_PATH=$PWD/bound "$programs/reread" >result || true
 	mv /opt/hidden /opt/memmon
@@ -57,14 +52,12 @@ container() {
 }
 
 site_link() {
-	follow 0 link
+	follow link
 	[[ $("$programs/reread") == right ]]
-	follow 0 program
-	grep -E '^  in charge +yes' out
 }
 
 prolog() {
-	FI_MEMMON_SOURCES=memhooks,import follow 0 prolog
+	FI_MEMMON_SOURCES=memhooks,import ends 0 bash -c "$(recipe prolog) inline-munmap"
 	grep '^Accepted: .*\[stale_inline\]' out
 }
 
