@@ -21,9 +21,9 @@
 #define SHELL_SAFE "%+,-./:=@_"
 
 static const char *const variables[] = {
-	PATH_VARIABLE,		 "FI_MEMMON_SOURCES",	 "FI_MEMMON_FILES",
-	"FI_MEMMON_CUDA",	 "FI_MEMMON_REPORT",	 "FI_MR_CACHE_MONITOR",
-	"FI_MR_CACHE_MAX_COUNT", "FI_MR_CACHE_MAX_SIZE", MM_SHARED_VARIABLE,
+	PATH_VARIABLE,	    "FI_MEMMON_SOURCES",   "FI_MEMMON_FILES",	    "FI_MEMMON_CUDA",
+	"FI_MEMMON_REPORT", "FI_MR_CACHE_MONITOR", "FI_MR_CACHE_MAX_COUNT", "FI_MR_CACHE_MAX_SIZE",
+	MM_SHARED_VARIABLE, MM_RECORDS_VARIABLE,
 };
 
 /* Holds the arguments that were replaced, until the command ends. */

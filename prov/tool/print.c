@@ -98,6 +98,8 @@ static const char *why_unverified(const struct mm_summary *summary)
 		return "there are others, which could not be read";
 	if (summary->size_unknown)
 		return "the job's size is not known, so ranks may be missing";
+	if (mm_count_protection(summary, "unknown"))
+		return "an older memmon did not record whether they were protected";
 	return summary->count == 1 ? "it had no cache under memmon"
 				   : "not all of them had a cache under memmon";
 }

@@ -10,7 +10,7 @@
 #define WINDOW (4 * MM_REPORT_MAX)
 #define BLANKS " \t\r\n"
 /* The most values that are kept for reuse. */
-#define MAX_PARSED 2048
+#define MAX_PARSED 256
 
 struct reader {
 	const char *name;
@@ -93,31 +93,49 @@ static char *end_of_value(char *text, const char *limit)
 	return NULL;
 }
 
-/* Returns a value that stays valid until the next call, or NULL. */
-static json_t *parse_value(const char *text)
+static json_t *parse_by_member(char *text, size_t *len, bool nested);
+
+/* Jansson's scanner is slow for counts, which differ from rank to rank. */
+static json_t *parse_count(const char *text, size_t len)
+{
+	bool plain =
+		len && len < 19 && strspn(text, "0123456789") == len && (*text != '0' || len == 1);
+
+	return plain ? json_integer(strtoll(text, NULL, 10)) : NULL;
+}
+
+/* Returns a new reference, or NULL. */
+static json_t *parse_value(char *text, size_t len, bool nested)
 {
 	static json_t *parsed;
-	json_t *value = json_object_get(parsed, text);
+	json_t *value = parse_count(text, len) ?: json_incref(json_object_get(parsed, text));
+	size_t used = len;
 
 	if (value)
 		return value;
+	value = *text == '{' && !nested ? parse_by_member(text, &used, true) : NULL;
+	if (!value || used != len) {
+		json_decref(value);
+		value = json_loads(text, JSON_DECODE_ANY, NULL);
+	}
 	if (!parsed || json_object_size(parsed) >= MAX_PARSED) {
 		json_decref(parsed);
 		parsed = mm_need(json_object());
 	}
-	value = json_loads(text, JSON_DECODE_ANY, NULL);
-	return value && !json_object_set_new_nocheck(parsed, text, value) ? value : NULL;
+	json_object_set_nocheck(parsed, text, value);
+	return value;
 }
 
 /* Adds the member at `text` to `object`. Returns the comma or brace after it, or NULL. */
-static char *parse_member(json_t *object, char *text, const char *limit)
+static char *parse_member(json_t *object, char *text, const char *limit, bool nested)
 {
 	char *name = text + strspn(text, BLANKS), *quote, *colon, *end, after;
 	json_t *value;
 
 	if (*name++ != '"')
 		return NULL;
-	quote = name + strspn(name, "abcdefghijklmnopqrstuvwxyz_");
+	for (quote = name; (*quote >= 'a' && *quote <= 'z') || *quote == '_';)
+		quote++;
 	if (*quote != '"')
 		return NULL;
 	colon = quote + 1 + strspn(quote + 1, BLANKS);
@@ -126,9 +144,9 @@ static char *parse_member(json_t *object, char *text, const char *limit)
 		return NULL;
 	after = *end;
 	*quote = *end = '\0';
-	value = parse_value(colon + 1);
+	value = parse_value(colon + 1, (size_t)(end - colon - 1), nested);
 	if (value)
-		json_object_set_nocheck(object, name, value);
+		json_object_set_new_nocheck(object, name, value);
 	*quote = '"';
 	*end = after;
 	return value ? end : NULL;
@@ -139,13 +157,13 @@ static char *parse_member(json_t *object, char *text, const char *limit)
  * of the time. So this splits an object into members, and has Jansson parse each distinct value
  * once. Returns NULL for anything unusual, which Jansson then reads whole.
  */
-static json_t *parse_by_member(char *text, size_t *len)
+static json_t *parse_by_member(char *text, size_t *len, bool nested)
 {
 	json_t *object = mm_need(json_object());
 	char *at = text;
 
 	do
-		at = parse_member(object, at + 1, text + *len);
+		at = parse_member(object, at + 1, text + *len, nested);
 	while (at && *at == ',');
 	if (!at || *at != '}') {
 		json_decref(object);
@@ -167,7 +185,7 @@ static bool opens_report(const char *text, size_t len)
 static size_t try_object(struct reader *reader, char *text, size_t len)
 {
 	size_t used = mm_min(len, WINDOW);
-	json_t *value = parse_by_member(text, &used);
+	json_t *value = parse_by_member(text, &used, false);
 	json_error_t error = { 0 };
 	bool is_report;
 

@@ -12,6 +12,7 @@
 
 #define SUMMARY_FORMAT 1
 #define MAX_OFFENDERS 8
+#define MAX_COMPARED 32
 
 struct mm_summary *mm_summary_create(bool json)
 {
@@ -33,17 +34,16 @@ struct mm_summary *mm_summary_create(bool json)
 
 void mm_summary_destroy(struct mm_summary *summary)
 {
-	json_t *const values[] = { summary->total,   summary->offenders,
-				   summary->peak,    summary->differences,
-				   summary->missing, summary->duplicates,
-				   summary->strings, summary->profile_index,
-				   summary->last_key };
+	json_t *const values[] = { summary->total,	 summary->offenders,	summary->peak,
+				   summary->differences, summary->missing,	summary->duplicates,
+				   summary->strings,	 summary->profile_index };
 
 	for (size_t i = 0; i < MM_COUNT(values); i++)
 		json_decref(values[i]);
 	for (struct mm_profile *profile = summary->profiles, *next; profile; profile = next) {
 		next = profile->next;
 		json_decref(profile->facts);
+		json_decref(profile->key);
 		free(profile);
 	}
 	if (summary->spool)
@@ -108,9 +108,7 @@ static const char *protection_of(const json_t *report)
 		    mm_get_flag(json_object_get(sources, "userfaultfd"), "running");
 
 	return mm_get_text(report, "protection",
-			   mm_get_text(report, "unused", NULL) ? "unknown"
-			   : both			       ? "full"
-							       : "partial");
+			   both && !mm_get_text(report, "unused", NULL) ? "full" : "unknown");
 }
 
 static struct mm_profile *create_profile(struct mm_summary *summary, const json_t *report)
@@ -145,25 +143,37 @@ static json_t *profile_key(const json_t *report)
 	return key;
 }
 
+/* Comparing with a few keys is much faster than turning one into text for the index. */
+static struct mm_profile *find_profile(struct mm_summary *summary, const json_t *report,
+				       const json_t *key)
+{
+	struct mm_profile *profile = summary->profiles;
+	char *text;
+
+	for (int tries = 0; profile && tries < MAX_COMPARED; tries++, profile = profile->next)
+		if (json_equal(key, profile->key))
+			return profile;
+	text = mm_need(json_dumps(key, JSON_COMPACT));
+	profile = (void *)(intptr_t)mm_get_number(summary->profile_index, text);
+	if (!profile) {
+		profile = create_profile(summary, report);
+		json_object_set_new(summary->profile_index, text, json_integer((intptr_t)profile));
+	}
+	free(text);
+	return profile;
+}
+
 static struct mm_profile *profile_of(struct mm_summary *summary, const json_t *report)
 {
 	json_t *key = profile_key(report);
+	struct mm_profile *profile = find_profile(summary, report, key);
 
-	if (!json_equal(key, summary->last_key)) {
-		char *text = mm_need(json_dumps(key, JSON_COMPACT));
-
-		if (!json_object_get(summary->profile_index, text))
-			json_object_set_new(
-				summary->profile_index, text,
-				json_integer((intptr_t)create_profile(summary, report)));
-		summary->last_profile =
-			(void *)(intptr_t)mm_get_number(summary->profile_index, text);
-		free(text);
-	}
-	json_decref(summary->last_key);
-	summary->last_key = key;
-	summary->last_profile->count++;
-	return summary->last_profile;
+	/* The newest key shares its values with the next reports, which makes them quick to
+	 * compare. */
+	json_decref(profile->key);
+	profile->key = key;
+	profile->count++;
+	return profile;
 }
 
 /* Returns the report's own sum. */

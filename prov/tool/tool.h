@@ -180,6 +180,7 @@ bool mm_read_reports(const char *path, mm_report_visitor *visit, void *arg);
 /* Processes that differ in nothing but their identity and counts. */
 struct mm_profile {
 	json_t *facts; /* strings, by the names that "differences" uses, and by MM_FACT_* */
+	json_t *key; /* the members of a report that the facts come from */
 	size_t count;
 	json_t *group; /* for mm_groups() */
 	struct mm_profile *next;
@@ -220,8 +221,7 @@ struct mm_summary {
 	bool size_unknown;
 	size_t unreadable; /* processes or reports that exist, but could not be included */
 
-	json_t *strings, *profile_index, *last_key;
-	struct mm_profile *last_profile;
+	json_t *strings, *profile_index;
 	FILE *spool; /* a temporary file, if JSON is to be printed */
 };
 

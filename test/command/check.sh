@@ -26,6 +26,15 @@ tries_both_kinds_of_process() {
 		and .trials["inline-munmap"].memmon == "seen"'
 }
 
+beside_hmm() {
+	mkdir -p modules/nvidia_uvm/parameters
+	echo N >modules/nvidia_uvm/parameters/uvm_disable_hmm
+	ends 0 unshare --mount sh -c 'mount --bind modules /sys/module && fi_memmon check -j munmap'
+	holds out '.[0] | (.notes | any(.code == "hmm")) and .trials.munmap.memmon == "seen"
+		and .trials.munmap["memmon, bypassing"] == "uncached"
+		and (.sources.userfaultfd.advice | contains("uvm_disable_hmm"))'
+}
+
 requires_and_accepts() {
 	ends 0 env -u FI_PROVIDER_PATH fi_memmon check munmap
 	grep -E '^in charge +only under fi_memmon run' out
@@ -84,7 +93,14 @@ works_when_moved() {
 }
 
 also 'tests the sources alone' tests_the_sources
-also 'tries both kinds of process' tries_both_kinds_of_process
+if [[ $sanitizers == none ]]; then
+	also 'tries both kinds of process' tries_both_kinds_of_process
+	if unshare --mount true 2>/dev/null; then
+		also "says that NVIDIA's HMM leaves bypassing processes uncached" beside_hmm
+	else
+		skip "NVIDIA's HMM" 'no mount namespace here'
+	fi
+fi
 also 'requirements, and accepted findings' requires_and_accepts
 also 'names the library that a plugin lacks' \
 	broken libmemmon.so.1 cp "$MEMMON_BUILD/prov/libmemmon-fi.so" .

@@ -126,8 +126,10 @@ read_only_operations() {
 }
 
 mkdir verbs efa
-echo 'void *fi_prov_ini(void) { static void *provider[16]; return provider; }
-	const char parameter[] = "\0cqread_bunch_size";' >provider.c
+cat >provider.c <<-'EOF'
+	void *fi_prov_ini(void) { return 0; }
+	const char parameter[] = "\0cqread_bunch_size";
+EOF
 cc -shared -fPIC provider.c -o vendor.so
 # libfabric unloads a provider without a name, unless that is forbidden.
 cc -shared -fPIC provider.c -Wl,-z,nodelete -o verbs/libverbs-fi.so

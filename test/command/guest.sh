@@ -20,7 +20,7 @@ stock_reads_stale() {
 }
 
 memmon_is_safe() {
-	ends 0 fi_memmon check
+	ends 0 fi_memmon check --require device,default
 	grep 'verified by RDMA read' out
 	(($(grep -c ' seen  *seen$' out) > 20))
 }
@@ -32,6 +32,15 @@ plain_verbs() {
 	holds trace 'map(select(.errno).event) | contains(["ibv_import_mr", "ibv_rereg_mr"])'
 }
 
+stat_finds_the_unprotected() {
+	FI_PROVIDER_PATH=/nowhere reread wait >result &
+	await test -s result
+	fi_memmon stat >out || true
+	kill $!
+	grep "without this memmon: pid $!\$" out
+}
+
+check 'stat names a process that runs without memmon' stat_finds_the_unprotected
 check 'check --stock finds the stale reads of the stock monitors' stock_reads_stale
 check 'check finds memmon safe' memmon_is_safe
 if [[ -x $programs/plant ]]; then

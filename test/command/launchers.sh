@@ -73,16 +73,19 @@ start_slurm() {
 	export SLURM_CONF=$scratch/slurm.conf FI_UNIVERSE_SIZE=4 OMPI_MCA_btl=self OMPI_MCA_pml=cm
 	export OMPI_MCA_mtl=ofi OMPI_MCA_mtl_ofi_provider_include=verbs
 	[[ ! -e $SLURM_CONF ]] || return 0
-	printf '%s\n' ClusterName=test SlurmctldHost=localhost AuthType=auth/munge SlurmUser=root \
-		ProctrackType=proctrack/linuxproc MpiDefault=pmix MessageTimeout=60 \
+	printf '%s\n' ClusterName=test SlurmctldHost=localhost SlurmUser=root \
+		AuthType=auth/munge "AuthInfo=socket=$scratch/munge" MessageTimeout=60 \
+		ProctrackType=proctrack/linuxproc MpiDefault=pmix SlurmdParameters=config_overrides \
 		"StateSaveLocation=$scratch/state" "SlurmdSpoolDir=$scratch/spool" \
-		'NodeName=localhost CPUs=2 State=UNKNOWN' 'PartitionName=all Nodes=ALL Default=YES' \
-		>"$SLURM_CONF"
-	mkdir -p /run/munge
-	munged --force
-	slurmctld
-	slurmd
-	await eval 'sinfo -h -o %t | grep -q idle'
+		'NodeName=localhost CPUs=2' 'PartitionName=all Nodes=ALL Default=YES' >"$SLURM_CONF"
+	mkdir state spool
+	mungekey --keyfile key
+	munged --foreground --force --socket "$scratch/munge" --key-file key --seed-file seed \
+		--pid-file munged.pid >munged.log 2>&1 &
+	await test -S munge
+	slurmctld -D >slurmctld.log 2>&1 &
+	slurmd -D >slurmd.log 2>&1 &
+	await eval 'sinfo -h -o %t | grep -qx idle' || { cat ./*.log && false; }
 }
 
 srun_protects() {

@@ -15,7 +15,7 @@ done
 # becomes ARGUMENTS LAUNCHER ARGUMENT...: the launcher gets these arguments.
 becomes() {
 	PATH=$scratch/../launchers:$PATH ends 0 fi_memmon run -- "${@:2}"
-	[[ $(<out) == "$1" ]]
+	[[ $(sed s/,MEMMON_RUN_RECORDS//g out) == "$1" ]]
 }
 
 lists_are_extended() {
@@ -26,7 +26,8 @@ lists_are_extended() {
 	becomes '-envlist A,FI_PROVIDER_PATH true -envnone : -envlist=FI_PROVIDER_PATH true' \
 		mpiexec -envlist A true -envnone : -envnone true
 	becomes "-genv FI_PROVIDER_PATH $ours:/a true" mpiexec -genv FI_PROVIDER_PATH /a true
-	[[ $(SLURM_EXPORT_ENV=NONE fi_memmon run printenv SLURM_EXPORT_ENV) == FI_PROVIDER_PATH ]]
+	[[ $(SLURM_EXPORT_ENV=NONE fi_memmon run printenv SLURM_EXPORT_ENV) == \
+		FI_PROVIDER_PATH,MEMMON_RUN_RECORDS ]]
 	[[ $(SLURM_EXPORT_ENV=NONE fi_memmon run --local printenv SLURM_EXPORT_ENV) == NONE ]]
 }
 
@@ -40,7 +41,7 @@ carried() {
 	[[ $(<out) == $'kept\nkept' ]]
 	holds summary ".[0] | .verdict == \"protected\" and .ranks_seen == 2 and .size == 2
 		and (.processes | length == 2 and .[1].host == \"nodeb\" and all($counted))"
-	[[ -s 'a $b-0' && -s 'a $b-1' && -z $(find . -name 'memmon-*') ]]
+	[[ -s "a \$b-0" && -s "a \$b-1" && -z $(find . -name 'memmon-*') ]]
 }
 
 carried_beside_files() {

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * Over real verbs: caches a buffer, replaces its pages by a call that libfabric's default monitor
- * misses, and reads it by RDMA. Prints "right", "stale" or "uncached".
+ * misses, and reads it by RDMA. Prints "right", "stale" or "uncached". With an argument, it
+ * then waits for a signal.
  */
 #include <sys/mman.h>
 
@@ -15,7 +16,7 @@ static void *map(void *where)
 	return mmap(where, LEN, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
 	struct fi_info *hints = mm_loopback_hints(FI_EP_MSG);
 	struct mm_loopback loopback;
@@ -31,5 +32,6 @@ int main(void)
 	right = mm_loopback_reads_current(&loopback, buffer, LEN);
 	NEED(cached >= 0 && right >= 0);
 	puts(!right ? "stale" : cached ? "right" : "uncached");
-	return 0;
+	fflush(stdout);
+	return argc > 1 ? pause() : 0;
 }
