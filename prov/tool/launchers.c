@@ -20,6 +20,7 @@
 /* What a shell takes literally, both inside double quotes and outside. */
 #define SHELL_SAFE "%+,-./:=@_"
 
+/* The last is of use on this node only, where ranks of Open MPI inherit it anyway. */
 static const char *const variables[] = {
 	PATH_VARIABLE,	    "FI_MEMMON_SOURCES",   "FI_MEMMON_FILES",	    "FI_MEMMON_CUDA",
 	"FI_MEMMON_REPORT", "FI_MR_CACHE_MONITOR", "FI_MR_CACHE_MAX_COUNT", "FI_MR_CACHE_MAX_SIZE",
@@ -79,7 +80,7 @@ static char *env_command(bool warn)
 {
 	char *command = mm_format("env");
 
-	for (size_t i = 0; i < MM_COUNT(variables); i++) {
+	for (size_t i = 0; i < MM_COUNT(variables) - 1; i++) {
 		const char *value = getenv(variables[i]);
 		char *safe = value ? shell_safe_value(variables[i], value) : NULL,
 		     *before = command;
@@ -133,8 +134,9 @@ static char *extend_list(const char *list)
 static void prepare_open_mpi_5(const char *env_list)
 {
 	static const char name[] = "PMIX_MCA_pmdl_ompi_include_envars";
+	const char *except = keep(mm_format("%s;" MM_RECORDS_VARIABLE, env_list));
 
-	setenv(name, extend_list_but(getenv(name) ?: "OMPI_*,OPAL_*", env_list), 1);
+	setenv(name, extend_list_but(getenv(name) ?: "OMPI_*,OPAL_*", except), 1);
 }
 
 /* Extends a value of srun's --export. */
