@@ -27,6 +27,9 @@ bool mm_libc_file_bypasses(const char *path, char *what, size_t size);
 /* Whether the range is registered and seems to lie in one private anonymous mapping. */
 bool mm_uffd_knows_private(struct mm_range range);
 
+/* Unregisters a mapping of memmon's own that mremap() made. False if it may be registered still. */
+bool mm_uffd_disown(struct mm_range range);
+
 /* Waits for the events in flight to be marked. Returns false if one is left after `timeout` ns. */
 bool mm_uffd_drain(long timeout);
 

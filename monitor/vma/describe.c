@@ -123,7 +123,7 @@ static bool find_line(const struct mm_mapping *line, void *arg)
 	return false;
 }
 
-static int read_line(uintptr_t addr, struct mm_mapping *mapping)
+int mm_maps_read(uintptr_t addr, struct mm_mapping *mapping)
 {
 	*mapping = (struct mm_mapping){ .range.start = addr };
 	return mm_maps_scan(find_line, mapping) ?: mapping->kind ? 0 : -EFAULT;
@@ -176,7 +176,7 @@ static int look_up(struct mm_range rest, enum mm_trust trust, struct mm_mapping 
 	if (mm_vma_cache_first(mm_pages(rest.start, 1), mapping) && mapping->kind &&
 	    trust == MM_ASK_KERNEL && confirm(mapping))
 		return 0;
-	return read_line(rest.start, mapping);
+	return mm_maps_read(rest.start, mapping);
 }
 
 int mm_maps_find(uintptr_t addr, struct mm_mapping *mapping)

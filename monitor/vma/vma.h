@@ -57,6 +57,9 @@ size_t mm_maps_count(void);
 int mm_maps_describe(struct mm_range pages, enum mm_trust trust, struct mm_region *region);
 int mm_maps_find(uintptr_t addr, struct mm_mapping *mapping);
 
+/* mm_maps_find() from /proc/self/maps alone, which is slow but owes nothing to the VMA cache. */
+int mm_maps_read(uintptr_t addr, struct mm_mapping *mapping);
+
 /* Whether the kernel has PROCMAP_QUERY (Linux 6.11). */
 bool mm_maps_can_query(void);
 void mm_maps_close(void);

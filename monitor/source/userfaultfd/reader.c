@@ -405,6 +405,15 @@ void mm_uffd_unregister(struct mm_range range)
 		mm_uffd_note_untracked();
 }
 
+bool mm_uffd_disown(struct mm_range range)
+{
+	struct uffdio_range request = { range.start, mm_range_len(range) };
+	long ret = mm_syscall(SYS_ioctl, uffd.number, UFFDIO_UNREGISTER, &request);
+
+	/* EINVAL: the kernel cannot register this kind of memory. */
+	return !ret || ret == -EINVAL;
+}
+
 bool mm_uffd_knows_private(struct mm_range range)
 {
 	struct mm_uffd_continue request = { .range = { range.start, mm_range_len(range) } };
