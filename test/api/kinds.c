@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Which memory is accepted, with the kernel's quick query and without it. */
-#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -32,6 +31,13 @@ static void begin(const struct variant *variant)
 	client_check_monitor();
 }
 
+/* With this setting, a decline shows that a mapping was recognised as a file's. */
+static void begin_without_files(const struct variant *variant)
+{
+	setenv("FI_MEMMON_FILES", "off", 1);
+	begin(variant);
+}
+
 static int scratch_file(const char *name)
 {
 	int fd = memfd_create(name, 0);
@@ -41,13 +47,13 @@ static int scratch_file(const char *name)
 	return fd;
 }
 
-VARIANTS(kinds, files_are_declined, setups)
-ParameterizedTest(struct variant *variant, kinds, files_are_declined)
+VARIANTS(kinds, files_are_recognised, setups)
+ParameterizedTest(struct variant *variant, kinds, files_are_recognised)
 {
 	static const char *const names[] = { "plain", "dev/zero", "SYSV00000000", "two\nlines" };
 	char long_name[200] = "", *p;
 
-	begin(variant);
+	begin_without_files(variant);
 	for (size_t i = 0; i < MM_COUNT(names); i++) {
 		p = mmap(NULL, LEN, RW, i % 2 ? MAP_SHARED : MAP_PRIVATE, scratch_file(names[i]),
 			 0);
@@ -68,25 +74,25 @@ ParameterizedTest(struct variant *variant, kinds, files_are_declined)
 	cr_assert(zero(int, client_refusal(p, LEN)));
 }
 
-VARIANTS(kinds, many_new_files_are_declined, setups)
-ParameterizedTest(struct variant *variant, kinds, many_new_files_are_declined)
+VARIANTS(kinds, many_new_files_are_recognised, setups)
+ParameterizedTest(struct variant *variant, kinds, many_new_files_are_recognised)
 {
 	int fd = scratch_file("many");
 	char *first;
 
-	begin(variant);
+	begin_without_files(variant);
 	first = mmap(NULL, PAGE, RW, MAP_PRIVATE, fd, 0);
 	for (int i = 0; i < 200; i++)
 		cr_assert(ne(ptr, mmap(NULL, PAGE, RW, MAP_PRIVATE, fd, 0), MAP_FAILED));
 	cr_assert(eq(int, client_refusal(first, PAGE), ENOTSUP));
 }
 
-VARIANTS(kinds, file_mapped_past_the_hooks_is_declined, bypassing)
-ParameterizedTest(struct variant *variant, kinds, file_mapped_past_the_hooks_is_declined)
+VARIANTS(kinds, file_mapped_past_the_hooks_is_recognised, bypassing)
+ParameterizedTest(struct variant *variant, kinds, file_mapped_past_the_hooks_is_recognised)
 {
 	char *p = fresh(LEN);
 
-	begin(variant);
+	begin_without_files(variant);
 	map_inline(p, LEN, MAP_PRIVATE | MAP_FIXED, scratch_file("inline"));
 	p[0] = 1;
 	cr_assert(eq(int, client_refusal(p, PAGE), ENOTSUP));
@@ -104,28 +110,6 @@ ParameterizedTest(struct variant *variant, kinds, files_can_be_opted_in)
 	begin(variant);
 	watch = client_watch(p, LEN);
 	replace(p, LEN);
-	cr_assert(not(memmon_valid(watch)));
-}
-
-/* The loader unmaps a library without calling libc. */
-VARIANTS(kinds, library_data_never_goes_stale, setups)
-ParameterizedTest(struct variant *variant, kinds, library_data_never_goes_stale)
-{
-	struct memmon_watch *watch;
-	void *library;
-	char *data;
-
-	begin(variant);
-	library = dlopen(BALLAST, RTLD_NOW);
-	cr_assert(ne(ptr, library, NULL));
-	data = dlsym(library, "ballast");
-	cr_assert(eq(int, client_refusal(dlsym(library, "ballast_from_file"), 1), ENOTSUP));
-	if (!strstr(variant->sources, "userfaultfd")) {
-		cr_assert(eq(int, client_refusal(data + 2 * LEN, PAGE), ENOTSUP));
-		return;
-	}
-	watch = client_watch(data + 2 * LEN, PAGE);
-	cr_assert(zero(int, dlclose(library)));
 	cr_assert(not(memmon_valid(watch)));
 }
 

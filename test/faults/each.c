@@ -97,8 +97,7 @@ static void try_release(struct mm_loopback *loopback, const char *name)
 	while (strcmp(release->name, name) != 0)
 		release++;
 	run_step(release->make, &buffer);
-	tally->cached &=
-		domain_caches(loopback, buffer.addr, buffer.len, 0) || !strcmp(name, "file-punch");
+	tally->cached &= domain_caches(loopback, buffer.addr, buffer.len, 0);
 	run_step(release->replace, &buffer);
 	if (!domain_is_current(loopback, buffer.addr, buffer.len))
 		cr_fatal("%s is stale after request %ld (number %ld) failed", name, tally->target,
@@ -124,6 +123,7 @@ static void open_use_and_close(const void *unused)
 	try_release(&loopback, "munmap-shared");
 	try_release(&loopback, "mremap-away");
 	try_release(&loopback, "file-punch");
+	try_release(&loopback, "file-truncate");
 	intercept = NULL;
 	mm_loopback_close(&loopback);
 	/* What memmon keeps for good is known from the run without a fault. */

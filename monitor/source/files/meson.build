@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: BSD-2-Clause
-monitor_sources += files('files.c')
+monitor_sources += files('alias.c', 'handle.c', 'inotify.c', 'pagemap.c', 'source.c')

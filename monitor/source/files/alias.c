@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * mremap() with an old size of 0 maps shared pages a second time, and needs no descriptor. This
+ * alias is populated once and then made PROT_NONE, so nothing can fault a page into it again.
+ * Truncation and hole punching unmap their pages from every mapping. So as long as the alias has
+ * all of its page table entries, the file still has the same pages.
+ */
+#include <errno.h>
+
+#include "files.h"
+
+#define POPULATE_READ 22
+#define DEFAULT_MAP_COUNT 65530
+/* Aliases take at most this fraction of vm.max_map_count. */
+#define MAP_COUNT_SHARE 16
+
+static _Atomic size_t count;
+
+/*
+ * A program may unmap memory and expect to find the hole again, so an alias must not fill one. The
+ * hints go round an area far below the libraries, with a gap so that no two aliases merge.
+ */
+static uintptr_t next_hint(size_t len)
+{
+	static uintptr_t used;
+	uintptr_t area = mm_pages((uintptr_t)&used / 2, 1).start, hint;
+
+	if (used > area / 16)
+		used = 0;
+	hint = area + used;
+	used += len + mm_page_size;
+	return hint;
+}
+
+static enum mm_reason reserve(struct mm_alias *alias, size_t len)
+{
+	static size_t limit;
+	long start;
+
+	if (!limit)
+		limit = mm_read_number("/proc/sys/vm/max_map_count", DEFAULT_MAP_COUNT) /
+			MAP_COUNT_SHARE;
+	if (count >= limit)
+		return MM_FILE_LIMIT;
+	start = mm_syscall(SYS_mmap, next_hint(len), len, PROT_NONE,
+			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	if (mm_failed(start))
+		return MM_NO_RESOURCES;
+	*alias = (struct mm_alias){ mm_pages((uintptr_t)start, len), (uintptr_t)start };
+	count++;
+	return MM_ACCEPTED;
+}
+
+/* Before Linux 5.14 only mlock() does this, and it too takes read faults in a shared mapping. */
+static bool populate(uintptr_t start, size_t len)
+{
+	long ret = mm_syscall(SYS_madvise, start, len, POPULATE_READ);
+
+	if (ret == -EINVAL)
+		ret = mm_syscall(SYS_mlock, start, len);
+	/* The alias has also inherited the mapping's own lock, which counts in RLIMIT_MEMLOCK. */
+	mm_syscall(SYS_munlock, start, len);
+	return !ret;
+}
+
+/*
+ * The alias inherits a registration with userfaultfd. Unmapping it would then wait for the reader,
+ * which may be the thread that unmaps it.
+ */
+static bool duplicate(struct mm_range pages, struct mm_range to, const struct mm_coverage *coverage)
+{
+	size_t len = mm_range_len(pages);
+
+	return !mm_failed(mm_syscall(SYS_mremap, pages.start, 0, len, MREMAP_MAYMOVE | MREMAP_FIXED,
+				     to.start)) &&
+	       (!coverage->kernel || mm_uffd_disown(to)) &&
+	       !mm_syscall(SYS_madvise, to.start, len, MADV_DONTFORK) &&
+	       !mm_syscall(SYS_madvise, to.start, len, MADV_DONTDUMP) && populate(to.start, len) &&
+	       !mm_syscall(SYS_mprotect, to.start, len, PROT_NONE) && mm_pagemap_present(to);
+}
+
+enum mm_reason mm_alias_add(struct mm_alias *alias, struct mm_range pages,
+			    const struct mm_request *request)
+{
+	size_t rest = request->region.pages.end - pages.start;
+	enum mm_reason reason = MM_ACCEPTED;
+	struct mm_range to;
+
+	/* Valgrind's mremap() cannot duplicate. */
+	if (request->coverage.valgrind || !mm_pagemap_open(rest))
+		return MM_NO_HANDLE;
+	if (mm_range_empty(alias->reserved))
+		reason = reserve(alias, rest);
+	if (reason != MM_ACCEPTED)
+		return reason;
+	to = mm_pages(alias->end, mm_range_len(pages));
+	if (to.end > alias->reserved.end)
+		return MM_NO_HANDLE;
+	if (duplicate(pages, to, &request->coverage)) {
+		alias->end = to.end;
+		return MM_ACCEPTED;
+	}
+	/* What is left of the reservation goes now, while no table lock is held. */
+	mm_syscall(SYS_munmap, to.start, alias->reserved.end - to.start);
+	alias->reserved.end = to.start;
+	count -= mm_range_empty(alias->reserved);
+	return MM_NO_HANDLE;
+}
+
+void mm_alias_unmap(const struct mm_alias *alias)
+{
+	if (mm_range_empty(alias->reserved))
+		return;
+	mm_syscall(SYS_munmap, alias->reserved.start, mm_range_len(alias->reserved));
+	count--;
+}
+
+void mm_alias_reset(void)
+{
+	count = 0;
+}
