@@ -94,9 +94,11 @@ void mm_uffd_unregister_if_ours(struct mm_range range)
 		mm_uffd_unregister(range);
 }
 
+/* Mappings of files are left to close(); see mm_uffd_registers_files(). */
 static bool unregister_mapping(const struct mm_mapping *mapping, void *unused)
 {
-	mm_uffd_unregister_if_ours(mapping->range);
+	if (!(mapping->kind & MM_UFFD_FILE_KINDS) || !mm_uffd_registers_files())
+		mm_uffd_unregister_if_ours(mapping->range);
 	return true;
 }
 
@@ -386,6 +388,11 @@ bool mm_uffd_is_registered(struct mm_range range, long timeout)
 	return registered && drain_reader(&wait);
 }
 
+bool mm_uffd_registers_files(void)
+{
+	return uffd.features & MM_UFFD_WP_ASYNC;
+}
+
 int mm_uffd_register(struct mm_range range)
 {
 	struct uffdio_register request = { .range = { range.start, mm_range_len(range) },
@@ -433,7 +440,7 @@ bool mm_uffd_confirms_private(struct mm_range range)
 		return true;
 	/* UFFDIO_CONTINUE answers the same for a file on a disk, which UFFDIO_ZEROPAGE refuses. */
 	return mm_uffd_knows_private(range) &&
-	       (!(uffd.features & MM_UFFD_WP_ASYNC) || !map_zero_pages(mm_pages(range.start, 1)));
+	       (!mm_uffd_registers_files() || !map_zero_pages(mm_pages(range.start, 1)));
 }
 
 void mm_uffd_note_untracked(void)
@@ -449,8 +456,15 @@ bool mm_uffd_has_reader(void)
 void mm_uffd_unsplit(struct mm_range range)
 {
 	/* Without a descriptor, only the reader can unregister. */
-	if (mm_uffd_broken())
+	if (mm_uffd_broken()) {
 		quit();
+		return;
+	}
+	if (mm_uffd_register(range))
+		return;
+	/* That has merged the pieces, and one mapping of a file on a disk stays registered. */
+	if (mm_uffd_knows_private(range) && !mm_uffd_confirms_private(range))
+		mm_uffd_note_untracked();
 	else
-		mm_uffd_unregister_if_ours(range);
+		mm_uffd_unregister(range);
 }

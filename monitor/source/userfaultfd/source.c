@@ -295,7 +295,8 @@ static enum mm_reason admit(struct mm_request *request)
 		fault_in(region->pages.end - mm_page_size);
 	}
 	/* An event that is still in flight would be about what was mapped here before. */
-	if (plan.how == UNTRACKED || mm_tree_may_overlap(&mm_uffd_ranges, plan.range))
+	if (plan.how == UNTRACKED || (region->kind & MM_UFFD_FILE_KINDS) ||
+	    mm_tree_may_overlap(&mm_uffd_ranges, plan.range))
 		mm_uffd_drain(MISS_TIMEOUT);
 	mm_uffd_drain_reader(PREEMPTION_TIMEOUT);
 	request->watch.sources |= BIT;
@@ -356,6 +357,19 @@ static int register_plan(struct mm_request *request, struct mm_range pages)
 	return ret;
 }
 
+/* Mappings of files stay registered, as a whole; the private pages after them are tracked. */
+static int register_files(struct mm_request *request, struct mm_range private)
+{
+	int ret;
+
+	mm_uffd_note_untracked();
+	ret = mm_uffd_register((struct mm_range){ request->region.bounds.start, private.start });
+	if (ret || mm_range_empty(private))
+		return ret;
+	plan.range.start = private.start;
+	return register_plan(request, private);
+}
+
 static bool is_refusal(int error)
 {
 	return error == -EINVAL || error == -EPERM;
@@ -383,7 +397,11 @@ static enum mm_reason subscribe(struct mm_request *request)
 		mm_table_each(region->pages, find_unmapped, &unmapped);
 	if (unmapped)
 		return MM_PURGE_PENDING;
-	ret = register_plan(request, region->pages);
+	if (plan.how != UNTRACKED && (region->kind & MM_UFFD_FILE_KINDS) &&
+	    mm_uffd_registers_files())
+		ret = register_files(request, private);
+	else
+		ret = register_plan(request, region->pages);
 	if (is_refusal(ret) && hooks_suffice(request)) {
 		if (mm_range_empty(private)) {
 			request->watch.sources &= (uint8_t)~BIT;
@@ -397,9 +415,14 @@ static enum mm_reason subscribe(struct mm_request *request)
 		return ret == -EBUSY	 ? MM_OTHER_USERFAULTFD
 		       : is_refusal(ret) ? MM_KERNEL_REFUSED
 					 : MM_NO_RESOURCES;
-	if (region->guessed && !mm_range_empty(private) && !mm_uffd_confirms_private(private))
-		return MM_KERNEL_REFUSED;
-	return MM_ACCEPTED;
+	if (!region->guessed || mm_range_empty(private) || mm_uffd_confirms_private(private))
+		return MM_ACCEPTED;
+	/* What was taken for private memory may be a file's, so it stays registered. */
+	if (mm_uffd_registers_files()) {
+		mm_uffd_note_untracked();
+		mm_uffd_ranges_release(plan.range, MM_UNMAPPED_ALREADY);
+	}
+	return MM_KERNEL_REFUSED;
 }
 
 static void expire(struct memmon_watch *watch, struct mm_range pages)

@@ -51,6 +51,14 @@ bool mm_uffd_is_registered(struct mm_range range, long timeout);
 /* Whether a range that was just registered lies in one private anonymous mapping. */
 bool mm_uffd_confirms_private(struct mm_range range);
 
+/*
+ * Whether the mapping of any file can be registered (Linux 6.7). If so, those of these kinds are
+ * never unregistered: when one merges with its neighbour, UFFDIO_UNREGISTER can visit it a second
+ * time, and Linux 6.12 then hits a BUG_ON() with the mmap lock held.
+ */
+bool mm_uffd_registers_files(void);
+#define MM_UFFD_FILE_KINDS (MM_SEGMENT | MM_FILE | MM_NVIDIA | MM_PROGRAM_DATA | MM_LIBRARY_DATA)
+
 int mm_uffd_register(struct mm_range range);
 void mm_uffd_unregister(struct mm_range range);
 
