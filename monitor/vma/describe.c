@@ -215,6 +215,18 @@ bool mm_maps_in_library(struct mm_range range)
 	return dl_iterate_phdr(find_object, &search) && search.kind == MM_LIBRARY_DATA;
 }
 
+/* An inline mmap() may have put another file where the VMA cache has one, so names count too. */
+static bool is_same_file(const struct mm_mapping *a, const struct mm_mapping *b)
+{
+	static char names[2][PATH_MAX];
+
+	if (a->inode != b->inode || mm_maps_can_query())
+		return a->inode == b->inode;
+	mm_maps_path(a->range, names[0], sizeof(names[0]));
+	mm_maps_path(b->range, names[1], sizeof(names[1]));
+	return !strcmp(names[0], names[1]);
+}
+
 /* A program can map another file over its data, so the inode must be that of the ELF header. */
 static unsigned int kind_of_file(const struct mm_mapping *mapping)
 {
@@ -222,7 +234,7 @@ static unsigned int kind_of_file(const struct mm_mapping *mapping)
 	struct mm_mapping header;
 
 	if (mapping->shared || !dl_iterate_phdr(find_object, &search) ||
-	    mm_maps_find(search.first_page, &header) || header.inode != mapping->inode)
+	    mm_maps_find(search.first_page, &header) || !is_same_file(&header, mapping))
 		return mapping->kind;
 	return search.kind | (mapping->kind & MM_EXECUTABLE);
 }
