@@ -91,6 +91,7 @@ if not sanitized and not meson.is_cross_build()
 endif
 subdir('api')
 subdir('bypass')
+subdir('files')
 subdir('hooks')
 subdir('patch')
 subdir('scan')

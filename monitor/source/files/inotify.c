@@ -122,9 +122,7 @@ static void drain(void)
 
 	if (!instance.fd)
 		return;
-	/* All instances have one inode; mm_fd_adopt() has given ours a signal number. */
-	size = mm_fd_ours(&instance) && mm_syscall(SYS_fcntl, instance.fd, F_GETSIG) > 0 ? queued()
-											 : -1;
+	size = mm_fd_ours(&instance) ? queued() : -1;
 	if (size >= 0 && size == idle_size)
 		return;
 	sequence++;

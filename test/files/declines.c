@@ -1,0 +1,137 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* What cannot be watched is declined with a reason of its own, and what FI_MEMMON_FILES changes. */
+#include <linux/magic.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <sys/vfs.h>
+#include <sys/wait.h>
+
+#include "scratch.h"
+
+static const struct variant setups[] = {
+	{ "auto" },
+	{ "auto", .no_query = true },
+};
+
+static void begin(const struct variant *variant, const char *files)
+{
+	if (files)
+		setenv("FI_MEMMON_FILES", files, 1);
+	drop_privileges();
+	client_open_as(variant);
+}
+
+/* Shows /dev/shm through FUSE, until the case ends. */
+static const char *mount_fuse(void)
+{
+	const char *folder = mount_scratch("tmpfs", NULL);
+	struct statfs about = { 0 };
+	pid_t server = fork();
+
+	if (!server) {
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		execlp("bindfs", "bindfs", "-f", "/dev/shm", folder, NULL);
+		_exit(1);
+	}
+	while (!statfs(folder, &about) && about.f_type == TMPFS_MAGIC) {
+		if (waitpid(server, NULL, WNOHANG))
+			cr_skip("no bindfs or no FUSE here");
+		usleep(1000);
+	}
+	return folder;
+}
+
+static char *map_socket(void)
+{
+	char *p = mmap(NULL, PAGE, PROT_READ, MAP_SHARED, socket(AF_INET, SOCK_STREAM, 0), 0);
+
+	if (p == MAP_FAILED)
+		cr_skip("no mapping of a socket here");
+	return p;
+}
+
+VARIANTS(declines, fuse, setups)
+ParameterizedTest(struct variant *variant, declines, fuse)
+{
+	const char *folder = mount_fuse();
+
+	begin(variant, NULL);
+	for (int i = 0; i < 2; i++) {
+		int flags = i ? MAP_SHARED : MAP_PRIVATE;
+		struct scratch file = scratch_create(folder);
+		char *p = scratch_map(&file, LARGE, flags);
+
+		cr_assert(eq(int, decline_reason(p, LEN), MM_FILE_SYSTEM));
+		cr_assert(eq(int, decline_reason(p, LARGE), MM_FILE_SYSTEM));
+		cr_assert(eq(int, decline_reason(map_orphan(folder, LEN, flags), LEN),
+			     MM_FILE_SYSTEM));
+	}
+	cr_assert(
+		eq(int, decline_reason(map_orphan("/dev/shm", LEN, MAP_SHARED), LEN), MM_ACCEPTED));
+}
+
+/* A container's /dev is a tmpfs like any other. */
+VARIANTS(declines, device_in_tmpfs, setups)
+ParameterizedTest(struct variant *variant, declines, device_in_tmpfs)
+{
+	struct scratch device;
+
+	own_mounts();
+	if (mknod("/dev/shm/device", S_IFCHR | 0600, makedev(1, 5)))
+		cr_skip("only root can make a device");
+	device.fd = open("/dev/shm/device", O_RDWR);
+	begin(variant, NULL);
+	cr_assert(eq(int, decline_reason(scratch_map(&device, LEN, MAP_PRIVATE), LEN), MM_DEVICE));
+}
+
+VARIANTS(declines, not_a_file, setups)
+ParameterizedTest(struct variant *variant, declines, not_a_file)
+{
+	char *p = map_socket();
+
+	begin(variant, NULL);
+	cr_assert(eq(int, decline_reason(p, PAGE), MM_DEVICE));
+}
+
+VARIANTS(declines, no_handle, setups)
+ParameterizedTest(struct variant *variant, declines, no_handle)
+{
+	char *p = map_orphan("/dev/shm", LEN, MAP_PRIVATE);
+
+	begin(variant, NULL);
+	cr_assert(eq(int, decline_reason(p, LEN), MM_NO_HANDLE));
+	cr_assert(eq(int, client_refusal(p, LEN), ENOTSUP));
+}
+
+Test(declines, setting_on_caches_everything)
+{
+	char *orphan = map_orphan("/dev/shm", LEN, MAP_PRIVATE), *device = map_socket();
+	struct scratch file = scratch_create(NULL);
+	struct memmon_watch *watch;
+
+	need_hooks();
+	begin(&(struct variant){ "memhooks" }, "on");
+	cr_assert(eq(int, decline_reason(orphan, LEN), MM_ACCEPTED));
+	cr_assert(eq(int, decline_reason(device, PAGE), MM_ACCEPTED));
+	/* And what can be watched still is. */
+	watch = client_watch(scratch_map(&file, LEN, MAP_SHARED), LEN);
+	cr_assert(change_file(file.fd, PUNCH));
+	cr_assert(not(memmon_valid(watch)));
+}
+
+Test(declines, setting_off_caches_no_file)
+{
+	size_t descriptors;
+
+	begin(&setups[0], "off");
+	client_check_monitor();
+	cr_assert(eq(int, decline_reason(map_orphan(NULL, LEN, MAP_SHARED), LEN), MM_FILE_BACKED));
+	descriptors = count_entries("/proc/self/fd");
+	cr_assert(eq(int, decline_reason(map_orphan("/dev/shm", LARGE, MAP_PRIVATE), LARGE),
+		     MM_FILE_BACKED));
+	cr_assert(eq(sz, count_entries("/proc/self/fd"), descriptors));
+}
