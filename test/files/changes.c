@@ -245,10 +245,10 @@ Test(changes, between_pinning_and_watching)
 	uint64_t parameters[15] = { 0 };
 	struct memmon_watch *watch;
 
+	begin(&both_kinds[1]);
 	if (syscall(REGISTER, syscall(SETUP, 1L, parameters), 0L, &buffer, 1L) ||
 	    !proc_number("/proc/self/status", "VmPin"))
 		cr_skip("no io_uring here");
-	begin(&both_kinds[1]);
 	cr_assert(zero(int, memmon_private_watch(client, buffer.iov_base, LEN, MM_PINNED, &watch)));
 	cr_assert(change_file(file.fd, TRUNCATE));
 	cr_assert(eq(int, memmon_private_watch(client, buffer.iov_base, LEN, MM_PINNED, &watch),

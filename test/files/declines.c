@@ -49,8 +49,7 @@ static char *map_socket(void)
 {
 	char *p = mmap(NULL, PAGE, PROT_READ, MAP_SHARED, socket(AF_INET, SOCK_STREAM, 0), 0);
 
-	if (p == MAP_FAILED)
-		cr_skip("no mapping of a socket here");
+	cr_assert(ne(ptr, p, MAP_FAILED));
 	return p;
 }
 
