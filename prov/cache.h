@@ -69,6 +69,9 @@ bool mm_purge_now(const void *addr, size_t len);
 
 void mm_mr_cache_init(struct fid_mem_monitor *self);
 
+/* Right after the import, while libfabric loads its providers: makes its lock recursive. */
+void mm_mr_cache_attach(void);
+
 /* Calls notify() from a thread that does not hold libfabric's lock. */
 void mm_mr_cache_notify(uintptr_t addr);
 
@@ -80,7 +83,7 @@ void mm_mr_cache_finish(void);
 
 /* The rest runs under libfabric's lock. */
 
-/* That lock, or NULL if it cannot be found. */
+/* That lock, or NULL if it was not found. */
 pthread_mutex_t *mm_mr_cache_lock(void);
 
 /* Calls notify() from within a callback. Needs mm_mr_cache_lock(). */

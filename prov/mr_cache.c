@@ -1,16 +1,16 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * libfabric's side of the import. Besides notify(), memmon needs two things that libfabric does not
- * export: its lock mm_lock, and the number of caches. Both are found by looking, and are done
- * without where they do not look as expected.
+ * export: its lock mm_lock, and the number of caches. Where it cannot find the lock, it
+ * purges nothing from a callback; where it cannot count, it assumes many caches.
  */
 #include <errno.h>
 #include <sys/uio.h>
 
 #include "cache.h"
 
-#define MAX_SEARCHES 16
-#define MAX_SEARCHED_SIZE (64UL << 20)
+/* Nothing is registered here, so notify() only takes its locks. */
+#define NOWHERE ((void *)1)
 #define MAX_CACHES 4096
 /* Where they cannot be counted. */
 #define ASSUMED_CACHES 64
@@ -22,6 +22,7 @@ struct list {
 
 static struct fid_mem_monitor *self;
 static const struct list *caches;
+static pthread_mutex_t *mm_lock;
 
 /* Comes before libfabric's lock. It keeps mm_mr_cache_finish() from returning during a notify(). */
 static pthread_mutex_t notifying = PTHREAD_MUTEX_INITIALIZER;
@@ -42,8 +43,7 @@ void mm_mr_cache_notify(uintptr_t addr)
 
 void mm_mr_cache_synchronize(void)
 {
-	/* Nothing is registered at this address, so notify() only takes the lock. */
-	mm_mr_cache_notify(1);
+	mm_mr_cache_notify((uintptr_t)NOWHERE);
 }
 
 void mm_mr_cache_finish(void)
@@ -58,83 +58,38 @@ void mm_mr_cache_finish(void)
 		pthread_mutex_unlock(&notifying);
 }
 
-struct search {
-	pid_t owner;
-	size_t matches;
-	pthread_mutex_t *match;
-};
-
-static __attribute__((no_sanitize_address, no_sanitize_thread)) void
-search_data(struct mm_range data, struct search *search)
+static void lock_once(void)
 {
-	uintptr_t at = mm_range_round(0, data.start, alignof(pthread_mutex_t)).end;
-
-	for (; at + sizeof(pthread_mutex_t) <= data.end; at += alignof(pthread_mutex_t)) {
-		const volatile pthread_mutex_t *mutex = (void *)at;
-
-		if (mutex->__data.__owner == search->owner && mutex->__data.__lock > 0 &&
-		    mutex->__data.__lock <= 2 && !mutex->__data.__count &&
-		    mutex->__data.__nusers == 1 && mutex->__data.__kind == PTHREAD_MUTEX_TIMED_NP) {
-			search->match = (void *)at;
-			search->matches++;
-		}
-	}
-}
-
-/* mm_lock lies in the same segment as the import's context, since both are globals. */
-static int find_data(struct dl_phdr_info *object, size_t size, void *data)
-{
-	for (size_t i = 0; i < object->dlpi_phnum; i++) {
-		const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
-		uintptr_t start = object->dlpi_addr + segment->p_vaddr;
-
-		if (segment->p_type == PT_LOAD &&
-		    (uintptr_t)self->fid.context - start < segment->p_memsz) {
-			*(struct mm_range *)data =
-				(struct mm_range){ start, start + segment->p_memsz };
-			return 1;
-		}
-	}
-	return 0;
+	self->import_ops->notify(self, NOWHERE, 1);
 }
 
 /*
- * glibc records a mutex's owner, and the caller holds mm_lock. So if libfabric's data has exactly
- * one mutex that this thread owns, that is the one.
+ * notify() takes mm_lock, which a callback's caller holds. Unlocking it for the call would let
+ * another thread free the entry that the callback is about, so the mutex is made recursive. That is
+ * safe only now: libfabric is still starting, and no other thread can be using it.
  */
+void mm_mr_cache_attach(void)
+{
+	pthread_mutex_t *found = memmon_private_find_mutex(&mm_libfabric.object, lock_once);
+	pthread_mutexattr_t recursive;
+
+	if (!found || pthread_mutex_destroy(found))
+		return;
+	pthread_mutexattr_init(&recursive);
+	pthread_mutexattr_settype(&recursive, PTHREAD_MUTEX_RECURSIVE);
+	pthread_mutex_init(found, &recursive);
+	pthread_mutexattr_destroy(&recursive);
+	mm_lock = found;
+}
+
 pthread_mutex_t *mm_mr_cache_lock(void)
 {
-	static pthread_mutex_t *lock;
-	static int searches;
-	struct search search = { 0 };
-	struct mm_range data;
-
-	if (lock || searches == MAX_SEARCHES)
-		return lock;
-	searches++;
-	search.owner = (pid_t)syscall(SYS_gettid);
-	if (dl_iterate_phdr(find_data, &data) && mm_range_len(data) <= MAX_SEARCHED_SIZE)
-		search_data(data, &search);
-	if (search.matches == 1)
-		lock = search.match;
-	return lock;
+	return mm_lock;
 }
 
-/*
- * notify() takes mm_lock, so the mutex is recursive for the length of the call. Unlocking it
- * instead would let another thread free the entry that the callback is about. These fields are
- * glibc's ABI, as PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP sets the kind; a waiter of either kind
- * sleeps alike.
- */
-__attribute__((no_sanitize_thread)) void mm_mr_cache_notify_locked(uintptr_t addr)
+void mm_mr_cache_notify_locked(uintptr_t addr)
 {
-	volatile pthread_mutex_t *lock = mm_mr_cache_lock();
-
-	lock->__data.__count = 1;
-	lock->__data.__kind = PTHREAD_MUTEX_RECURSIVE_NP;
 	self->import_ops->notify(self, (void *)addr, 1);
-	lock->__data.__kind = PTHREAD_MUTEX_TIMED_NP;
-	lock->__data.__count = 0;
 }
 
 /* Another thread may be closing a domain, so a link is read by the kernel, which cannot crash. */

@@ -19,6 +19,7 @@
 #define MAX_OVERLAPS 16
 #define MAX_STEPS 8
 #define RETRY_INTERVAL (10 * MM_MILLISECOND)
+#define GRACE_PERIOD (MM_MILLISECOND / 2)
 #define HINTS 1024
 /* What glibc's contended mutexes wait on. */
 #define LOCKED_WITH_WAITERS 2
@@ -35,14 +36,14 @@ static struct {
 	pid_t *ids, last; /* those that have subscribed, until they are found gone */
 	size_t count, capacity;
 	uint32_t ever;
-	bool share_domains;
+	bool share_domains, hand_over_domains;
 	bool lost; /* one could not be recorded */
 } threads;
 
 static struct {
 	struct mm_range *ranges; /* mm_purge.deferred of them */
 	size_t capacity;
-	long retry_at;
+	long retry_at, next_grace_period;
 	bool waits_for[HINTS]; /* by thread id: one of them can be purged by that thread */
 } deferred;
 
@@ -50,6 +51,7 @@ struct pass {
 	pid_t self; /* 0 if any entry may be purged */
 	struct mm_range current;
 	enum { UNASKED, ALL_WAIT, ONE_MAY_MISS } others;
+	enum { NO_GRACE, GRACE_ALLOWED, GRACE_GIVEN } grace;
 };
 
 void __tsan_init(void) __attribute__((weak, visibility("default")));
@@ -63,7 +65,8 @@ static bool is_wait(const char *line)
 #endif
 		SYS_nanosleep,	 SYS_clock_nanosleep, SYS_ppoll,	   SYS_pselect6,
 		SYS_epoll_pwait, SYS_rt_sigsuspend,   SYS_rt_sigtimedwait, SYS_wait4,
-		SYS_waitid,	 SYS_accept4,
+		SYS_waitid,	 SYS_accept4,	      SYS_accept,	   SYS_read,
+		SYS_recvfrom,	 SYS_recvmsg,
 	};
 	unsigned long args[3];
 	char *rest;
@@ -177,11 +180,16 @@ void mm_purge_note_hit(const struct mm_held *held)
 {
 	/*
 	 * The one entry of this range is in the caller's domain, and another thread has put it
-	 * there. That is no sign of sharing if the other thread did so before the caller came.
+	 * there. If the caller came only later, that thread has handed the domain over; else they
+	 * share it.
 	 */
-	if (held->subscriber && held->subscriber != mm_purge_caller() && held->holders == 1 &&
-	    held->threads == threads.ever && threads.count > 1 && !threads.share_domains)
+	if (!held->subscriber || held->subscriber == mm_purge_caller() || held->holders != 1 ||
+	    threads.count < 2)
+		return;
+	if (held->threads == threads.ever)
 		threads.share_domains = true;
+	else
+		threads.hand_over_domains = true;
 }
 
 static struct mm_held *find(struct mm_range bytes)
@@ -189,17 +197,41 @@ static struct mm_held *find(struct mm_range bytes)
 	return mm_ranges_find(subscriptions, (void *)bytes.start, mm_range_len(bytes));
 }
 
-/* The thread in whose domain the range's entries are, or 0. A later thread may have taken it over.
- */
+/* The one thread that has subscribed to the range, unless threads share domains; or 0. */
+static pid_t subscriber_of(const struct mm_held *held)
+{
+	return held && !threads.share_domains ? held->subscriber : 0;
+}
+
+/* The same, but 0 also if a thread has come since, which may have been handed that domain. */
 static pid_t owner_of(const struct mm_held *held)
 {
-	return held && held->threads == threads.ever && !threads.share_domains ? held->subscriber
-									       : 0;
+	return held && held->threads == threads.ever ? subscriber_of(held) : 0;
+}
+
+/*
+ * For the caller's own older entries, which are probably still in its own domain, beside threads
+ * that never wait. Holding the lock for a while lets any short miss of theirs come to an end.
+ */
+static bool wait_out_misses(struct pass *pass)
+{
+	struct timespec rest = { 0, GRACE_PERIOD };
+
+	if (pass->grace == GRACE_ALLOWED && !threads.hand_over_domains) {
+		while (syscall(SYS_nanosleep, &rest, &rest) && errno == EINTR)
+			;
+		deferred.next_grace_period = mm_time(CLOCK_MONOTONIC_COARSE) + RETRY_INTERVAL;
+		pass->grace = GRACE_GIVEN;
+	}
+	return pass->grace == GRACE_GIVEN;
 }
 
 static bool may_drop(struct mm_range bytes, struct pass *pass)
 {
-	return !pass->self || owner_of(find(bytes)) == pass->self || others_wait(pass);
+	const struct mm_held *held = find(bytes);
+
+	return !pass->self || owner_of(held) == pass->self || others_wait(pass) ||
+	       (subscriber_of(held) == pass->self && wait_out_misses(pass));
 }
 
 /* The end of an entry at this byte that must not be dropped; 0 if there is none. */
@@ -257,7 +289,7 @@ static void on_stale(void *context, const void *addr, size_t len)
 /* Without memory the range is left to libfabric's eviction. */
 static void defer(struct mm_range bytes, const struct pass *pass)
 {
-	pid_t owner = owner_of(find(bytes));
+	pid_t owner = subscriber_of(find(bytes));
 	size_t capacity = 2 * deferred.capacity + 64;
 	struct mm_range *ranges;
 
@@ -299,6 +331,8 @@ static void retry_deferred(struct pass *pass)
 	} else if (!deferred.waits_for[pass->self % HINTS]) {
 		return;
 	}
+	if (now >= deferred.next_grace_period)
+		pass->grace = GRACE_ALLOWED;
 	memset(deferred.waits_for, 0, sizeof(deferred.waits_for));
 	/* Those that are deferred again move down in the same array. */
 	mm_purge.deferred = 0;

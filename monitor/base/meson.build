@@ -1,4 +1,4 @@
 # SPDX-License-Identifier: BSD-2-Clause
 settings_source = files('settings.c')
-monitor_sources += files('identity.c', 'mutex.c', 'object.c',
+monitor_sources += files('got.c', 'identity.c', 'mutex.c', 'object.c',
   'pool.c', 'record.c', 'stats.c', 'sys.c', 'tree.c', 'warn.c')

@@ -6,6 +6,8 @@
 #define TIMEOUT (50 * MM_MILLISECOND)
 /* Signals and other waiters restart the wait, so the tries are limited too. */
 #define MAX_TRIES 1000
+/* As in glibc's mutexes, by which prov/purge.c tells a wait for a lock from other waits. */
+#define CONTENDED 2
 
 /* One exchange locks and names the owner, so a signal handler always finds out who holds it. */
 static bool try(struct mm_mutex *mutex)
@@ -19,10 +21,10 @@ static bool take(struct mm_mutex *mutex, long timeout)
 {
 	for (int tries = 0; !try(mutex); tries += timeout != MM_FOREVER) {
 		/* Sequentially consistent: the owner sees this, or the next try sees it gone. */
-		mutex->contended = true;
+		mutex->contended = CONTENDED;
 		if (try(mutex))
 			break;
-		if (tries == MAX_TRIES || !mm_wait(&mutex->contended, true, timeout))
+		if (tries == MAX_TRIES || !mm_wait(&mutex->contended, CONTENDED, timeout))
 			return false;
 	}
 	return true;
@@ -65,6 +67,6 @@ void mm_mutex_unlock(struct mm_mutex *mutex, enum mm_lock_rank rank)
 {
 	memmon_private_holds(rank, false);
 	mutex->owner = 0;
-	if (mutex->contended && atomic_exchange(&mutex->contended, false))
+	if (mutex->contended && atomic_exchange(&mutex->contended, 0))
 		mm_wake(&mutex->contended);
 }

@@ -72,6 +72,3 @@ const char *mm_patch_other_owner(const struct mm_patch *patch);
 
 /* Records in the statistics who has patched the function, and whether its calls are seen. */
 void mm_patch_publish(const struct mm_patch *patch, const char *name, bool seen);
-
-/* Whether a relocation of this type fills a slot of the global offset table with a symbol. */
-bool mm_cpu_is_got_slot(unsigned long type);

@@ -201,7 +201,8 @@ Test(bypassing, library_that_is_malformed)
 
 	open_plain();
 	fd = copy_library(path, LIBRARY("discarder"));
-	cr_assert(gt(long, pwrite(fd, &nowhere, sizeof(nowhere), offsetof(ElfW(Ehdr), e_shoff)), 0));
+	cr_assert(
+		gt(long, pwrite(fd, &nowhere, sizeof(nowhere), offsetof(ElfW(Ehdr), e_shoff)), 0));
 	close(fd);
 	load(path);
 	unlink(path);
@@ -251,6 +252,8 @@ static void await_scan(void)
 		cr_assert(zero(int, client_refusal(fresh(PAGE), PAGE)));
 		usleep(1000);
 	}
+	while (has_thread("memmon-scan"))
+		usleep(1000);
 }
 
 Test(large, harmless_library_is_scanned_in_the_background)
@@ -260,9 +263,41 @@ Test(large, harmless_library_is_scanned_in_the_background)
 	cr_assert(eq(u32, kind(), MM_SCANNING));
 	await_scan();
 	cr_assert(eq(u32, kind(), MM_PLAIN));
-	while (has_thread("memmon-scan"))
-		usleep(1000);
 	check_kernel_is_unused();
+}
+
+Test(large, library_that_comes_again_is_not_scanned_again)
+{
+	struct memmon_watch *watch;
+	void *library;
+
+	open_plain();
+	library = load(LIBRARY("large"));
+	await_scan();
+	cr_assert(zero(int, dlclose(library)));
+	check_kernel_is_unused();
+	watch = client_watch(fresh(LEN), LEN);
+	load(LIBRARY("large"));
+	cr_assert(memmon_valid(watch));
+}
+
+/* The loader's hook reports the release of its own reservation just before it maps the code. */
+static void let_scan_end(enum mm_cause cause, struct mm_range pages)
+{
+	for (int waits = 0;
+	     waits < 1000 && mm_range_len(pages) > (32 << 20) && kind() == MM_SCANNING; waits++)
+		usleep(1000);
+}
+
+Test(large, library_that_comes_during_a_scan)
+{
+	open_plain();
+	load(LIBRARY("large"));
+	client_watch(fresh(LEN), LEN);
+	memmon_private_observe(let_scan_end);
+	load(LIBRARY("large-discarder"));
+	await_scan();
+	check_bypassing("liblarge-discarder.so", "inline madvise");
 }
 
 Test(large, releases_are_seen_meanwhile)

@@ -169,6 +169,32 @@ ParameterizedTest(struct variant *variant, registrations,
 	cr_assert(zero(int, pthread_join(thread, NULL)));
 }
 
+static void *register_and_compute(void *unused)
+{
+	shared = domain_cached_buffer(&domains[1]);
+	while (!done)
+		;
+	return unused;
+}
+
+VARIANTS(registrations, buffers_are_unpinned_beside_a_busy_thread, both_kinds)
+ParameterizedTest(struct variant *variant, registrations, buffers_are_unpinned_beside_a_busy_thread)
+{
+	pthread_t thread;
+	char *kept, *p;
+
+	open_domains(variant, 2);
+	kept = domain_cached_buffer(domains);
+	p = register_buffers(domains, 500);
+	cr_assert(zero(int, pthread_create(&thread, NULL, register_and_compute, NULL)));
+	while (!shared)
+		usleep(1000);
+	unmap_500(p);
+	hit_until_unpinned(kept, 500);
+	done = true;
+	cr_assert(zero(int, pthread_join(thread, NULL)));
+}
+
 static _Atomic long trapped_call;
 
 static void note_call(int signal, siginfo_t *info, void *context)

@@ -2,7 +2,6 @@
 /* The fallback for a function that cannot be patched: its callers' GOT entries lead to memmon. */
 #include <dlfcn.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include "cuda.h"
 
@@ -47,45 +46,17 @@ static bool leads_to_driver(const struct dl_phdr_info *object, uintptr_t value, 
 	return !first || first == function;
 }
 
-static void store(const struct dl_phdr_info *object, _Atomic uintptr_t *slot, uintptr_t value)
+static void rebind_slot(const struct dl_phdr_info *object, _Atomic uintptr_t *slot,
+			const char *name, void *unused)
 {
-	struct mm_range relro = mm_segment(object, PT_GNU_RELRO, 0);
-	struct mm_range page = mm_pages((uintptr_t)slot, 1);
-	/* The loader rounds both ends of PT_GNU_RELRO down to a page. */
-	bool read_only = relro.start < page.end && page.end <= relro.end;
-	long ret = 0;
+	for (size_t form = 0; form < MM_CUDA_FORMS; form++) {
+		int ret;
 
-	if (read_only)
-		ret = mm_syscall(SYS_mprotect, page.start, mm_page_size, PROT_READ | PROT_WRITE);
-	if (ret) {
-		outcome = (int)ret;
-		return;
-	}
-	*slot = value;
-	outcome += outcome >= 0;
-	if (read_only)
-		mm_syscall(SYS_mprotect, page.start, mm_page_size, PROT_READ);
-}
-
-static void rebind_list(const struct dl_phdr_info *object, long list_tag, long size_tag)
-{
-	const ElfW(Rela) *list = mm_dynamic_table(object, list_tag);
-	const ElfW(Sym) *symbols = mm_dynamic_table(object, DT_SYMTAB);
-	const char *names = mm_dynamic_table(object, DT_STRTAB);
-
-	for (size_t i = 0; i < mm_dynamic(object, size_tag) / sizeof(*list); i++) {
-		_Atomic uintptr_t *slot = (void *)(object->dlpi_addr + list[i].r_offset);
-		const ElfW(Sym) *symbol = &symbols[ELF64_R_SYM(list[i].r_info)];
-
-		/* A symbol that the object defines is the driver's own, or an interposer's. */
-		if (!mm_cpu_is_got_slot(ELF64_R_TYPE(list[i].r_info)) ||
-		    symbol->st_shndx != SHN_UNDEF)
+		if (!(wanted >> form & 1) || strcmp(name, mm_cuda_forms[form].symbol) != 0 ||
+		    !leads_to_driver(object, *slot, form))
 			continue;
-		for (size_t form = 0; form < MM_CUDA_FORMS; form++)
-			if ((wanted >> form & 1) &&
-			    !strcmp(names + symbol->st_name, mm_cuda_forms[form].symbol) &&
-			    leads_to_driver(object, *slot, form))
-				store(object, slot, (uintptr_t)detours[form]);
+		ret = mm_got_store(object, slot, (uintptr_t)detours[form]);
+		outcome = ret ?: outcome + (outcome >= 0);
 	}
 }
 
@@ -97,8 +68,7 @@ static void rebind_object(void *handle, const char *path)
 	if (dlinfo(handle, RTLD_DI_LINKMAP, &map) ||
 	    !mm_segment_owner((uintptr_t)map->l_ld, &object))
 		return;
-	rebind_list(&object, DT_RELA, DT_RELASZ);
-	rebind_list(&object, DT_JMPREL, DT_PLTRELSZ);
+	mm_got_each(&object, rebind_slot, NULL);
 }
 
 int mm_cuda_rebind(uint32_t forms)

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
+#include <sys/stat.h>
 
 #include "libc.h"
 
@@ -15,6 +16,8 @@ enum verdict { NONE, BEING_WRITTEN, WRITTEN };
 
 static _Atomic enum verdict verdict;
 static char bypasser[sizeof(mm_stats->bypasser)], bypass[sizeof(mm_stats->bypass)];
+static _Atomic uint64_t plain[512]; /* the files that were found plain */
+static _Atomic size_t plain_count;
 static _Atomic long scanned_size;
 static _Atomic bool scanned_once;
 static _Atomic unsigned int deferred, served;
@@ -71,26 +74,6 @@ void mm_process_bypasses(const char *who, const char *what)
 	copy(bypasser, sizeof(bypasser), who);
 	copy(bypass, sizeof(bypass), what);
 	verdict = WRITTEN;
-	mm_process_publish();
-}
-
-bool mm_process_may_scan(int fd)
-{
-	long size = mm_scan_size(fd);
-
-	if (size < 0)
-		return true;
-	/* Until the first scan has ended, small objects count too: there may be hundreds. */
-	if (scanned_size + size > FOREGROUND_SIZE && (size > SMALL_OBJECT_SIZE || !scanned_once))
-		return false;
-	scanned_size += size;
-	return true;
-}
-
-void mm_process_defer_scan(void)
-{
-	deferred++;
-	mm_table_flush(MM_BY_FLUSH, "code has been loaded that is yet to be scanned");
 	mm_process_publish();
 }
 
@@ -158,14 +141,61 @@ static bool bypasses(int fd, const char *path, char *what, size_t size)
 	return finding.call || ret;
 }
 
-void mm_process_scan_object(int fd)
+static uint64_t mix(uint64_t hash, uint64_t part)
+{
+	return ((hash ^ hash >> 29) + part) * UINT64_C(0x9e3779b97f4a7c15);
+}
+
+/* A hash of which file this is and when it last changed; never 0. */
+static uint64_t identity_of(int fd)
+{
+	struct stat st = { 0 };
+	uint64_t hash;
+
+	mm_syscall(SYS_fstat, fd, &st);
+	hash = mix(mix(mix(0, st.st_dev), st.st_ino), (uint64_t)st.st_size);
+	return mix(mix(hash, (uint64_t)st.st_ctim.tv_sec), (uint64_t)st.st_ctim.tv_nsec) ?: 1;
+}
+
+static bool is_known_plain(uint64_t identity)
+{
+	for (size_t i = 0; i < mm_min(plain_count, MM_COUNT(plain)); i++)
+		if (plain[i] == identity)
+			return true;
+	return false;
+}
+
+static bool is_too_large(long size)
+{
+	/* Until the first scan has ended, small objects count too: there may be hundreds. */
+	return scanned_size + size > FOREGROUND_SIZE && (size > SMALL_OBJECT_SIZE || !scanned_once);
+}
+
+void mm_process_scan(int fd, bool may_defer)
 {
 	char link[32], path[1024] = "", what[sizeof(bypass)];
+	uint64_t identity;
+	long size;
 
+	if (verdict != NONE)
+		return;
+	identity = identity_of(fd);
+	if (is_known_plain(identity))
+		return;
+	size = may_defer ? mm_scan_size(fd) : 0;
+	if (size > 0 && is_too_large(size)) {
+		deferred++;
+		mm_table_flush(MM_BY_FLUSH, "code has been loaded that is yet to be scanned");
+		mm_process_publish();
+		return;
+	}
+	scanned_size += size > 0 ? size : 0;
 	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
 	mm_syscall(SYS_readlinkat, AT_FDCWD, link, path, sizeof(path) - 1);
 	if (bypasses(fd, path, what, sizeof(what)))
 		mm_process_bypasses(path[0] ? path : "a library", what);
+	else
+		plain[plain_count++ % MM_COUNT(plain)] = identity;
 }
 
 bool mm_libc_file_bypasses(const char *path, char *what, size_t size)

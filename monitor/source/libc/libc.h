@@ -45,16 +45,13 @@ enum mm_process_kind mm_process_kind(void);
 /* Makes the process bypassing: `who` does `what`. Safe in a hook. */
 void mm_process_bypasses(const char *who, const char *what);
 
-/* Scans an object that is open as `fd`, and makes the process bypassing if it is. */
-void mm_process_scan_object(int fd);
+/*
+ * Scans an object that is mapped and open as `fd`, and makes the process bypassing if it is. With
+ * `may_defer`, one that would hold the program up is left to the background scan.
+ */
+void mm_process_scan(int fd, bool may_defer);
 
-/* Whether an object is small enough to be scanned while the program waits. */
-bool mm_process_may_scan(int fd);
-
-/* An object is left to the background scan. */
-void mm_process_defer_scan(void);
-
-/* The number of such requests so far; a scan that began after them has served them. */
+/* The number of objects deferred so far; a scan that began after that has served them. */
 unsigned int mm_process_deferred_scans(void);
 void mm_process_scanned(unsigned int deferred_scans);
 
@@ -73,7 +70,7 @@ extern _Atomic bool mm_mprotect_releases;
 /* Opens the file of the object that is mapped at this address. Returns a negative errno if not. */
 long mm_objects_open(uintptr_t address);
 
-/* Scans all but libc, the loader and memmon, within the limit of mm_process_may_scan(). */
+/* Scans all but libc, the loader and memmon, or defers them. */
 void mm_objects_scan(void);
 
 /* Starts the thread that scans the rest, unless it runs. */

@@ -22,16 +22,16 @@ struct sites {
 /* A library is scanned here, before any of its code can run, and from the loader's descriptor. */
 static bool handle_loader_call(struct mm_call *call)
 {
-	int fd = (int)call->args[4];
+	const long *a = call->args;
 
-	if (call->number == SYS_mmap && (call->args[2] & PROT_EXEC) &&
-	    !(call->args[3] & MAP_ANONYMOUS) && mm_process_kind() != MM_BYPASSING) {
-		if (mm_process_may_scan(fd))
-			mm_process_scan_object(fd);
-		else
-			mm_process_defer_scan();
-	}
-	return mm_calls_handle(call);
+	if (call->number != SYS_mmap || !(a[2] & PROT_EXEC) || (a[3] & MAP_ANONYMOUS))
+		return mm_calls_handle(call);
+	/* The call comes first: a scan that is deferred must find the code in /proc/self/maps. */
+	if (!mm_calls_handle(call))
+		call->number = mm_syscall6(SYS_mmap, a[0], a[1], a[2], a[3], a[4], a[5]);
+	if (!mm_failed(call->number))
+		mm_process_scan((int)a[4], true);
+	return true;
 }
 
 static bool needs_hook(long number)

@@ -17,19 +17,11 @@
 #include "libc.h"
 
 #define IO_URING "anon_inode:[io_uring]"
-#define MAX_REMEMBERED 512
 
 struct pass {
 	bool background;
 	uint64_t last_inode;
 };
-
-/* The files that were found plain. One pass runs at a time. */
-static struct identity {
-	ino_t inode;
-	long changed;
-} plain[MAX_REMEMBERED];
-static size_t plain_count;
 
 static _Atomic bool thread_runs;
 
@@ -95,35 +87,35 @@ static bool is_listed(struct search *search, bool background)
 }
 
 /* Opening a device can act on it, so only a regular file with the mapping's inode is opened. */
-static long open_if_mapped(const char *path, const struct mm_mapping *mapping, struct stat *st)
+static long open_if_mapped(const char *path, const struct mm_mapping *mapping)
 {
+	struct stat st = { 0 };
 	long fd;
 
-	if (mm_syscall(SYS_newfstatat, AT_FDCWD, path, st, 0) || !S_ISREG(st->st_mode) ||
-	    st->st_ino != mapping->inode)
+	if (mm_syscall(SYS_newfstatat, AT_FDCWD, path, &st, 0) || !S_ISREG(st.st_mode) ||
+	    st.st_ino != mapping->inode)
 		return -ESTALE;
 	fd = mm_syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	if (fd < 0 || (!mm_syscall(SYS_fstat, fd, st) && st->st_ino == mapping->inode))
+	if (fd < 0 || (!mm_syscall(SYS_fstat, fd, &st) && st.st_ino == mapping->inode))
 		return fd;
 	mm_syscall(SYS_close, fd);
 	return -ESTALE;
 }
 
 /* Tries the name that the loader knows, and then the path that the kernel has now. */
-static long open_mapped(const struct mm_mapping *mapping, char name[PATH_MAX], struct stat *st)
+static long open_mapped(const struct mm_mapping *mapping, char name[PATH_MAX])
 {
-	long fd = name[0] ? open_if_mapped(name, mapping, st) : -ESTALE;
+	long fd = name[0] ? open_if_mapped(name, mapping) : -ESTALE;
 	char path[PATH_MAX];
 
 	if (fd >= 0 || !mm_maps_path(mapping->range, path, sizeof(path)))
 		return fd;
 	memcpy(name, path, PATH_MAX);
-	return open_if_mapped(name, mapping, st);
+	return open_if_mapped(name, mapping);
 }
 
 long mm_objects_open(uintptr_t address)
 {
-	struct stat st = { 0 };
 	struct mm_mapping mapping;
 	char name[PATH_MAX] = "";
 	int ret = mm_maps_find(address, &mapping);
@@ -131,7 +123,7 @@ long mm_objects_open(uintptr_t address)
 	if (ret)
 		return ret;
 	is_listed(&(struct search){ mapping.range, .name = name }, false);
-	return open_mapped(&mapping, name, &st);
+	return open_mapped(&mapping, name);
 }
 
 static bool is_elf(long fd)
@@ -142,20 +134,18 @@ static bool is_elf(long fd)
 	       !memcmp(magic, ELFMAG, SELFMAG);
 }
 
-static void scan(long fd, const struct stat *st, bool background)
+/*
+ * An executable mapping that the loader does not list is in another namespace, is being loaded, or
+ * holds code that was generated at run time. Such code is in a shared mapping if it has a file.
+ */
+static bool must_be_read(const struct mm_mapping *mapping, struct search *search, bool background)
 {
-	struct identity identity = { st->st_ino, st->st_ctim.tv_sec ^ st->st_ctim.tv_nsec << 32 };
+	char path[2];
 
-	for (size_t i = 0; i < plain_count; i++)
-		if (plain[i].inode == identity.inode && plain[i].changed == identity.changed)
-			return;
-	if (!background && !mm_process_may_scan((int)fd)) {
-		mm_process_defer_scan();
-		return;
-	}
-	mm_process_scan_object((int)fd);
-	if (plain_count < MAX_REMEMBERED)
-		plain[plain_count++] = identity;
+	/* Asked anew, since the object may have been unloaded meanwhile. */
+	return is_listed(search, background) ||
+	       ((mapping->kind & MM_EXECUTABLE) && !mapping->shared &&
+		mm_maps_path(mapping->range, path, sizeof(path)));
 }
 
 static bool visit(const struct mm_mapping *mapping, void *arg)
@@ -163,7 +153,6 @@ static bool visit(const struct mm_mapping *mapping, void *arg)
 	bool executable = mapping->kind & MM_EXECUTABLE, listed;
 	struct search search = { mapping->range };
 	struct pass *pass = arg;
-	struct stat st = { 0 };
 	char name[PATH_MAX];
 	long fd;
 
@@ -178,13 +167,13 @@ static bool visit(const struct mm_mapping *mapping, void *arg)
 	pass->last_inode = mapping->inode;
 	if (search.hooked)
 		return true;
-	fd = open_mapped(mapping, name, &st);
+	fd = open_mapped(mapping, name);
 	if (fd >= 0) {
 		/* An executable file that is not ELF holds code that was generated at run time. */
 		if (listed || is_elf(fd))
-			scan(fd, &st, pass->background);
+			mm_process_scan((int)fd, !pass->background);
 		mm_syscall(SYS_close, fd);
-	} else if (listed && is_listed(&search, pass->background)) {
+	} else if (must_be_read(mapping, &search, pass->background)) {
 		mm_process_bypasses(name, fd == -ESTALE ? "has been replaced or deleted"
 							: "cannot be read");
 	}

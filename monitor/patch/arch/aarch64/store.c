@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Writes to a program while its threads run. */
-#include <elf.h>
 
 #include "a64.h"
 #include "patch/internal.h"
@@ -19,9 +18,4 @@ __attribute__((no_sanitize_thread)) void mm_cpu_store(uint8_t *where, const uint
 {
 	*(volatile uint32_t *)where = a64_word(jump);
 	__builtin___clear_cache((char *)where, (char *)where + A64_SIZE);
-}
-
-bool mm_cpu_is_got_slot(unsigned long type)
-{
-	return type == R_AARCH64_JUMP_SLOT || type == R_AARCH64_GLOB_DAT;
 }

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Writes to a program while its threads run. */
-#include <elf.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -71,9 +70,4 @@ void mm_cpu_store(uint8_t *where, const uint8_t *jump, void (*sync)(void))
 	 */
 	sync();
 	store_bytes(where, jump, 0);
-}
-
-bool mm_cpu_is_got_slot(unsigned long type)
-{
-	return type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT;
 }
