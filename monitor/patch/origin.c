@@ -2,6 +2,7 @@
 /* Reads a loaded object's code from its file, since others may have patched it in memory. */
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <link.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -67,16 +68,30 @@ static bool is_mapped_file(long fd, const struct location *location)
 	       !memcmp(first, (void *)location->header, sizeof(first));
 }
 
-/* Opens the object's file, unless another has taken its name. */
-static long open_file(const struct location *location)
+static long open_if_mapped(const char *path, const struct location *location)
 {
-	long fd =
-		mm_syscall(SYS_openat, AT_FDCWD, location->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	long fd = mm_syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 
 	if (fd < 0 || is_mapped_file(fd, location))
 		return fd;
 	mm_syscall(SYS_close, fd);
 	return -ESTALE;
+}
+
+/*
+ * Tries the loader's name for the file, then the kernel's path. The first can be relative, and
+ * /proc/self/exe is the loader itself if that was run as a command.
+ */
+static long open_file(const struct location *location)
+{
+	static char path[PATH_MAX]; /* under the control lock */
+	long fd = open_if_mapped(location->path, location);
+	struct mm_mapping mapping;
+
+	if (fd >= 0 || mm_maps_find(location->header, &mapping) ||
+	    !mm_maps_path(mapping.range, path, sizeof(path)))
+		return fd;
+	return open_if_mapped(path, location);
 }
 
 static bool read_file(const struct location *location, uint8_t *out)
