@@ -105,7 +105,7 @@ libfabric() {
 		[[ ! -d $prefix ]] || chmod o+x "$prefix"
 		prefix=${prefix%/*}
 	done
-	for version in system 1.15.2 1.19.1 2.6.0; do
+	for version in system 1.15.2 1.22.0 2.6.0; do
 		prefix=$MEMMON_CONDA/libfabric-$version
 		library=$prefix/lib/libfabric.so.1 pingpong=$prefix/bin/fi_pingpong LD_PRELOAD=
 		if [[ $version == system ]]; then
