@@ -168,7 +168,7 @@ static int hold_again(struct mm_held *held)
 		return decline(MM_IMPORTER_REFUSED, held->addr, held->len);
 	held->holders++;
 	held->last_used = hot.now;
-	mm_purge_note_subscriber(held);
+	mm_threads_note_subscriber(held);
 	memmon_private_count(MM_ACCEPTED, held->addr, held->len);
 	return 0;
 }
@@ -187,7 +187,7 @@ static int hold(const void *addr, size_t len, enum mm_pinning pinning)
 	ret = memmon_private_watch(cache.client, addr, len, pinning, &watch);
 	if (!ret) {
 		held.watch = watch;
-		mm_purge_note_subscriber(&held);
+		mm_threads_note_subscriber(&held);
 		if (!mm_ranges_add(&hot.ranges, &held)) {
 			memmon_unwatch(watch);
 			ret = decline(MM_NO_RESOURCES, addr, len);
@@ -273,7 +273,7 @@ static int subscribe(struct fid_mem_monitor *monitor, const void *addr, size_t l
 	bool dontfork = running && mm_dontfork_ensure(addr, len);
 
 	if (running && mm_purge.in_lookup) {
-		mm_purge_note_miss();
+		mm_threads_note_miss();
 		if (purge_is_due())
 			mm_purge_stale(addr, len);
 	}
@@ -315,7 +315,7 @@ static __attribute__((noinline)) bool turn_away(struct mm_held *held, const void
 
 static __attribute__((noinline)) bool purge_on_hit(const struct mm_held *held)
 {
-	mm_purge_note_hit(held);
+	mm_threads_note_hit(held);
 	if (purge_is_due() && !cache.finished)
 		mm_purge_stale(held->addr, held->len);
 	return true;
@@ -333,7 +333,7 @@ static bool valid(struct fid_mem_monitor *monitor, const void *addr, size_t len)
 		return turn_away(held, held->addr, held->len);
 	if (held->last_used != hot.now)
 		held->last_used = hot.now;
-	if (mm_purge.in_lookup && (held->subscriber != mm_purge_caller() || purge_is_due()))
+	if (mm_purge.in_lookup && (held->subscriber != mm_caller() || purge_is_due()))
 		return purge_on_hit(held);
 	return true;
 }

@@ -39,7 +39,6 @@ extern struct mm_purge_state {
 	bool in_lookup; /* libfabric 2.6 and later: no other thread may call notify() */
 	const _Atomic size_t *queued; /* stale watches that have not been looked at */
 	size_t deferred; /* those that could not be purged yet */
-	const int *caller; /* the id of the thread that holds libfabric's lock, or 0 if unknown */
 } mm_purge;
 
 /* Opens the provider's client of libmemmon. `subscriptions` is only read, under libfabric's lock.
@@ -49,21 +48,40 @@ void mm_purge_close(void);
 
 /* The rest runs under libfabric's lock. */
 
-static inline __attribute__((no_sanitize_thread)) pid_t mm_purge_caller(void)
-{
-	return *mm_purge.caller;
-}
-
-/* Record that the calling thread has had a miss, holds a range, or has hit one. */
-void mm_purge_note_miss(void);
-void mm_purge_note_subscriber(struct mm_held *held);
-void mm_purge_note_hit(const struct mm_held *held);
-
 /* For `in_lookup`: purges what it safely can, but not the entry that libfabric is working on. */
 void mm_purge_stale(const void *current, size_t len);
 
 /* Purges a range from every cache, the entry being subscribed included. False if it cannot. */
 bool mm_purge_now(const void *addr, size_t len);
+
+/* threads.c; under libfabric's lock. */
+
+/* The id of the thread that holds libfabric's lock; 0 before mm_threads_note_miss() has found it.
+ */
+extern const int *mm_caller_id;
+
+static inline __attribute__((no_sanitize_thread)) pid_t mm_caller(void)
+{
+	return *mm_caller_id;
+}
+
+/* These record that the caller has had a miss, holds a range, or has hit one. */
+void mm_threads_note_miss(void);
+void mm_threads_note_subscriber(struct mm_held *held);
+void mm_threads_note_hit(const struct mm_held *held);
+
+/* The one thread that has subscribed to the range, unless its domain is known to be shared; or 0.
+ */
+pid_t mm_threads_subscriber(const struct mm_held *held);
+
+/* Whether a new thread has had a miss since then, and so may have been handed that domain. */
+bool mm_threads_came_since(const struct mm_held *held);
+
+/* Whether only the caller has had a miss; and whether the kernel shows all others waiting. */
+bool mm_threads_alone(void);
+bool mm_threads_others_wait(void);
+
+void mm_threads_clear(void);
 
 /* mr_cache.c: calls into libfabric's side of the import, and reads what it does not export. */
 

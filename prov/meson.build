@@ -6,7 +6,7 @@ provider_headers = [monitor_headers, include_directories('.')]
 plugin_rpath = '$ORIGIN:$ORIGIN/..' + (get_option('prefix') == '/usr' ? '' : ':' + libdir)
 
 plugin = shared_library('memmon-fi',
-  'cache.c', 'dontfork.c', 'importers.c', 'mr_cache.c', 'purge.c', 'ranges.c',
+  'cache.c', 'dontfork.c', 'importers.c', 'mr_cache.c', 'purge.c', 'threads.c', 'ranges.c',
   'format.c', 'libfabric.c', 'node.c', 'provider.c', 'report.c', 'symtab.c', 'text.c',
   include_directories: monitor_headers,
   # It links no libfabric, and calls the copy that loaded it.

@@ -10,8 +10,6 @@
  * miss can begin while we hold the lock. So from 2.6, purges happen inside the callbacks.
  */
 #include <errno.h>
-#include <linux/futex.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "cache.h"
@@ -21,24 +19,13 @@
 #define RETRY_INTERVAL (10 * MM_MILLISECOND)
 #define GRACE_PERIOD (MM_MILLISECOND / 2)
 #define HINTS 1024
-/* What glibc's contended mutexes wait on. */
-#define LOCKED_WITH_WAITERS 2
 
-static const int unknown_caller;
-struct mm_purge_state mm_purge = { .caller = &unknown_caller };
+struct mm_purge_state mm_purge;
 
 static struct mm_ranges *subscriptions;
 static struct memmon *_Atomic client;
 
 /* libfabric's lock protects the rest. */
-
-static struct {
-	pid_t *ids, last; /* those that have subscribed, until they are found gone */
-	size_t count, capacity;
-	uint32_t ever;
-	bool share_domains, hand_over_domains;
-	bool lost; /* one could not be recorded */
-} threads;
 
 static struct {
 	struct mm_range *ranges; /* mm_purge.deferred of them */
@@ -56,157 +43,18 @@ struct pass {
 
 void __tsan_init(void) __attribute__((weak, visibility("default")));
 
-/* Whether a line of /proc/PID/task/TID/syscall shows a wait that no registration makes. */
-static bool is_wait(const char *line)
-{
-	static const long waits[] = {
-#ifdef SYS_poll
-		SYS_poll,	 SYS_select,	      SYS_epoll_wait,	   SYS_pause,
-#endif
-		SYS_nanosleep,	 SYS_clock_nanosleep, SYS_ppoll,	   SYS_pselect6,
-		SYS_epoll_pwait, SYS_rt_sigsuspend,   SYS_rt_sigtimedwait, SYS_wait4,
-		SYS_waitid,	 SYS_accept4,	      SYS_accept,	   SYS_read,
-		SYS_recvfrom,	 SYS_recvmsg,
-	};
-	unsigned long args[3];
-	char *rest;
-	long number = strtol(line, &rest, 10);
-
-	if (rest == line)
-		return false;
-	for (size_t i = 0; i < MM_COUNT(args); i++)
-		args[i] = strtoul(rest, &rest, 16);
-	/* A registration can wait for malloc()'s mutex, but not for a condition or a barrier. */
-	if (number == SYS_futex)
-		return args[0] == (uintptr_t)mm_mr_cache_lock() ||
-		       ((int)args[1] & FUTEX_CMD_MASK) != FUTEX_WAIT ||
-		       args[2] != LOCKED_WITH_WAITERS;
-	for (size_t i = 0; i < MM_COUNT(waits); i++)
-		if (number == waits[i])
-			return true;
-	return false;
-}
-
-/* Through syscall(), since open() and read() are cancellation points. */
-static bool thread_waits(pid_t id)
-{
-	char text[128] = "";
-	long fd;
-
-	snprintf(text, sizeof(text), "/proc/self/task/%d/syscall", id);
-	fd = syscall(SYS_openat, AT_FDCWD, text, O_RDONLY | O_CLOEXEC);
-	memset(text, 0, sizeof(text));
-	if (fd < 0)
-		return false;
-	syscall(SYS_read, fd, text, sizeof(text) - 1);
-	syscall(SYS_close, fd);
-	return is_wait(text);
-}
-
-static void forget_ended_threads(void)
-{
-	pid_t process = getpid();
-
-	for (size_t i = threads.count; i--;)
-		if (syscall(SYS_tgkill, process, threads.ids[i], 0) && errno == ESRCH)
-			threads.ids[i] = threads.ids[--threads.count];
-	threads.last = 0;
-}
-
-static bool others_wait(struct pass *pass)
-{
-	if (threads.count == 1 && threads.ids[0] == pass->self && !threads.lost)
-		return true;
-	if (pass->others == UNASKED) {
-		pass->others = threads.lost ? ONE_MAY_MISS : ALL_WAIT;
-		forget_ended_threads();
-		for (size_t i = 0; i < threads.count && pass->others == ALL_WAIT; i++)
-			if (threads.ids[i] != pass->self && !thread_waits(threads.ids[i]))
-				pass->others = ONE_MAY_MISS;
-	}
-	return pass->others == ALL_WAIT;
-}
-
-static void add_thread(pid_t id)
-{
-	size_t capacity = 2 * threads.capacity + 8;
-	pid_t *ids;
-
-	for (size_t i = 0; i < threads.count; i++)
-		if (threads.ids[i] == id)
-			return;
-	threads.ever++;
-	if (threads.count && threads.count == threads.capacity)
-		forget_ended_threads();
-	if (threads.count == threads.capacity) {
-		ids = realloc(threads.ids, capacity * sizeof(*ids));
-		threads.lost |= !ids;
-		if (!ids)
-			return;
-		threads.ids = ids;
-		threads.capacity = capacity;
-	}
-	threads.ids[threads.count++] = id;
-}
-
-void mm_purge_note_miss(void)
-{
-	pthread_mutex_t *lock = mm_mr_cache_lock();
-	pid_t self;
-
-	/* glibc puts the owner in the mutex, which spares a call of gettid(). */
-	if (lock && mm_purge.caller == &unknown_caller)
-		mm_purge.caller = &lock->__data.__owner;
-	self = mm_purge_caller();
-	if (self && self != threads.last) {
-		add_thread(self);
-		threads.last = self;
-	}
-}
-
-void mm_purge_note_subscriber(struct mm_held *held)
-{
-	pid_t self = mm_purge.in_lookup ? mm_purge_caller() : 0;
-
-	if (held->holders > 1 && held->subscriber != self) {
-		held->subscriber = 0;
-	} else if (held->holders == 1) {
-		held->subscriber = self;
-		held->threads = threads.ever;
-	}
-}
-
-void mm_purge_note_hit(const struct mm_held *held)
-{
-	/*
-	 * The one entry of this range is in the caller's domain, and another thread has put it
-	 * there. If the caller came only later, that thread has handed the domain over; else they
-	 * share it.
-	 */
-	if (!held->subscriber || held->subscriber == mm_purge_caller() || held->holders != 1 ||
-	    threads.count < 2)
-		return;
-	if (held->threads == threads.ever)
-		threads.share_domains = true;
-	else
-		threads.hand_over_domains = true;
-}
-
 static struct mm_held *find(struct mm_range bytes)
 {
 	return mm_ranges_find(subscriptions, (void *)bytes.start, mm_range_len(bytes));
 }
 
-/* The one thread that has subscribed to the range, unless threads share domains; or 0. */
-static pid_t subscriber_of(const struct mm_held *held)
+static bool others_wait(struct pass *pass)
 {
-	return held && !threads.share_domains ? held->subscriber : 0;
-}
-
-/* The same, but 0 also if a thread has come since, which may have been handed that domain. */
-static pid_t owner_of(const struct mm_held *held)
-{
-	return held && held->threads == threads.ever ? subscriber_of(held) : 0;
+	if (mm_threads_alone())
+		return true;
+	if (pass->others == UNASKED)
+		pass->others = mm_threads_others_wait() ? ALL_WAIT : ONE_MAY_MISS;
+	return pass->others == ALL_WAIT;
 }
 
 /*
@@ -217,7 +65,7 @@ static bool wait_out_misses(struct pass *pass)
 {
 	struct timespec rest = { 0, GRACE_PERIOD };
 
-	if (pass->grace == GRACE_ALLOWED && !threads.hand_over_domains) {
+	if (pass->grace == GRACE_ALLOWED) {
 		while (syscall(SYS_nanosleep, &rest, &rest) && errno == EINTR)
 			;
 		deferred.next_grace_period = mm_time(CLOCK_MONOTONIC_COARSE) + RETRY_INTERVAL;
@@ -229,9 +77,11 @@ static bool wait_out_misses(struct pass *pass)
 static bool may_drop(struct mm_range bytes, struct pass *pass)
 {
 	const struct mm_held *held = find(bytes);
+	bool own = mm_threads_subscriber(held) == pass->self;
 
-	return !pass->self || owner_of(held) == pass->self || others_wait(pass) ||
-	       (subscriber_of(held) == pass->self && wait_out_misses(pass));
+	if (!pass->self || (own && !mm_threads_came_since(held)))
+		return true;
+	return others_wait(pass) || (own && wait_out_misses(pass));
 }
 
 /* The end of an entry at this byte that must not be dropped; 0 if there is none. */
@@ -289,7 +139,7 @@ static void on_stale(void *context, const void *addr, size_t len)
 /* Without memory the range is left to libfabric's eviction. */
 static void defer(struct mm_range bytes, const struct pass *pass)
 {
-	pid_t owner = subscriber_of(find(bytes));
+	pid_t owner = mm_threads_subscriber(find(bytes));
 	size_t capacity = 2 * deferred.capacity + 64;
 	struct mm_range *ranges;
 
@@ -343,7 +193,7 @@ static void retry_deferred(struct pass *pass)
 void mm_purge_stale(const void *current, size_t len)
 {
 	/* Asking the kernel about other threads is left to the retries, which are spaced out. */
-	struct pass pass = { mm_purge_caller(),
+	struct pass pass = { mm_caller(),
 			     { (uintptr_t)current, (uintptr_t)current + len },
 			     ONE_MAY_MISS };
 	int saved_errno = errno;
@@ -365,7 +215,7 @@ void mm_purge_stale(const void *current, size_t len)
 bool mm_purge_now(const void *addr, size_t len)
 {
 	struct mm_range bytes = { (uintptr_t)addr, (uintptr_t)addr + len };
-	struct pass pass = { mm_purge.in_lookup ? mm_purge_caller() : 0 };
+	struct pass pass = { mm_purge.in_lookup ? mm_caller() : 0 };
 	uintptr_t byte;
 
 	/* ThreadSanitizer would see libfabric's two locks taken here and by the notifier in turn.
@@ -400,6 +250,5 @@ void mm_purge_close(void)
 	free(deferred.ranges);
 	memset(&deferred, 0, sizeof(deferred));
 	mm_purge.deferred = 0;
-	free(threads.ids);
-	memset(&threads, 0, sizeof(threads));
+	mm_threads_clear();
 }

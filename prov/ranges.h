@@ -11,7 +11,7 @@ struct mm_held {
 	size_t len; /* 0 in a free slot */
 	struct memmon_watch *watch; /* NULL once the last holder is gone */
 	uint32_t importers; /* their generation, from mm_importers_subscribe() */
-	int32_t subscriber; /* the one thread that has subscribed to it, or 0; see purge.c */
+	int32_t subscriber; /* the one thread that has subscribed to it, or 0; see threads.c */
 	uint32_t threads; /* how many had ever subscribed to anything by then */
 	uint16_t holders; /* never fewer than the cache entries with this range */
 	uint16_t last_used; /* see cache.c */

@@ -6,7 +6,7 @@
 #define TIMEOUT (50 * MM_MILLISECOND)
 /* Signals and other waiters restart the wait, so the tries are limited too. */
 #define MAX_TRIES 1000
-/* As in glibc's mutexes, by which prov/purge.c tells a wait for a lock from other waits. */
+/* As in glibc's mutexes, by which prov/threads.c tells a wait for a lock from other waits. */
 #define CONTENDED 2
 
 /* One exchange locks and names the owner, so a signal handler always finds out who holds it. */

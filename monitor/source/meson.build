@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: BSD-2-Clause
 monitor_sources += files('import.c', 'userfaultfd/budget.c', 'userfaultfd/open.c',
-  'userfaultfd/ranges.c', 'userfaultfd/reader.c', 'userfaultfd/source.c')
+  'userfaultfd/plan.c', 'userfaultfd/ranges.c', 'userfaultfd/reader.c', 'userfaultfd/source.c',
+  'userfaultfd/watch.c')
 if with_hooks
-  monitor_sources += files('ucx.c', 'libc/bypass.c', 'libc/calls.c', 'libc/hooks.c',
-    'libc/loader.c', 'libc/objects.c', 'libc/probe.c')
+  monitor_sources += files('ucx.c', 'libc/bypass.c', 'libc/calls.c', 'libc/dontfork.c',
+    'libc/hooks.c', 'libc/loader.c', 'libc/objects.c', 'libc/probe.c')
 else
   monitor_sources += files('libc/none.c')
 endif

@@ -23,30 +23,6 @@ enum { IO_URING_SETUP = 425, IO_URING_ENTER, IO_URING_REGISTER };
 
 _Atomic bool mm_mprotect_releases;
 
-/* The latest calls of madvise(MADV_DONTFORK). A torn entry is no worse than a lost one. */
-static struct {
-	_Atomic uintptr_t start, end;
-} dontforks[8];
-
-bool mm_libc_saw_dontfork(struct mm_range range)
-{
-	for (size_t i = 0; i < MM_COUNT(dontforks); i++)
-		if (mm_range_overlaps(range, (struct mm_range){ mm_read_once(&dontforks[i].start),
-								mm_read_once(&dontforks[i].end) }))
-			return true;
-	return false;
-}
-
-static void note_dontfork(struct mm_range pages)
-{
-	static _Atomic size_t count;
-	size_t i = count++ % MM_COUNT(dontforks);
-
-	dontforks[i].end = 0;
-	dontforks[i].start = pages.start;
-	dontforks[i].end = pages.end;
-}
-
 static void release(struct mm_range pages, enum mm_timing timing)
 {
 	mm_table_release(pages, MM_BY_MEMHOOKS, timing);
@@ -93,7 +69,7 @@ static bool keeps_pages(int advice)
 static void advise(struct mm_range pages, int advice)
 {
 	if (advice == MADV_DONTFORK)
-		note_dontfork(pages);
+		mm_dontfork_note(pages);
 	if (keeps_pages(advice) || mm_tools_thread_is_gone(pages))
 		return;
 	/* MADV_REMOVE takes the pages from every mapping of the same memory, wherever it is. */
@@ -218,45 +194,13 @@ static bool map(struct mm_call *call)
 	return true;
 }
 
-struct dofork {
-	struct mm_range pages;
-	bool any;
-};
-
-/* A stale watch counts too: libfabric deregisters only at its next lookup. */
-static void apply_dofork(struct memmon_watch *watch, struct mm_range pages, void *arg)
-{
-	struct dofork *dofork = arg;
-
-	if (watch->pinning != MM_PINNED_DONTFORK)
-		return;
-	pages = mm_range_clip(pages, dofork->pages);
-	mm_syscall(SYS_madvise, pages.start, mm_range_len(pages), MADV_DOFORK);
-	dofork->any = true;
-}
-
-/*
- * Applies MADV_DOFORK to the cached buffers that verbs marked MADV_DONTFORK, as deregistering them
- * would have, so that the mapping merges. Returns whether there were any.
- */
-static bool undo_dontfork(struct mm_range pages)
-{
-	struct dofork dofork = { pages };
-
-	if (!mm_table_trylock())
-		return false;
-	mm_table_each(pages, apply_dofork, &dofork);
-	mm_table_unlock();
-	return dofork.any;
-}
-
 /*
  * mremap() fails with EFAULT across a split, which verbs' fork safety or userfaultfd may have made.
  * Only a caller that allows a move has given up its registrations.
  */
 static __attribute__((noinline)) void retry_remap(struct mm_call *call, struct mm_range old)
 {
-	bool merged = (call->args[3] & MREMAP_MAYMOVE) && undo_dontfork(old);
+	bool merged = (call->args[3] & MREMAP_MAYMOVE) && mm_dontfork_undo(old);
 
 	if (mm_uffd_begin_move(old) || merged) {
 		call->number = SYS_mremap;

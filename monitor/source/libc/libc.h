@@ -57,6 +57,16 @@ void mm_process_scanned(unsigned int deferred_scans);
 
 void mm_process_publish(void);
 
+/* dontfork.c; safe in a hook. */
+
+void mm_dontfork_note(struct mm_range pages);
+
+/*
+ * Applies MADV_DOFORK to the cached buffers that verbs marked MADV_DONTFORK, as deregistering them
+ * would have, so that the mapping merges. Returns whether there were any.
+ */
+bool mm_dontfork_undo(struct mm_range pages);
+
 /* calls.c: turns a system call into the pages that it releases and maps. */
 
 mm_handler mm_calls_handle;

@@ -136,6 +136,31 @@ void mm_uffd_ranges_release(struct mm_range pages, enum mm_timing timing)
 		cut(pages, timing);
 }
 
+/* Registering one page joins it to its neighbour; unregistering it leaves it the anon_vma. */
+static void share_anon_vma(uintptr_t page, uintptr_t neighbour)
+{
+	if (!mm_tree_may_overlap(&mm_uffd_ranges, mm_pages(neighbour, 1)) || !mm_table_trylock())
+		return;
+	if (!mm_tree_first(&mm_uffd_ranges, mm_pages(page, 1)))
+		mm_uffd_unregister_if_ours(mm_pages(page, 1));
+	mm_table_unlock();
+}
+
+/*
+ * New memory beside a registered range is a mapping of its own. Once its first page fault has
+ * given it an anon_vma of its own, the two never merge, and a growing heap would leak mappings.
+ */
+void mm_uffd_ranges_mapped(const struct mm_new_mapping *mapping)
+{
+	struct mm_range range = mapping->range;
+
+	if ((mapping->flags & (MAP_TYPE | MAP_ANONYMOUS)) != (MAP_PRIVATE | MAP_ANONYMOUS) ||
+	    !(mapping->protection & PROT_WRITE) || mm_range_empty(range))
+		return;
+	share_anon_vma(range.start, range.start - 1);
+	share_anon_vma(range.end - mm_page_size, range.end);
+}
+
 size_t mm_uffd_ranges_count(void)
 {
 	return count;

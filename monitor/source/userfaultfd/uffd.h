@@ -89,7 +89,8 @@ int mm_uffd_ranges_add(struct mm_range pages, struct mm_range *wanted, bool whol
 /* Unregisters the ranges in `area` that no live watch overlaps, unless larger than `max_size`. */
 void mm_uffd_ranges_prune(struct mm_range area, size_t max_size);
 
-/* The release() op. */
+/* The ops release() and, without the lock, mapped(). */
+void mm_uffd_ranges_mapped(const struct mm_new_mapping *mapping);
 void mm_uffd_ranges_release(struct mm_range pages, enum mm_timing timing);
 
 size_t mm_uffd_ranges_count(void);
@@ -118,3 +119,27 @@ enum mm_allowance mm_budget_allowance(size_t ranges);
 bool mm_budget_allows_split(void);
 void mm_budget_spend(void);
 void mm_budget_refund(void);
+
+/* plan.c; under the control lock. */
+
+struct mm_uffd_plan {
+	struct mm_range range;
+	enum {
+		MM_PART, /* of a mapping whose pieces merge again */
+		MM_WHOLE, /* mappings that a split would harm */
+		MM_UNTRACKED, /* whole mappings, until the source stops */
+	} how;
+};
+
+struct mm_uffd_plan mm_uffd_plan(const struct mm_request *request, enum mm_allowance allowance);
+
+/* watch.c: the ops of the same names. */
+
+enum mm_reason mm_uffd_admit(struct mm_request *request);
+enum mm_reason mm_uffd_subscribe(struct mm_request *request);
+void mm_uffd_expire(struct memmon_watch *watch, struct mm_range pages);
+void mm_uffd_unsubscribe(struct memmon_watch *watch, struct mm_range pages);
+bool mm_uffd_valid(struct memmon_watch *watch);
+
+/* In a forked child: the threads that were in mm_uffd_begin_move() are gone. */
+void mm_uffd_forget_moves(void);

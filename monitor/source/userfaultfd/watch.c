@@ -1,0 +1,216 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The ops that userfaultfd has for each watch: registering its pages, and checking a hit. */
+#include <errno.h>
+#include <linux/futex.h>
+
+#include "uffd.h"
+
+#define BIT MM_SOURCE(MM_BY_USERFAULTFD)
+/* Events can follow each other without a gap. A hit and the miss after it wait under 1 ms. */
+#define HIT_TIMEOUT (7 * MM_MILLISECOND / 10)
+#define MISS_TIMEOUT (MM_MILLISECOND / 10)
+/* An event that has been read is marked as soon as the reader gets a CPU. */
+#define PREEMPTION_TIMEOUT (20 * MM_MILLISECOND)
+
+/* Of the request between admit() and subscribe(). Under the control lock. */
+static struct mm_uffd_plan plan;
+
+/* The calls of mremap() that are being retried. */
+static _Atomic unsigned int moves;
+
+/*
+ * The pieces of a mapping that had no page when it was split never merge again. A write fault
+ * that changes nothing prevents that: FUTEX_WAKE_OP adds zero to a word, or fails if it may not.
+ */
+static void fault_in(uintptr_t page)
+{
+	uint32_t nobody = 0;
+
+	mm_syscall(SYS_futex, &nobody, FUTEX_WAKE_OP_PRIVATE, 0, 0, page,
+		   FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_LT, 0));
+}
+
+enum mm_reason mm_uffd_admit(struct mm_request *request)
+{
+	const struct mm_region *region = &request->region;
+	enum mm_allowance allowance;
+
+	if (!request->coverage.kernel)
+		return MM_ACCEPTED;
+	allowance = mm_budget_allowance(mm_uffd_ranges_count());
+	/* After a decline, a guessed region is described exactly and offered again. */
+	if (allowance == MM_NO_RANGE || (allowance == MM_WHOLE_MAPPINGS && region->guessed))
+		return MM_MAP_COUNT;
+	plan = mm_uffd_plan(request, allowance);
+	if ((region->kind & MM_PRIVATE) &&
+	    (!mm_uffd_counts_events() ||
+	     (request->watch.pinning == MM_UNPINNED && plan.how == MM_PART))) {
+		fault_in(region->pages.start);
+		fault_in(region->pages.end - mm_page_size);
+	}
+	/* An event that is still in flight would be about what was mapped here before. */
+	if (plan.how == MM_UNTRACKED || (region->kind & MM_UFFD_FILE_KINDS) ||
+	    mm_tree_may_overlap(&mm_uffd_ranges, plan.range))
+		mm_uffd_drain(MISS_TIMEOUT);
+	mm_uffd_drain_reader(PREEMPTION_TIMEOUT);
+	request->watch.sources |= BIT;
+	return MM_ACCEPTED;
+}
+
+/* A watch's word says where its registered range lies: in pages, from those of its buffer. */
+static void set_registered(struct memmon_watch *watch, struct mm_range range)
+{
+	struct mm_range own = mm_pages((uintptr_t)watch->addr, watch->len);
+	long page = (long)mm_page_size;
+
+	watch->data[MM_BY_USERFAULTFD] =
+		(uint64_t)(uint32_t)((long)(range.start - own.start) / page) << 32 |
+		(uint32_t)((long)(range.end - own.end) / page);
+}
+
+static struct mm_range registered_for(const struct memmon_watch *watch)
+{
+	struct mm_range own = mm_pages((uintptr_t)watch->addr, watch->len);
+	uint64_t word = watch->data[MM_BY_USERFAULTFD];
+
+	return (struct mm_range){ own.start + (uintptr_t)(int32_t)(word >> 32) * mm_page_size,
+				  own.end + (uintptr_t)(int32_t)word * mm_page_size };
+}
+
+/* For kernels that keep only a flag, which the first of two unmaps clears for both. */
+static bool is_still_registered(const struct memmon_watch *watch, long timeout)
+{
+	struct mm_range own = mm_pages((uintptr_t)watch->addr, watch->len);
+
+	return mm_uffd_is_registered(mm_range_clip(own, registered_for(watch)), timeout);
+}
+
+static void find_unmapped(struct memmon_watch *watch, struct mm_range pages, void *found)
+{
+	if (watch->state == MM_WATCH_LIVE && (watch->sources & BIT) &&
+	    !is_still_registered(watch, MISS_TIMEOUT))
+		*(bool *)found = true;
+}
+
+static int register_plan(struct mm_request *request, struct mm_range pages)
+{
+	int ret;
+
+	if (plan.how != MM_UNTRACKED) {
+		/* A wider range could reach into the one that another thread is moving. */
+		if (moves && plan.how == MM_PART)
+			plan.range = pages;
+		return mm_uffd_ranges_add(pages, &plan.range, plan.how == MM_WHOLE);
+	}
+	mm_uffd_note_untracked();
+	mm_budget_spend();
+	ret = mm_uffd_register(plan.range);
+	/* The reservation or margin beside the mappings may be what the kernel refuses. */
+	if (ret && !request->region.guessed)
+		ret = mm_uffd_register(request->region.bounds);
+	return ret;
+}
+
+/* Mappings of files stay registered, as a whole; the private pages after them are tracked. */
+static int register_files(struct mm_request *request, struct mm_range private)
+{
+	int ret;
+
+	mm_uffd_note_untracked();
+	ret = mm_uffd_register((struct mm_range){ request->region.bounds.start, private.start });
+	if (ret || mm_range_empty(private))
+		return ret;
+	plan.range.start = private.start;
+	return register_plan(request, private);
+}
+
+static bool is_refusal(int error)
+{
+	return error == -EINVAL || error == -EPERM;
+}
+
+/* Hooks stand in for memory that the kernel cannot register, but never for what it can. */
+static bool hooks_suffice(const struct mm_request *request)
+{
+	const struct mm_region *region = &request->region;
+
+	return request->coverage.hooks && region->private_from > region->pages.start &&
+	       (request->coverage.loader || !(region->kind & MM_LIBRARY_DATA)) &&
+	       (region->private_from < region->pages.end || !(region->kind & MM_PRIVATE));
+}
+
+enum mm_reason mm_uffd_subscribe(struct mm_request *request)
+{
+	const struct mm_region *region = &request->region;
+	struct mm_range private = { region->private_from, region->pages.end };
+	bool unmapped = false;
+	int ret;
+
+	/* Registering the new pages would hide from an older watch that its own are gone. */
+	if (!mm_uffd_counts_events())
+		mm_table_each(region->pages, find_unmapped, &unmapped);
+	if (unmapped)
+		return MM_PURGE_PENDING;
+	if (plan.how != MM_UNTRACKED && (region->kind & MM_UFFD_FILE_KINDS) &&
+	    mm_uffd_registers_files())
+		ret = register_files(request, private);
+	else
+		ret = register_plan(request, region->pages);
+	if (is_refusal(ret) && hooks_suffice(request)) {
+		if (mm_range_empty(private)) {
+			request->watch.sources &= (uint8_t)~BIT;
+			return MM_ACCEPTED;
+		}
+		plan.range.start = private.start;
+		ret = register_plan(request, private);
+	}
+	set_registered(&request->watch, plan.range);
+	if (ret)
+		return ret == -EBUSY	 ? MM_OTHER_USERFAULTFD
+		       : is_refusal(ret) ? MM_KERNEL_REFUSED
+					 : MM_NO_RESOURCES;
+	if (!region->guessed || mm_range_empty(private) || mm_uffd_confirms_private(private))
+		return MM_ACCEPTED;
+	/* What was taken for private memory may be a file's, so it stays registered. */
+	if (mm_uffd_registers_files()) {
+		mm_uffd_note_untracked();
+		mm_uffd_ranges_release(plan.range, MM_UNMAPPED_ALREADY);
+	}
+	return MM_KERNEL_REFUSED;
+}
+
+void mm_uffd_expire(struct memmon_watch *watch, struct mm_range pages)
+{
+	mm_uffd_ranges_prune(registered_for(watch), MM_UFFD_CHEAP_SIZE);
+}
+
+void mm_uffd_unsubscribe(struct memmon_watch *watch, struct mm_range pages)
+{
+	mm_uffd_ranges_prune(registered_for(watch), SIZE_MAX);
+}
+
+bool mm_uffd_valid(struct memmon_watch *watch)
+{
+	return mm_uffd_counts_events() ? mm_uffd_drain(HIT_TIMEOUT)
+				       : is_still_registered(watch, HIT_TIMEOUT);
+}
+
+bool mm_uffd_begin_move(struct mm_range pages)
+{
+	moves++;
+	if (!mm_uffd_has_reader())
+		return false;
+	mm_table_mark(pages, MM_BY_MEMHOOKS, MM_WILL_MOVE);
+	mm_uffd_unsplit(pages);
+	return true;
+}
+
+void mm_uffd_end_move(void)
+{
+	moves--;
+}
+
+void mm_uffd_forget_moves(void)
+{
+	moves = 0;
+}
