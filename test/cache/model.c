@@ -2,12 +2,15 @@
 /*
  * Seeded random operations on several threads, against the real cache and an independent record of
  * when each page last changed. The stand-in's keys count up, so a key says when its registration
- * was made: one older than a change of its pages is stale.
+ * was made: one older than a change of its pages is stale. Each thread also maps a file, which a
+ * second process punches, truncates and stores into.
  *
  * MEMMON_OPERATIONS and MEMMON_SEED change the run.
  */
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 
 #include "domain.h"
 #include "process.h"
@@ -18,10 +21,24 @@
 #define DOMAINS 2
 #define HIT_TIMEOUT_MS 10000
 
+/* What a page maps: MAP_SHARED or MAP_PRIVATE and a page of the file, or 0 for other memory. */
+struct backing {
+	int flags;
+	size_t page;
+};
+
+/* For the second process. A truncation cuts the file at `first`, and restores its size. */
+struct order {
+	enum { PUNCH, REMOVE, TRUNCATE, STORE } action;
+	size_t first, count;
+};
+
 struct actor {
 	unsigned int seed;
 	char *area, *spare;
 	uint32_t changed[PAGES]; /* the newest key when each page last changed */
+	struct backing backing[PAGES];
+	int file, peer; /* a socket to the second process */
 	struct mm_loopback own; /* opened and closed */
 	struct fid_mem_monitor runtime;
 	bool imported;
@@ -54,6 +71,13 @@ static void changed(struct actor *a)
 {
 	for (size_t i = 0; i < a->count; i++)
 		a->changed[a->first + i] = standin_registrations();
+}
+
+static void mapped(struct actor *a, struct backing first)
+{
+	for (size_t i = 0; i < a->count; i++)
+		a->backing[a->first + i] = (struct backing){ first.flags, first.page + i };
+	changed(a);
 }
 
 static uint64_t check_key(struct actor *a, struct mm_loopback *loopback, size_t skip)
@@ -111,7 +135,85 @@ static void do_advise(struct actor *a)
 static void do_map_over(struct actor *a)
 {
 	map_at(at(a), len(a), below(a, 8) ? MAP_PRIVATE : MAP_SHARED);
-	changed(a);
+	mapped(a, (struct backing){ 0 });
+}
+
+static void do_map_file(struct actor *a)
+{
+	struct backing first = { below(a, 3) ? MAP_SHARED : MAP_PRIVATE,
+				 below(a, PAGES - a->count + 1) };
+
+	cr_assert(eq(ptr,
+		     mmap(at(a), len(a), RW, first.flags | MAP_FIXED, a->file,
+			  (off_t)(first.page * PAGE)),
+		     at(a)));
+	mapped(a, first);
+}
+
+static bool obey(int file, char *pages, struct order order)
+{
+	off_t start = (off_t)(order.first * PAGE), size = (off_t)(order.count * PAGE);
+
+	switch (order.action) {
+	case PUNCH:
+		return !fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, start, size);
+	case REMOVE:
+		return !madvise(pages + start, (size_t)size, MADV_REMOVE);
+	case TRUNCATE:
+		return !ftruncate(file, start) && !ftruncate(file, (off_t)(PAGES * PAGE));
+	default:
+		return memset(pages + start, 1, (size_t)size);
+	}
+}
+
+static void start_peer(struct actor *a, bool memfd)
+{
+	struct order order;
+	int ends[2];
+	char *pages;
+
+	a->file = memfd ? memfd_create("model", 0) : open("/dev/shm", O_TMPFILE | O_RDWR, 0600);
+	cr_assert(zero(int, ftruncate(a->file, (off_t)(PAGES * PAGE))));
+	cr_assert(zero(int, socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends)));
+	a->peer = ends[0];
+	if (fork()) {
+		close(ends[1]);
+		return;
+	}
+	close(a->peer);
+	pages = mmap(NULL, PAGES * PAGE, RW, MAP_SHARED, a->file, 0);
+	while (read(ends[1], &order, sizeof(order)) > 0 && obey(a->file, pages, order) &&
+	       write(ends[1], &order, sizeof(order)) > 0)
+		;
+	_exit(0);
+}
+
+static void give_order(struct actor *a, struct order order)
+{
+	cr_assert(gt(long, write(a->peer, &order, sizeof(order)), 0));
+	cr_assert(gt(long, read(a->peer, &order, sizeof(order)), 0));
+}
+
+/* A hole leaves a private mapping the copies that registering it has made. */
+static void do_change_file(struct actor *a)
+{
+	struct order order = { below(a, 4) ? (below(a, 2) ? PUNCH : REMOVE) : TRUNCATE, a->first,
+			       a->count };
+
+	give_order(a, order);
+	for (size_t i = 0; i < PAGES; i++) {
+		const struct backing *backing = &a->backing[i];
+
+		if (backing->flags && backing->page >= order.first &&
+		    (order.action == TRUNCATE ||
+		     (backing->flags == MAP_SHARED && backing->page < order.first + order.count)))
+			a->changed[i] = standin_registrations();
+	}
+}
+
+static void do_store(struct actor *a)
+{
+	give_order(a, (struct order){ STORE, a->first, a->count });
 }
 
 /* Without MAP_FIXED, so that only the release itself can be what memmon saw. */
@@ -121,7 +223,7 @@ static void refill(struct actor *a)
 		map_inline(at(a), len(a), PRIVATE, -1);
 	else
 		cr_assert(zero(int, mm_map_hole(at(a), len(a))));
-	changed(a);
+	mapped(a, (struct backing){ 0 });
 }
 
 static void do_unmap(struct actor *a)
@@ -140,6 +242,7 @@ static void do_unmap(struct actor *a)
 static void do_remap(struct actor *a)
 {
 	const int flags = MREMAP_MAYMOVE | MREMAP_FIXED;
+	struct backing moved = a->backing[a->first];
 
 	/* A single page, since longer ranges here span mappings. */
 	a->count = 1;
@@ -148,7 +251,7 @@ static void do_remap(struct actor *a)
 	do_register(a);
 	a->first = below(a, PAGES);
 	cr_assert(eq(ptr, mremap(a->spare, PAGE, PAGE, flags, at(a)), at(a)));
-	changed(a);
+	mapped(a, moved);
 	map_at(a->spare, PAGE, MAP_PRIVATE);
 }
 
@@ -193,9 +296,11 @@ static const struct operation {
 	size_t weight;
 	bool makes_hole;
 } operations[] = {
-	{ do_register, 6600 },	 { do_expect_hit, 400 },  { do_advise, 1500 }, { do_map_over, 500 },
-	{ do_report, 500 },	 { do_unmap, 350, true }, { do_import, 10 },   { do_domain, 4 },
-	{ do_remap, 134, true }, { do_fork, 2 },
+	{ do_register, 5900 }, { do_map_file, 300 },   { do_change_file, 300 },
+	{ do_store, 100 },     { do_expect_hit, 400 }, { do_advise, 1500 },
+	{ do_map_over, 500 },  { do_report, 500 },     { do_unmap, 350, true },
+	{ do_import, 10 },     { do_domain, 4 },       { do_remap, 134, true },
+	{ do_fork, 2 },
 };
 
 #define TOTAL_WEIGHT 10000
@@ -233,6 +338,8 @@ static void run(const struct variant *variant)
 
 	variant_apply(variant);
 	inline_calls = variant->bypassing;
+	for (size_t i = 0; i < THREADS; i++)
+		start_peer(&actors[i], i % 2);
 	for (size_t i = 0; i < DOMAINS; i++)
 		domain_open(&shared[i]);
 	for (size_t i = 0; i < THREADS; i++) {

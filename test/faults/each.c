@@ -47,13 +47,15 @@ static bool can_fail(const struct request *request)
 	case SYS_fstat:
 	case SYS_fcntl:
 	case SYS_brk:
-	case SYS_mremap:
 	case SYS_shmat:
 		return false;
+	case SYS_mremap:
+		return !request->args[1];
 	case SYS_mmap:
-		return is_memmons_own(request);
+		return is_memmons_own(request) || request->args[3] == (PRIVATE | MAP_NORESERVE);
 	case SYS_mprotect:
-		return (request->args[2] & PROT_EXEC) || request->args[1] == (long)PAGE;
+		return (request->args[2] & PROT_EXEC) || request->args[2] == PROT_NONE ||
+		       request->args[1] == (long)PAGE;
 	default:
 		return true;
 	}

@@ -20,7 +20,7 @@ faulty_plugin = shared_module('memmon-fi', monitor_sources, settings_source,
   link_args: permanent + wrapped,
 )
 
-foreach name, its_runners : {'each': [small_runner], 'old': runners}
+foreach name, its_runners : {'each': [small_runner], 'files': runners, 'old': runners}
   foreach runner : its_runners
     program = executable(name + runner['suffix'], name + '.c', 'kernel.c',
       dependencies: runner['standin'], implicit_include_directories: false, export_dynamic: true)

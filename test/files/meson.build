@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-2-Clause
-data_library = shared_module('data', 'library.c')
+data_library = shared_library('data', 'library.c')
 foreach name : ['data', 'changes', 'declines']
   foreach runner : runners
     program = executable(name + runner['suffix'], name + '.c', 'scratch.c',
@@ -13,3 +13,11 @@ endforeach
 test('files-resources',
   executable('resources', 'resources.c', 'scratch.c', dependencies: small_runner['client']),
   kwargs: native_test)
+
+# For mpi.sh, which runs in the guest.
+open_mpi = dependency('ompi-c', required: false, include_type: 'system')
+if open_mpi.found()
+  executable('buffers', 'buffers.c',
+    link_with: [shared_library('exchange', 'exchange.c', dependencies: [open_mpi, dl]), data_library],
+    dependencies: [open_mpi, cc.find_library('rt')])
+endif

@@ -7,7 +7,7 @@
 
 #include "client.h"
 
-/* A large buffer, for which memmon tries inotify first. LEN is a small one. */
+/* A mapping for which memmon goes out of its way to get a handle. LEN is too small for that. */
 #define LARGE (2UL << 20 > 128 * PAGE ? 2UL << 20 : 128 * PAGE)
 
 enum place { TMPFS, MEMFD, DISK, OVERLAY, HUGETLBFS, PLACES };

@@ -1,11 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The ops of the files source. It has two signals, and each hit asks one of them:
+ * The ops of the files source. It has two signals, and takes the first that a mapping can have:
  *
  *	inotify	  any mapping; a hit takes constant time; needs a handle and one of few instances
  *	an alias  shared mappings of small pages; a hit reads an entry for each page; needs neither
- *
- * A small buffer tries the alias first, and a large one inotify.
  */
 #include "files.h"
 
@@ -62,11 +60,14 @@ static void reset(void)
 	pool.free = NULL;
 }
 
-static enum mm_reason watch_by_inotify(const struct mm_mapping *mapping, struct mm_file *file)
+/* Searching the process's descriptors is not worth it for a small buffer that can have an alias. */
+static enum mm_reason watch_by_inotify(const struct mm_mapping *mapping, struct mm_range pages,
+				       struct mm_file *file)
 {
 	enum mm_reason reason = mm_inotify_add(file, &pending.set);
 
-	if (reason == MM_NO_HANDLE && file->handle < 0 && mm_file_search(mapping, file))
+	if (reason == MM_NO_HANDLE && file->handle < 0 &&
+	    !(is_small(pages) && mm_file_has_alias(file)) && mm_file_search(mapping, file))
 		reason = mm_inotify_add(file, &pending.set);
 	return reason;
 }
@@ -97,18 +98,13 @@ static enum mm_reason watch_mapping(const struct mm_request *request,
 				    const struct mm_mapping *mapping)
 {
 	struct mm_range pages = mm_range_clip(mapping->range, request->region.pages);
-	bool small = is_small(request->region.pages);
 	struct mm_file file;
 	enum mm_reason reason = mm_file_identify(mapping, &file);
 
-	if (reason == MM_ACCEPTED && !mm_file_has_alias(&file)) {
-		reason = watch_by_inotify(mapping, &file);
-	} else if (reason == MM_ACCEPTED && small) {
-		reason = mm_alias_add(&pending.alias, pages, request);
-		if (reason != MM_ACCEPTED && watch_by_inotify(mapping, &file) == MM_ACCEPTED)
-			reason = MM_ACCEPTED;
-	} else if (reason == MM_ACCEPTED && watch_by_inotify(mapping, &file) != MM_ACCEPTED) {
-		reason = mm_alias_add(&pending.alias, pages, request);
+	if (reason == MM_ACCEPTED) {
+		reason = watch_by_inotify(mapping, pages, &file);
+		if (reason != MM_ACCEPTED && mm_file_has_alias(&file))
+			reason = mm_alias_add(&pending.alias, pages, request);
 	}
 	mm_file_close(&file);
 	return reason == MM_ACCEPTED && lost_pinned_pages(request, pages) ? MM_PURGE_PENDING
@@ -213,7 +209,7 @@ static __attribute__((noinline)) void watch_early(const struct mm_new_mapping *m
 
 /*
  * A file that is unlinked and closed after mmap() offers a handle only now. Left out are the
- * loader's mappings (MAP_DENYWRITE), and those that will do best with an alias.
+ * loader's mappings (MAP_DENYWRITE), and small shared ones, whose alias is cheap to check.
  */
 static void mapped(const struct mm_new_mapping *mapping)
 {
