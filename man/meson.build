@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: BSD-2-Clause
-install_man('fi_memmon.7', 'fi_memmon_cuda.7', 'memmon.3', 'memmon_open.3', 'memmon_watch.3',
+install_man('fi_memmon.7', 'fi_memmon_cuda.7', 'fi_memmon_files.7',
+  'memmon.3', 'memmon_open.3', 'memmon_watch.3',
   'memmon_report.3', 'memmon_counters.3')
 if get_variable('with_command', false)
   install_man('fi_memmon.1')
