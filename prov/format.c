@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "format.h"
+#include "common.h"
 
 const char *mm_role_name(enum mm_role role)
 {

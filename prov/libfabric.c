@@ -3,8 +3,8 @@
 #include <dlfcn.h>
 #include <stdio.h>
 
+#include "common.h"
 #include "provider.h"
-#include "symtab.h"
 
 struct mm_libfabric mm_libfabric;
 

@@ -11,7 +11,7 @@
 #include <signal.h>
 #include <stdio.h>
 
-#include "format.h"
+#include "common.h"
 #include "provider.h"
 
 /* How long a thread that ends the process waits for another thread's report. */

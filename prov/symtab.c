@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "symtab.h"
-
+/* Finds libfabric's functions in a file that has a copy of libfabric built in. */
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "common.h"
 
 #define OUR_CLASS (sizeof(long) == 8 ? ELFCLASS64 : ELFCLASS32)
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "format.h"
+#include "common.h"
 
 void mm_text_char(struct mm_text *text, char c)
 {

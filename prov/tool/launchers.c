@@ -185,6 +185,7 @@ static bool is_option(const char *word, const char *names)
 static bool is_program(const char *word, const char *before)
 {
 	char *path;
+	bool found;
 
 	/* These options have a value that may well be the name of a command, such as "test". */
 	if (*word == '-' ||
@@ -194,8 +195,9 @@ static bool is_program(const char *word, const char *before)
 	    strstr(before, "agent"))
 		return false;
 	path = mm_find_program(word);
+	found = path;
 	free(path);
-	return path || (strchr(word, '/') && *before != '-' && strncmp(before, "FI_", 3) != 0);
+	return found;
 }
 
 /* Replaces an argument of the launcher that would keep the variables from its ranks. */
@@ -209,6 +211,9 @@ static void extend_argument(char **word, const char *env, const char *launcher)
 	}
 	*word = extend_assignment(*word);
 	if (is_option(before, "genvlist envlist"))
+		*word = extend_list(*word);
+	else if (!strncmp(*word, "-genvlist=", strlen("-genvlist=")) ||
+		 !strncmp(*word, "-envlist=", strlen("-envlist=")))
 		*word = extend_list(*word);
 	else if (!strcmp(launcher, "srun") && !strcmp(before, "--export"))
 		*word = (char *)extend_export(*word);

@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-#include "format.h"
+#include "common.h"
 #include "trace/ring.h"
 
 enum { MM_EXIT_GOOD, MM_EXIT_FINDING, MM_EXIT_USAGE };

@@ -26,6 +26,8 @@ lists_are_extended() {
 	becomes '-envlist A,FI_PROVIDER_PATH true -envnone : -envlist=FI_PROVIDER_PATH true' \
 		mpiexec -envlist A true -envnone : -envnone true
 	becomes "-genv FI_PROVIDER_PATH $ours:/a true" mpiexec -genv FI_PROVIDER_PATH /a true
+	becomes "--mca tmpdir /tmp --mca mca_base_env_list A;FI_PROVIDER_PATH=$ours:/a;B true" \
+		mpiexec --mca tmpdir /tmp --mca mca_base_env_list 'A;FI_PROVIDER_PATH=/a;B' true
 	[[ $(SLURM_EXPORT_ENV=NONE fi_memmon run printenv SLURM_EXPORT_ENV) == \
 		FI_PROVIDER_PATH,MEMMON_RUN_RECORDS ]]
 	[[ $(SLURM_EXPORT_ENV=NONE fi_memmon run --local printenv SLURM_EXPORT_ENV) == NONE ]]

@@ -7,7 +7,6 @@
 
 #include "check.h"
 #include "private.h"
-#include "symtab.h"
 
 /* Texts that every libfabric has, and that one has if it can load providers. */
 #define CACHE_HELP "Defines the total number of memory regions"

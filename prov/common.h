@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/*
- * The report of a process: one line of JSON, whose names fi_memmon(1) documents. The plugin and
- * fi_memmon both write it. Everything here is safe in a signal handler, which snprintf() is not.
- */
+/* The files of the plugin that fi_memmon is built from too. None of them uses libfabric. */
 #pragma once
 
 #include "base/base.h"
+
+/*
+ * text.c and format.c: the report of a process, which is one line of JSON with the names that
+ * fi_memmon(1) documents. Both are safe in a signal handler, which snprintf() is not.
+ */
 
 #define MM_REPORT_KEY "memmon_report"
 #define MM_REPORT_FORMAT 1
@@ -38,3 +40,20 @@ const char *mm_status_name(enum mm_status status);
 
 /* Whether the sources that run in a process see every release that its code can make. */
 bool mm_sources_suffice(const struct mm_stats *stats);
+
+/* symtab.c: the symbol tables of an ELF file, which also name functions that are not exported. */
+
+struct mm_symtab {
+	const char *bytes;
+	size_t size;
+};
+
+/* Maps a file. Returns false, and leaves `file` empty, unless it is an ELF file of this class. */
+bool mm_symtab_map(struct mm_symtab *file, const char *path);
+void mm_symtab_unmap(struct mm_symtab *file);
+
+/* Whether the file has the program headers of a loaded object, and so was not replaced since. */
+bool mm_symtab_matches(const struct mm_symtab *file, const struct dl_phdr_info *object);
+
+/* The address, within the file, of one of libfabric's functions; 0 if it has no symbol. */
+ElfW(Addr) mm_symtab_function(const struct mm_symtab *file, const char *name);
