@@ -150,6 +150,7 @@ struct mm_stats {
 	struct mm_hit_counter hits[MM_HIT_COUNTERS];
 	alignas(64) _Atomic uint64_t reports;
 	alignas(64) _Atomic uint64_t watches;
+	_Atomic uint64_t file_watches; /* those that the files source takes part in */
 	_Atomic uint64_t invalidated[MM_CAUSES];
 	_Atomic uint64_t declined[MM_REASONS];
 	/* Bytes in the registrations that caches hold, as far as they have told memmon. */

@@ -206,7 +206,7 @@ void mm_tracer_review(const struct mm_record *record)
 	for (enum mm_reason reason = 0; reason < MM_REASONS; reason++)
 		if (stats->declined[reason] && reason != MM_PURGE_PENDING)
 			add_gap("declined", "some registered memory could not be watched");
-	if (stats->sources[MM_BY_FILES].status == MM_RUNNING)
+	if (stats->file_watches)
 		add_gap("files", "a file was registered, and its truncation is not traced");
 }
 

@@ -79,6 +79,7 @@ start_slurm() {
 		"StateSaveLocation=$scratch/state" "SlurmdSpoolDir=$scratch/spool" \
 		'NodeName=localhost CPUs=2' 'PartitionName=all Nodes=ALL Default=YES' >"$SLURM_CONF"
 	mkdir state spool
+	mountpoint -q /sys/fs/cgroup || mount -t cgroup2 none /sys/fs/cgroup
 	mungekey --keyfile key
 	munged --foreground --force --socket "$scratch/munge" --key-file key --seed-file seed \
 		--pid-file munged.pid >munged.log 2>&1 &

@@ -10,6 +10,7 @@
 #include <dlfcn.h>
 #include <rdma/fabric.h>
 #include <rdma/fi_errno.h>
+#include <rdma/fi_ext.h>
 #include <sys/mman.h>
 
 #include "need.h"
@@ -56,8 +57,15 @@ static int close_cache(struct fid *fid)
 	return 0;
 }
 
+static void notify(struct fid_mem_monitor *monitor, const void *addr, size_t len)
+{
+}
+
 static int bind_cache(struct fid *fid, struct fid *bound, uint64_t flags)
 {
+	static struct fi_ops_mem_notify ops = { sizeof(ops), notify };
+
+	((struct fid_mem_monitor *)bound)->import_ops = &ops;
 	imported = true;
 	return 0;
 }

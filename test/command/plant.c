@@ -4,6 +4,7 @@
  *
  *   plant            on any libibverbs, even the stand-in
  *   plant sound      one registration, and no stale one
+ *   plant file       the same, of a memfd
  *   plant device     also the calls that need a driver
  *   plant flood N    then N more releases
  *   plant stop N     the same, with its parent stopped
@@ -23,6 +24,14 @@ static char *map(void)
 
 	NEED(p != MAP_FAILED);
 	return p;
+}
+
+static char *map_file(void)
+{
+	int fd = memfd_create("plant", 0);
+
+	NEED(!ftruncate(fd, LEN));
+	return memset(mmap(NULL, LEN, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0), 1, LEN);
 }
 
 static struct ibv_mr *register_pages(struct ibv_pd *pd, char *p)
@@ -84,11 +93,11 @@ int main(int argc, char **argv)
 	};
 	struct ibv_qp *qp = cq ? ibv_create_qp(pd, &attr) : NULL;
 	char *p = map();
-	bool sound = argc == 2 && !strcmp(argv[1], "sound");
+	bool sound = argc == 2 && strcmp(argv[1], "device") != 0;
 
 	NEED(qp);
 	if (sound)
-		NEED(!ibv_dereg_mr(register_pages(pd, p)));
+		NEED(!ibv_dereg_mr(register_pages(pd, !strcmp(argv[1], "file") ? map_file() : p)));
 	else
 		plant(pd);
 	fflush(stdout);

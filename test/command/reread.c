@@ -4,10 +4,11 @@
  * misses, and reads it by RDMA. Prints "right", "stale" or "uncached". With an argument, it
  * then waits for a signal.
  */
+#include <rdma/fabric.h>
 #include <sys/mman.h>
 
-#include "loopback.h"
 #include "need.h"
+#include "trial.h"
 
 #define LEN (64 * 1024UL)
 

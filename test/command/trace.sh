@@ -41,13 +41,15 @@ stopped_reader() {
 
 all_clear_needs_evidence() {
 	local clear='no pages were released under a live registration'
-	ends 0 fi_memmon run -t trace plant-standin sound
+	FI_MEMMON_FILES=auto ends 0 fi_memmon run -t trace plant-standin sound
 	grep "$clear" err
 	FI_MEMMON_SOURCES=off ends 0 fi_memmon run -t trace plant-standin
 	grep 'CANNOT TELL' err
 	grep -E '^not seen +memhooks did not run' err
 	FI_MEMMON_SOURCES=memhooks ends 0 fi_memmon run -j -t trace plant-standin sound
 	holds err '.[0].trace.gaps | keys == ["no_userfaultfd"]'
+	FI_MEMMON_FILES=auto ends 0 fi_memmon run -j -t trace plant-standin file
+	holds err '.[0].trace.gaps | keys == ["files"]'
 	ends 0 fi_memmon run -j -t trace true
 	holds err '.[0].trace.gaps | keys == ["no_registration"]'
 }

@@ -6,10 +6,11 @@
 #pragma once
 
 #include <rdma/fabric.h>
+#include <rdma/fi_domain.h>
 #include <rdma/fi_ext.h>
 
-#include "loopback.h"
 #include "memory.h"
+#include "trial.h"
 
 extern const bool domain_is_real;
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "releases.h"
+#include "trial.h"
 
 const char *mm_inline_module(void)
 {

@@ -9,7 +9,7 @@
 
 #include "base/base.h"
 #include "cases.h"
-#include "releases.h"
+#include "trial.h"
 
 #define PAGE ((size_t)getpagesize())
 #define LEN (16 * PAGE)

@@ -6,7 +6,9 @@
  */
 #pragma once
 
-#include "loopback.h"
+#include <rdma/fi_domain.h>
+
+#include "trial.h"
 
 int standin_open(struct mm_loopback *loopback);
 

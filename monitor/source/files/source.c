@@ -164,6 +164,7 @@ static enum mm_reason subscribe(struct mm_request *request)
 
 	if (!record)
 		return MM_NO_RESOURCES;
+	mm_count(&mm_stats->file_watches);
 	record->set = pending.set;
 	record->alias = pending.alias;
 	record->released = false;

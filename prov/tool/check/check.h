@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the files of "fi_memmon check" share, by file. Tests use releases.h and loopback.h. */
+/* What the files of "fi_memmon check" share, by file. Tests use trial.h. */
 #pragma once
 
-#include "loopback.h"
-#include "releases.h"
+#include <rdma/fabric.h>
+
 #include "tool/tool.h"
+#include "trial.h"
 
 /* findings.c: what is wrong, by the codes that fi_memmon(1) lists. */
 

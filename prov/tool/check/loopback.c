@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "loopback.h"
+#include "trial.h"
 
 #include <rdma/fi_cm.h>
 #include <rdma/fi_endpoint.h>
@@ -27,7 +27,7 @@ static int note(struct mm_loopback *loopback, const char *name, int ret)
 	return ret < 0 ? ret : 0;
 }
 
-struct fi_info *mm_loopback_hints(enum fi_ep_type type)
+struct fi_info *mm_loopback_hints(unsigned int type)
 {
 	struct fi_info *hints = fi_allocinfo();
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "releases.h"
+#include "trial.h"
 
 #include <dlfcn.h>
 #include <errno.h>
