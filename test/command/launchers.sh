@@ -79,7 +79,9 @@ start_slurm() {
 		"StateSaveLocation=$scratch/state" "SlurmdSpoolDir=$scratch/spool" \
 		'NodeName=localhost CPUs=2' 'PartitionName=all Nodes=ALL Default=YES' >"$SLURM_CONF"
 	mkdir state spool
-	mountpoint -q /sys/fs/cgroup || mount -t cgroup2 none /sys/fs/cgroup
+	# slurmd insists on cgroups, and would ask systemd for those of version 2.
+	mount -t tmpfs none /sys/fs/cgroup
+	echo CgroupPlugin=cgroup/v1 >cgroup.conf
 	mungekey --keyfile key
 	munged --foreground --force --socket "$scratch/munge" --key-file key --seed-file seed \
 		--pid-file munged.pid >munged.log 2>&1 &

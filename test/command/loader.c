@@ -15,8 +15,9 @@
 
 #include "need.h"
 
-int fi_param_define(void);
-int fi_param_get(void *provider, const char *name, void *value);
+/* Only some versions of libfabric declare these two, so they have other names in C. */
+int define_parameter(void) __asm__("fi_param_define");
+int get_parameter(void *provider, const char *name, void *value) __asm__("fi_param_get");
 
 const char build_text[] = BUILD_TEXT;
 static uint32_t version;
@@ -28,12 +29,12 @@ uint32_t fi_version(void)
 	return version;
 }
 
-int fi_param_define(void)
+int define_parameter(void)
 {
 	return 0;
 }
 
-int fi_param_get(void *provider, const char *name, void *value)
+int get_parameter(void *provider, const char *name, void *value)
 {
 	char *text = !strcmp(name, "mr_cache_monitor") ? getenv("FI_MR_CACHE_MONITOR")
 		     : !strcmp(name, "sources")	       ? getenv("FI_MEMMON_SOURCES")
