@@ -25,13 +25,13 @@ static enum mm_reason describe(struct mm_request *request, bool exactly)
 
 	/* Without hooks there is no VMA cache, but the kernel knows what was registered before. */
 	if (!exactly && request->coverage.kernel && !request->coverage.hooks &&
-	    !mm_maps_can_query() && mm_uffd_knows_private(pages)) {
+	    !mm_vma_can_query() && mm_uffd_knows_private(pages)) {
 		request->region = (struct mm_region){ pages, pages, pages.start, .kind = MM_PRIVATE,
 						      .guessed = true };
 		return MM_ACCEPTED;
 	}
-	ret = mm_maps_describe(pages, exactly ? MM_ASK_KERNEL : trust_for(request),
-			       &request->region);
+	ret = mm_vma_describe(pages, exactly ? MM_ASK_KERNEL : trust_for(request),
+			      &request->region);
 	return !ret ? MM_ACCEPTED : ret == -EFAULT ? MM_UNMAPPED : MM_NO_RESOURCES;
 }
 
@@ -48,7 +48,7 @@ static enum mm_reason check_kind(const struct mm_request *request)
 	if (coverage->valgrind && (kind & MM_EXECUTABLE))
 		return MM_VALGRIND_HEAP;
 	/* dlclose() unmaps a library's .bss too, which is private and anonymous. */
-	if (!coverage->loader && !coverage->kernel && mm_maps_in_library(request->region.pages))
+	if (!coverage->loader && !coverage->kernel && mm_vma_in_library(request->region.pages))
 		return MM_LOADER;
 	return MM_ACCEPTED;
 }
@@ -119,8 +119,8 @@ static const char *name_of(const struct mm_region *region, char *path, size_t si
 	if (!region->kind)
 		return NULL;
 	if ((region->kind & (MM_FILE | MM_NVIDIA | MM_PROGRAM_DATA | MM_LIBRARY_DATA)) &&
-	    (mm_maps_path(region->bounds, path, size) ||
-	     (!mm_maps_find(region->pages.start, &first) && mm_maps_path(first.range, path, size))))
+	    (mm_vma_path(region->bounds, path, size) ||
+	     (!mm_vma_find(region->pages.start, &first) && mm_vma_path(first.range, path, size))))
 		return path;
 	if (region->kind & MM_SEGMENT)
 		return "System V memory";

@@ -36,7 +36,7 @@ static void after_fork_in_parent(void)
 static void forget_parent(void)
 {
 	mm_sources_reset();
-	mm_maps_close();
+	mm_vma_close();
 	mm_vma_cache_reset();
 }
 

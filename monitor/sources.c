@@ -89,7 +89,7 @@ void mm_sources_put(void)
 		if (mm_sources[i]->stop)
 			mm_sources[i]->stop();
 	mm_notifier_stop();
-	mm_maps_close();
+	mm_vma_close();
 }
 
 void mm_sources_reset(void)

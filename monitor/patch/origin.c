@@ -60,9 +60,9 @@ static bool is_mapped_file(long fd, const struct location *location)
 
 	if (mm_syscall(SYS_fstat, fd, &st))
 		return false;
-	/* mm_maps_find() can be slow, so its result serves a library's next function too. */
+	/* mm_vma_find() can be slow, so its result serves a library's next function too. */
 	if (header != location->header || mapping.inode != st.st_ino)
-		header = mm_maps_find(location->header, &mapping) ? 0 : location->header;
+		header = mm_vma_find(location->header, &mapping) ? 0 : location->header;
 	return header && mapping.inode == st.st_ino &&
 	       mm_syscall(SYS_pread64, fd, first, sizeof(first), 0) == sizeof(first) &&
 	       !memcmp(first, (void *)location->header, sizeof(first));
@@ -88,8 +88,8 @@ static long open_file(const struct location *location)
 	long fd = open_if_mapped(location->path, location);
 	struct mm_mapping mapping;
 
-	if (fd >= 0 || mm_maps_find(location->header, &mapping) ||
-	    !mm_maps_path(mapping.range, path, sizeof(path)))
+	if (fd >= 0 || mm_vma_find(location->header, &mapping) ||
+	    !mm_vma_path(mapping.range, path, sizeof(path)))
 		return fd;
 	return open_if_mapped(path, location);
 }

@@ -128,7 +128,7 @@ bool mm_vma_cache_fill(bool anew)
 	cache.limit = MAX_GROWTH;
 	cache.changed = (struct mm_range){ UINTPTR_MAX, 0 };
 	mm_mutex_unlock(&cache.lock, MM_VMA_LOCK);
-	if (mm_maps_scan(add_line, NULL))
+	if (mm_vma_scan(add_line, NULL))
 		state = EMPTY;
 	return atomic_compare_exchange_strong(&state, &expected, CURRENT);
 }

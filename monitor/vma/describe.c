@@ -18,7 +18,7 @@ struct query {
 #define QUERY _IOWR('f', 17, struct query)
 enum { QUERY_EXECUTABLE = 4, QUERY_ANY_ACCESS = 7, QUERY_SHARED = 8 };
 
-/* No name that mm_maps_kind() knows is longer. */
+/* No name that mm_vma_kind() knows is longer. */
 #define MAX_NAME 96
 
 static struct mm_fd maps;
@@ -55,12 +55,12 @@ static int query(uintptr_t addr, struct mm_mapping *mapping)
 					.page_size = q.page_size,
 					.shared = q.permissions & QUERY_SHARED,
 					.no_access = !(q.permissions & QUERY_ANY_ACCESS) };
-	mapping->kind = mm_maps_kind(mapping, name) |
-			(q.permissions & QUERY_EXECUTABLE ? MM_EXECUTABLE : 0);
+	mapping->kind =
+		mm_vma_kind(mapping, name) | (q.permissions & QUERY_EXECUTABLE ? MM_EXECUTABLE : 0);
 	return 0;
 }
 
-bool mm_maps_can_query(void)
+bool mm_vma_can_query(void)
 {
 	struct mm_mapping own;
 
@@ -73,14 +73,14 @@ bool mm_maps_can_query(void)
 	return !no_query;
 }
 
-void mm_maps_close(void)
+void mm_vma_close(void)
 {
 	mm_fd_close(&maps);
 	no_query = false;
 	mm_vma_cache_discard();
 }
 
-bool mm_maps_path(struct mm_range mapping, char *path, size_t size)
+bool mm_vma_path(struct mm_range mapping, char *path, size_t size)
 {
 	char link[64];
 	long len;
@@ -99,9 +99,9 @@ static bool confirm(struct mm_mapping *entry)
 	char name[MAX_NAME] = "";
 	unsigned int kind;
 
-	if (!mm_maps_path(entry->range, name, sizeof(name)))
+	if (!mm_vma_path(entry->range, name, sizeof(name)))
 		return false;
-	kind = mm_maps_kind(entry, name);
+	kind = mm_vma_kind(entry, name);
 	if (!entry->kind) {
 		/* The link gives no inode, nor the offset from which shmdt()'s address follows. */
 		if (kind & MM_FILE)
@@ -123,10 +123,10 @@ static bool find_line(const struct mm_mapping *line, void *arg)
 	return false;
 }
 
-int mm_maps_read(uintptr_t addr, struct mm_mapping *mapping)
+int mm_vma_read(uintptr_t addr, struct mm_mapping *mapping)
 {
 	*mapping = (struct mm_mapping){ .range.start = addr };
-	return mm_maps_scan(find_line, mapping) ?: mapping->kind ? 0 : -EFAULT;
+	return mm_vma_scan(find_line, mapping) ?: mapping->kind ? 0 : -EFAULT;
 }
 
 /* Takes the start of `rest` for private memory if the VMA cache has no entry there. */
@@ -152,7 +152,7 @@ static bool look_in_cache(struct mm_range rest, enum mm_trust trust, struct mm_m
 		}
 		if (trust == MM_TRUST_CACHE_MAPPED && mapping->kind == MM_SHARED)
 			return true;
-		if (mm_maps_can_query())
+		if (mm_vma_can_query())
 			return false;
 		if (confirm(mapping))
 			return true;
@@ -166,20 +166,20 @@ static int look_up(struct mm_range rest, enum mm_trust trust, struct mm_mapping 
 {
 	int ret = -ENOTTY;
 
-	if ((trust >= MM_TRUST_CACHE || (trust == MM_MAY_GUESS && !mm_maps_can_query())) &&
+	if ((trust >= MM_TRUST_CACHE || (trust == MM_MAY_GUESS && !mm_vma_can_query())) &&
 	    look_in_cache(rest, trust, mapping, guessed))
 		return 0;
-	if (mm_maps_can_query())
+	if (mm_vma_can_query())
 		ret = query(rest.start, mapping);
 	if (ret != -ENOTTY)
 		return ret;
 	if (mm_vma_cache_first(mm_pages(rest.start, 1), mapping) && mapping->kind &&
 	    trust == MM_ASK_KERNEL && confirm(mapping))
 		return 0;
-	return mm_maps_read(rest.start, mapping);
+	return mm_vma_read(rest.start, mapping);
 }
 
-int mm_maps_find(uintptr_t addr, struct mm_mapping *mapping)
+int mm_vma_find(uintptr_t addr, struct mm_mapping *mapping)
 {
 	return look_up(mm_pages(addr, 1), MM_ASK_KERNEL, mapping, NULL);
 }
@@ -208,7 +208,7 @@ static int find_object(struct dl_phdr_info *object, size_t size, void *arg)
 	return 0;
 }
 
-bool mm_maps_in_library(struct mm_range range)
+bool mm_vma_in_library(struct mm_range range)
 {
 	struct search search = { range };
 
@@ -220,10 +220,10 @@ static bool is_same_file(const struct mm_mapping *a, const struct mm_mapping *b)
 {
 	static char names[2][PATH_MAX];
 
-	if (a->inode != b->inode || mm_maps_can_query())
+	if (a->inode != b->inode || mm_vma_can_query())
 		return a->inode == b->inode;
-	mm_maps_path(a->range, names[0], sizeof(names[0]));
-	mm_maps_path(b->range, names[1], sizeof(names[1]));
+	mm_vma_path(a->range, names[0], sizeof(names[0]));
+	mm_vma_path(b->range, names[1], sizeof(names[1]));
 	return !strcmp(names[0], names[1]);
 }
 
@@ -234,7 +234,7 @@ static unsigned int kind_of_file(const struct mm_mapping *mapping)
 	struct mm_mapping header;
 
 	if (mapping->shared || !dl_iterate_phdr(find_object, &search) ||
-	    mm_maps_find(search.first_page, &header) || !is_same_file(&header, mapping))
+	    mm_vma_find(search.first_page, &header) || !is_same_file(&header, mapping))
 		return mapping->kind;
 	return search.kind | (mapping->kind & MM_EXECUTABLE);
 }
@@ -263,7 +263,7 @@ static void add(struct mm_region *region, const struct mm_mapping *mapping)
 						   mm_max(region->pages.end, whole.end) };
 }
 
-int mm_maps_describe(struct mm_range pages, enum mm_trust trust, struct mm_region *region)
+int mm_vma_describe(struct mm_range pages, enum mm_trust trust, struct mm_region *region)
 {
 	*region = (struct mm_region){ pages, .private_from = pages.start,
 				      .attached_at = UINTPTR_MAX };
@@ -283,7 +283,7 @@ int mm_maps_describe(struct mm_range pages, enum mm_trust trust, struct mm_regio
 	return 0;
 }
 
-size_t mm_maps_huge_page(void)
+size_t mm_vma_huge_page(void)
 {
 	static size_t size = 1;
 

@@ -15,7 +15,7 @@ static bool names_segment(const char *name)
 	       !strcmp(name + 13, " (deleted)");
 }
 
-unsigned int mm_maps_kind(const struct mm_mapping *mapping, const char *name)
+unsigned int mm_vma_kind(const struct mm_mapping *mapping, const char *name)
 {
 	/* The kernel's own files live on mounts that have no device. */
 	if (mapping->device_major)
@@ -56,7 +56,7 @@ static bool field(const char **text, unsigned int base, char end, uint64_t *numb
 	return true;
 }
 
-bool mm_maps_parse(const char *line, struct mm_mapping *mapping)
+bool mm_vma_parse(const char *line, struct mm_mapping *mapping)
 {
 	uint64_t start, end, major, minor;
 	const char *permissions;
@@ -75,7 +75,7 @@ bool mm_maps_parse(const char *line, struct mm_mapping *mapping)
 	mapping->device_minor = (unsigned int)mm_min(minor, ~0U);
 	mapping->shared = permissions[3] == 's';
 	mapping->no_access = !strncmp(permissions, "---", 3);
-	mapping->kind = mm_maps_kind(mapping, line + strspn(line, " ")) |
+	mapping->kind = mm_vma_kind(mapping, line + strspn(line, " ")) |
 			(permissions[2] == 'x' ? MM_EXECUTABLE : 0);
 	return true;
 }

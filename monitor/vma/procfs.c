@@ -25,7 +25,7 @@ static int read_lines(long fd, bool (*visit)(const struct mm_mapping *, void *),
 			}
 			line[used] = '\0';
 			used = 0;
-			if (!mm_maps_parse(line, &mapping))
+			if (!mm_vma_parse(line, &mapping))
 				return -EIO;
 			if (!visit(&mapping, arg))
 				return 0;
@@ -34,7 +34,7 @@ static int read_lines(long fd, bool (*visit)(const struct mm_mapping *, void *),
 	return (int)len;
 }
 
-int mm_maps_scan(bool (*visit)(const struct mm_mapping *, void *), void *arg)
+int mm_vma_scan(bool (*visit)(const struct mm_mapping *, void *), void *arg)
 {
 	long fd = mm_syscall(SYS_openat, AT_FDCWD, "/proc/self/maps", O_RDONLY | O_CLOEXEC);
 	int ret;
@@ -52,10 +52,10 @@ static bool count_one(const struct mm_mapping *mapping, void *count)
 	return true;
 }
 
-size_t mm_maps_count(void)
+size_t mm_vma_count(void)
 {
 	size_t count = 0;
 
-	mm_maps_scan(count_one, &count);
+	mm_vma_scan(count_one, &count);
 	return count;
 }

@@ -46,32 +46,32 @@ enum mm_trust {
 };
 
 /* parse.c; pure. */
-unsigned int mm_maps_kind(const struct mm_mapping *mapping, const char *name);
-bool mm_maps_parse(const char *line, struct mm_mapping *mapping);
+unsigned int mm_vma_kind(const struct mm_mapping *mapping, const char *name);
+bool mm_vma_parse(const char *line, struct mm_mapping *mapping);
 
 /* procfs.c: reads /proc/self/maps until `visit` returns false. */
-int mm_maps_scan(bool (*visit)(const struct mm_mapping *mapping, void *arg), void *arg);
-size_t mm_maps_count(void);
+int mm_vma_scan(bool (*visit)(const struct mm_mapping *mapping, void *arg), void *arg);
+size_t mm_vma_count(void);
 
 /* describe.c; under the control lock. Both return -EFAULT if a page is unmapped. */
-int mm_maps_describe(struct mm_range pages, enum mm_trust trust, struct mm_region *region);
-int mm_maps_find(uintptr_t addr, struct mm_mapping *mapping);
+int mm_vma_describe(struct mm_range pages, enum mm_trust trust, struct mm_region *region);
+int mm_vma_find(uintptr_t addr, struct mm_mapping *mapping);
 
-/* mm_maps_find() from /proc/self/maps alone, which is slow but owes nothing to the VMA cache. */
-int mm_maps_read(uintptr_t addr, struct mm_mapping *mapping);
+/* mm_vma_find() from /proc/self/maps alone, which is slow but owes nothing to the VMA cache. */
+int mm_vma_read(uintptr_t addr, struct mm_mapping *mapping);
 
 /* Whether the kernel has PROCMAP_QUERY (Linux 6.11). */
-bool mm_maps_can_query(void);
-void mm_maps_close(void);
+bool mm_vma_can_query(void);
+void mm_vma_close(void);
 
 /* The path of a file's mapping, as /proc/self/map_files has it. Returns false if it has none. */
-bool mm_maps_path(struct mm_range mapping, char *path, size_t size);
+bool mm_vma_path(struct mm_range mapping, char *path, size_t size);
 
 /* Whether a library that the loader may unmap overlaps the range, with its .bss too. */
-bool mm_maps_in_library(struct mm_range range);
+bool mm_vma_in_library(struct mm_range range);
 
 /* The size of a transparent huge page, or 0 if there are none. */
-size_t mm_maps_huge_page(void);
+size_t mm_vma_huge_page(void);
 
 /*
  * cache.c: the VMA cache. It lists the mappings that are not MM_PRIVATE, from one reading of

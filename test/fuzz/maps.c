@@ -12,7 +12,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	char *line = strndup((const char *)data, size);
 	struct mm_mapping mapping;
 
-	if (mm_maps_parse(line, &mapping)) {
+	if (mm_vma_parse(line, &mapping)) {
 		unsigned int kind = mapping.kind & ~(unsigned int)MM_EXECUTABLE;
 
 		if (mm_range_empty(mapping.range) || __builtin_popcount(kind) != 1 ||

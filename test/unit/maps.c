@@ -10,7 +10,7 @@ static unsigned int kind_of(const char *rest)
 	char line[200];
 
 	snprintf(line, sizeof(line), "7f00-8f00 rw-p 00000000 %s", rest);
-	cr_assert(mm_maps_parse(line, &mapping), "%s", line);
+	cr_assert(mm_vma_parse(line, &mapping), "%s", line);
 	return mapping.kind;
 }
 
@@ -18,7 +18,7 @@ Test(maps, reads_the_fields)
 {
 	struct mm_mapping mapping;
 
-	cr_assert(mm_maps_parse("1000-3000 r-xp 0000a000 103:02 77    /a b (deleted)", &mapping));
+	cr_assert(mm_vma_parse("1000-3000 r-xp 0000a000 103:02 77    /a b (deleted)", &mapping));
 	cr_assert(mapping.range.start == 0x1000 && mapping.range.end == 0x3000);
 	cr_assert(mapping.offset == 0xa000 && mapping.inode == 77 && mapping.device_major == 0x103);
 	cr_assert_eq(mapping.kind, MM_FILE | MM_EXECUTABLE);
@@ -54,5 +54,5 @@ Test(maps, rejects_what_is_no_line)
 	struct mm_mapping mapping;
 
 	for (size_t i = 0; i < MM_COUNT(lines); i++)
-		cr_expect(!mm_maps_parse(lines[i], &mapping), "%s", lines[i]);
+		cr_expect(!mm_vma_parse(lines[i], &mapping), "%s", lines[i]);
 }

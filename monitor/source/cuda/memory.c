@@ -52,11 +52,11 @@ static enum mm_reason find_managed(const struct mm_region *region)
 	char path[sizeof(MANAGED_DEVICE)];
 
 	for (uintptr_t at = region->pages.start; at < region->pages.end; at = mapping.range.end) {
-		if (mm_maps_find(at, &mapping))
+		if (mm_vma_find(at, &mapping))
 			return MM_UNMAPPED;
 		if (!(mapping.kind & MM_NVIDIA))
 			continue;
-		if (!mm_maps_path(mapping.range, path, sizeof(path)))
+		if (!mm_vma_path(mapping.range, path, sizeof(path)))
 			return MM_NO_RESOURCES;
 		if (!strcmp(path, MANAGED_DEVICE))
 			return MM_MANAGED_MEMORY;

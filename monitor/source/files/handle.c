@@ -215,7 +215,7 @@ enum mm_reason mm_file_identify(const struct mm_mapping *mapping, struct mm_file
 				  .shared = mapping->shared };
 	if (is_remote(file, false))
 		return MM_FILE_SYSTEM;
-	if (!mm_maps_path(mapping->range, name, sizeof(name)))
+	if (!mm_vma_path(mapping->range, name, sizeof(name)))
 		return MM_NO_HANDLE;
 	/* Such as "anon_inode:[io_uring]". */
 	if (name[0] != '/')

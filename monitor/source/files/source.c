@@ -119,8 +119,8 @@ static enum mm_reason watch_region(const struct mm_request *request)
 	for (uintptr_t at = request->region.pages.start;
 	     at < request->region.pages.end && reason == MM_ACCEPTED; at = mapping.range.end) {
 		/* An inline mmap() may have put another file where the VMA cache has one. */
-		if (!request->coverage.plain && !mm_maps_can_query() ? mm_maps_read(at, &mapping)
-								     : mm_maps_find(at, &mapping))
+		if (!request->coverage.plain && !mm_vma_can_query() ? mm_vma_read(at, &mapping)
+								    : mm_vma_find(at, &mapping))
 			return MM_UNMAPPED;
 		if (mapping.kind & MM_FILE)
 			reason = watch_mapping(request, &mapping);

@@ -108,7 +108,7 @@ static long open_mapped(const struct mm_mapping *mapping, char name[PATH_MAX])
 	long fd = name[0] ? open_if_mapped(name, mapping) : -ESTALE;
 	char path[PATH_MAX];
 
-	if (fd >= 0 || !mm_maps_path(mapping->range, path, sizeof(path)))
+	if (fd >= 0 || !mm_vma_path(mapping->range, path, sizeof(path)))
 		return fd;
 	memcpy(name, path, PATH_MAX);
 	return open_if_mapped(name, mapping);
@@ -118,7 +118,7 @@ long mm_objects_open(uintptr_t address)
 {
 	struct mm_mapping mapping;
 	char name[PATH_MAX] = "";
-	int ret = mm_maps_find(address, &mapping);
+	int ret = mm_vma_find(address, &mapping);
 
 	if (ret)
 		return ret;
@@ -145,7 +145,7 @@ static bool must_be_read(const struct mm_mapping *mapping, struct search *search
 	/* Asked anew, since the object may have been unloaded meanwhile. */
 	return is_listed(search, background) ||
 	       ((mapping->kind & MM_EXECUTABLE) && !mapping->shared &&
-		mm_maps_path(mapping->range, path, sizeof(path)));
+		mm_vma_path(mapping->range, path, sizeof(path)));
 }
 
 static bool visit(const struct mm_mapping *mapping, void *arg)
@@ -182,7 +182,7 @@ static bool visit(const struct mm_mapping *mapping, void *arg)
 
 static void scan_all(bool background)
 {
-	if (mm_process_kind() != MM_BYPASSING && mm_maps_scan(visit, &(struct pass){ background }))
+	if (mm_process_kind() != MM_BYPASSING && mm_vma_scan(visit, &(struct pass){ background }))
 		mm_process_bypasses("/proc/self/maps", "cannot be read");
 }
 
@@ -231,8 +231,7 @@ static bool find_ring(const struct mm_mapping *mapping, void *found)
 	char name[sizeof(IO_URING) + 1];
 
 	*(bool *)found = mapping->shared && !mapping->device_major && (mapping->kind & MM_FILE) &&
-			 mm_maps_path(mapping->range, name, sizeof(name)) &&
-			 !strcmp(name, IO_URING);
+			 mm_vma_path(mapping->range, name, sizeof(name)) && !strcmp(name, IO_URING);
 	return !*(bool *)found;
 }
 
@@ -258,7 +257,7 @@ void mm_objects_find_io_uring(void)
 	bool found = has_ring_descriptor();
 
 	if (!found)
-		mm_maps_scan(find_ring, &found);
+		mm_vma_scan(find_ring, &found);
 	if (found)
 		mm_process_bypasses("io_uring", "can discard memory");
 }

@@ -13,7 +13,7 @@ static _Atomic enum mm_allowance allowance = MM_ANY_RANGE;
 
 static void recount(void)
 {
-	size_t used = mm_maps_count(), ceiling;
+	size_t used = mm_vma_count(), ceiling;
 
 	limit = mm_read_number("/proc/sys/vm/max_map_count", DEFAULT_LIMIT);
 	ceiling = limit / 4 * 3;

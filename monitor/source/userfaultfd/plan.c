@@ -37,7 +37,7 @@ static struct mm_range stack_around(struct mm_range pages)
 
 	if (!stack.lowest) {
 		stack.floor = stack.top = 0;
-		mm_maps_scan(find_stack, NULL);
+		mm_vma_scan(find_stack, NULL);
 	}
 	if (!stack.lowest || pages.start < stack.floor || pages.end > stack.top ||
 	    (pages.start < stack.lowest && !is_mapped(pages.start, stack.lowest)))
@@ -72,7 +72,7 @@ static bool may_be_huge(const struct mm_region *region, struct mm_range block)
 static struct mm_range around_huge_pages(const struct mm_region *region)
 {
 	struct mm_range range = region->pages, first, last;
-	size_t huge = mm_maps_huge_page();
+	size_t huge = mm_vma_huge_page();
 
 	if (!huge)
 		return range;
@@ -98,7 +98,7 @@ static struct mm_range whole_mappings(const struct mm_region *region)
 		return range;
 	if (range.end == mm_pages(0, (size_t)mm_syscall(SYS_brk, 0)).end)
 		range.end = mm_max(range.end - mm_page_size, region->pages.end);
-	else if (!mm_maps_find(range.end, &next) && next.kind == MM_PRIVATE && next.no_access)
+	else if (!mm_vma_find(range.end, &next) && next.kind == MM_PRIVATE && next.no_access)
 		range.end = next.range.end;
 	return range;
 }

@@ -131,7 +131,7 @@ static void *reader(void *unused)
 	/* Closing is not enough, since a child's copy of the descriptor keeps the registrations. */
 	mm_table_flush(MM_BY_FLUSH, "userfaultfd has stopped");
 	if (uffd.untracked)
-		mm_maps_scan(unregister_mapping, NULL);
+		mm_vma_scan(unregister_mapping, NULL);
 	mm_uffd_unregister(wake_page());
 	mm_syscall(SYS_close, uffd.number);
 	uffd.number = -1;

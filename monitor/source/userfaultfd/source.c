@@ -106,7 +106,7 @@ static void update(struct mm_coverage *coverage, bool first)
 		act_on(next);
 	} else if (next == MM_RUNNING && mm_uffd_broken()) {
 		/* The program has closed descriptors, perhaps that of /proc/self/maps too. */
-		mm_maps_close();
+		mm_vma_close();
 		act_on(next);
 	}
 	coverage->kernel = next == MM_RUNNING && start(coverage->for_watch);
