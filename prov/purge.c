@@ -76,10 +76,15 @@ static bool wait_out_misses(struct pass *pass)
 
 static bool may_drop(struct mm_range bytes, struct pass *pass)
 {
-	const struct mm_held *held = find(bytes);
-	bool own = mm_threads_subscriber(held) == pass->self;
+	const struct mm_held *held;
+	bool own;
 
-	if (!pass->self || (own && !mm_threads_came_since(held)))
+	/* The notifier does not hold libfabric's lock, and must not look at the subscriptions. */
+	if (!pass->self)
+		return true;
+	held = find(bytes);
+	own = mm_threads_subscriber(held) == pass->self;
+	if (own && !mm_threads_came_since(held))
 		return true;
 	return others_wait(pass) || (own && wait_out_misses(pass));
 }
