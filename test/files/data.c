@@ -159,6 +159,8 @@ ParameterizedTest(struct variant *variant, data, another_file_mapped_past_libc)
 	struct scratch file = scratch_create(NULL);
 	struct mm_range whole;
 
+	/* A sanitizer keeps its records of the library's globals in that data. */
+	need_no_sanitizer();
 	begin(variant);
 	make_bypassing();
 	whole.start = (uintptr_t)page_after(symbol("initialised")) - PAGE;

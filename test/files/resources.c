@@ -61,6 +61,9 @@ static void become_own_user(unsigned int instances, unsigned int watches)
 {
 	unsigned int uid = geteuid(), gid = getegid();
 
+#ifdef __SANITIZE_THREAD__
+	cr_skip("ThreadSanitizer has a thread, which rules out a user namespace");
+#endif
 	if (unshare(CLONE_NEWUSER | CLONE_NEWNET))
 		cr_skip("no user namespace here");
 	write_setting("/proc/self/uid_map", "0 %u 1", uid);
@@ -252,6 +255,8 @@ Test(resources, aliases_have_a_limit)
 	struct memmon_watch *last = NULL;
 	char *p;
 
+	/* A sanitizer maps memory of its own meanwhile. */
+	need_no_sanitizer();
 	if (limit > 20000)
 		cr_skip("vm.max_map_count is too high to reach");
 	p = map_orphan(NULL, PAGE, MAP_SHARED);

@@ -54,6 +54,14 @@ static int queued(void)
 	return fd && !mm_syscall(SYS_ioctl, fd, FIONREAD, &size) ? size : -1;
 }
 
+static bool is_no_inotify(int fd)
+{
+	int size;
+	long ret = fd ? mm_syscall(SYS_ioctl, fd, FIONREAD, &size) : 0;
+
+	return ret == -EINVAL || ret == -ENOTTY;
+}
+
 static void end_watch(struct entry *entry)
 {
 	entry->changed = ++ticks;
@@ -66,7 +74,7 @@ static void close_instance(void)
 		end_watch(&entries[i]);
 	idle_size = -1;
 	/* Another of memmon's descriptors may have the number by now, and the same inode. */
-	if (queued() < 0)
+	if (is_no_inotify(instance.fd))
 		instance.fd = 0;
 	mm_fd_close(&instance);
 	mm_fd_close(&slot);
