@@ -11,7 +11,7 @@ static enum mm_trust trust_for(const struct mm_request *request)
 	if (!coverage->hooks || coverage->valgrind)
 		return MM_ASK_KERNEL;
 	/* userfaultfd needs a mapping's true bounds, and checks a guess when it registers it. */
-	if (coverage->kernel)
+	if (coverage->userfaultfd)
 		return MM_MAY_GUESS;
 	if (!coverage->plain)
 		return coverage->loader ? MM_MAY_GUESS : MM_ASK_KERNEL;
@@ -24,7 +24,7 @@ static enum mm_reason describe(struct mm_request *request, bool exactly)
 	int ret;
 
 	/* Without hooks there is no VMA cache, but the kernel knows what was registered before. */
-	if (!exactly && request->coverage.kernel && !request->coverage.hooks &&
+	if (!exactly && request->coverage.userfaultfd && !request->coverage.hooks &&
 	    !mm_vma_can_query() && mm_uffd_knows_private(pages)) {
 		request->region = (struct mm_region){ pages, pages, pages.start, .kind = MM_PRIVATE,
 						      .guessed = true };
@@ -42,13 +42,13 @@ static enum mm_reason check_kind(const struct mm_request *request)
 	unsigned int kind = request->region.kind;
 
 	/* userfaultfd has no event for shmdt(). */
-	if ((kind & MM_SEGMENT) && coverage->kernel && !coverage->hooks)
+	if ((kind & MM_SEGMENT) && coverage->userfaultfd && !coverage->hooks)
 		return MM_SYSTEM_V;
 	/* Valgrind unmaps the program's heap by itself. It is the memory that is executable. */
 	if (coverage->valgrind && (kind & MM_EXECUTABLE))
 		return MM_VALGRIND_HEAP;
 	/* dlclose() unmaps a library's .bss too, which is private and anonymous. */
-	if (!coverage->loader && !coverage->kernel && mm_vma_in_library(request->region.pages))
+	if (!coverage->loader && !coverage->userfaultfd && mm_vma_in_library(request->region.pages))
 		return MM_LOADER;
 	return MM_ACCEPTED;
 }
@@ -81,7 +81,7 @@ static enum mm_reason attempt(struct mm_request *request, bool exactly, struct m
 	} while (flushes != mm_table.flushes);
 	if (coverage->refusal != MM_ACCEPTED)
 		return coverage->refusal;
-	if (!coverage->hooks && !coverage->kernel && !coverage->importers) {
+	if (!coverage->hooks && !coverage->userfaultfd && !coverage->importers) {
 		mm_sources_explain();
 		return MM_NO_SOURCE;
 	}
@@ -103,10 +103,10 @@ static enum mm_reason decide(struct mm_request *request, struct memmon_watch **w
 	if (mm_settings()->error[0])
 		return MM_BAD_SETTING;
 	if (mm_fork_page->forks)
-		return MM_PURGE_PENDING;
+		return MM_TRY_AGAIN;
 	reason = attempt(request, false, watch);
 	/* A guess may be why userfaultfd has declined the range. */
-	if (reason != MM_ACCEPTED && request->region.guessed && request->coverage.kernel)
+	if (reason != MM_ACCEPTED && request->region.guessed && request->coverage.userfaultfd)
 		reason = attempt(request, true, watch);
 	return reason;
 }

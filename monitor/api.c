@@ -55,13 +55,13 @@ static int check_attr(const struct memmon_attr *attr)
 
 int memmon_open(const struct memmon_attr *attr, struct memmon **client)
 {
-	static const struct memmon_attr plain = { .size = sizeof(plain) };
+	static const struct memmon_attr defaults = { .size = sizeof(defaults) };
 	struct memmon *fresh;
 	struct entry entry;
 	int ret;
 
 	if (!attr)
-		attr = &plain;
+		attr = &defaults;
 	ret = !client ? -EINVAL : check_attr(attr) ?: enter(&entry);
 	if (ret)
 		return ret;
@@ -132,7 +132,7 @@ static int error_for(enum mm_reason reason)
 	case MM_MAP_COUNT:
 	case MM_NO_RESOURCES:
 		return -ENOMEM;
-	case MM_PURGE_PENDING:
+	case MM_TRY_AGAIN:
 		return -EAGAIN;
 	default:
 		return -ENOTSUP;
@@ -175,7 +175,7 @@ static bool sources_agree(struct memmon_watch *watch)
 	return true;
 }
 
-/* The part of a hit that a plain watch in unchanged code never reaches. */
+/* The rest of a hit, for a changed patch, a pending flush, or a source with a valid() op. */
 static __attribute__((noinline)) bool is_valid_after_all(struct memmon_watch *watch, bool patched)
 {
 	if (patched)
@@ -326,7 +326,7 @@ void memmon_private_count(enum mm_reason reason, const void *addr, size_t len)
 }
 
 /* Only userfaultfd reports from another thread. */
-void memmon_private_flush(void)
+void memmon_private_drain(void)
 {
 	if (mm_generation())
 		mm_uffd_drain(100 * MM_MILLISECOND);

@@ -17,7 +17,7 @@ const struct mm_stats *memmon_private_stats(void);
 void memmon_private_count(enum mm_reason reason, const void *addr, size_t len);
 
 /* Waits until each release that has returned to its caller is counted, and told to the observer. */
-void memmon_private_flush(void);
+void memmon_private_drain(void);
 
 /* Says whether any runtime reports its releases. Every watch goes stale. */
 void memmon_private_importers(bool any);

@@ -32,13 +32,13 @@ void mm_sources_explain(void)
 	static bool warned;
 
 	if (mm_settings()->sources && !warned)
-		warn("no source works, so registrations are not cached", MM_ALL_SOURCES);
+		warn("no source works, so registrations are not cached", MM_SELECTABLE_SOURCES);
 	warned = true;
 }
 
 static void warn_of_named_sources(const struct mm_coverage *coverage)
 {
-	unsigned int failed = (coverage->hooks ? 0 : HOOKS) | (coverage->kernel ? 0 : KERNEL);
+	unsigned int failed = (coverage->hooks ? 0 : HOOKS) | (coverage->userfaultfd ? 0 : KERNEL);
 	static bool warned;
 
 	/* If both have failed, mm_sources_explain() says so later: an importer may yet come. */

@@ -4,8 +4,8 @@
  * each range has one watch and a count of holders, and once it is stale it stays so until every
  * holder is gone: turned away by valid(), unsubscribed, or purged.
  *
- * libfabric calls subscribe() and valid() under its lock, mm_lock, and so does unsubscribe() but
- * for the cxi provider. It calls start() and stop() while no cache uses the monitor.
+ * libfabric calls subscribe() and valid() under its lock, mm_lock; unsubscribe() too, except
+ * from the cxi provider. It calls start() and stop() while no cache uses the monitor.
  */
 #include "cache.h"
 
@@ -39,10 +39,11 @@ static struct {
 	struct memmon *_Atomic client;
 	_Atomic bool finished;
 	bool enabled, started;
-	bool unsubscribes; /* before 2.1, libfabric evicts without a word */
+	bool unsubscribes; /* libfabric calls unsubscribe() when it evicts, from 2.1 */
 	size_t count; /* of entries in one cache, at most */
 	size_t capacity; /* of all caches, when they were last counted */
-	size_t hand, since_tick, since_count;
+	size_t hand; /* the slot that the sweep visits next */
+	size_t since_tick, until_count; /* subscriptions since `now` moved, and until a recount */
 	uint32_t logged_kind;
 	/* From 2.1, an unsubscribe follows each refusal, and is not about any other holder. */
 	struct {
@@ -104,9 +105,9 @@ static bool is_crowded(void)
 	if (hot.ranges.count <= 2 * cache.capacity - cache.capacity / 4)
 		return false;
 	/* Domains come and go without a word too. */
-	if (!cache.since_count--) {
+	if (!cache.until_count--) {
 		cache.capacity = cache.count * mm_mr_cache_count();
-		cache.since_count = cache.count / 8;
+		cache.until_count = cache.count / 8;
 	}
 	return hot.ranges.count > 2 * cache.capacity - cache.capacity / 4;
 }
@@ -181,7 +182,7 @@ static int hold(const void *addr, size_t len, enum mm_pinning pinning)
 
 	/* Evictions wait for the notifier, which a busy caller can starve of libfabric's lock. */
 	if (!cache.unsubscribes && hot.ranges.count >= 2 * cache.capacity + cache.capacity / 2)
-		return decline(MM_PURGE_PENDING, addr, len);
+		return decline(MM_TRY_AGAIN, addr, len);
 	if (mm_importers_subscribe(addr, len, &held.importers))
 		return decline(MM_IMPORTER_REFUSED, addr, len);
 	ret = memmon_private_watch(cache.client, addr, len, pinning, &watch);
@@ -204,7 +205,7 @@ static int hold(const void *addr, size_t len, enum mm_pinning pinning)
  */
 static int purge_both(const void *addr, size_t len)
 {
-	int ret = decline(MM_PURGE_PENDING, addr, len);
+	int ret = decline(MM_TRY_AGAIN, addr, len);
 	struct mm_held *held;
 	bool purged;
 

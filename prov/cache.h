@@ -93,7 +93,7 @@ void mm_mr_cache_attach(void);
 /* Calls notify() from a thread that does not hold libfabric's lock. */
 void mm_mr_cache_notify(uintptr_t addr);
 
-/* Returns once every callback that libfabric had begun under its lock has returned. */
+/* Returns once every monitor op that libfabric had begun under its lock has returned. */
 void mm_mr_cache_synchronize(void);
 
 /* After this, the two above do nothing. */
@@ -104,11 +104,13 @@ void mm_mr_cache_finish(void);
 /* That lock, or NULL if it was not found. */
 pthread_mutex_t *mm_mr_cache_lock(void);
 
-/* Calls notify() from within a callback. Needs mm_mr_cache_lock(). */
+/* Calls notify() from within a monitor op. Needs mm_mr_cache_lock(). */
 void mm_mr_cache_notify_locked(uintptr_t addr);
 
-/* Whether exactly one cache uses the monitor; and how many do, which takes system calls. */
+/* Whether exactly one cache uses the monitor. */
 bool mm_mr_cache_is_single(void);
+
+/* How many do, which takes system calls. start() calls it too, without the lock. */
 size_t mm_mr_cache_count(void);
 
 /* dontfork.c: verbs' fork safety. */

@@ -2,7 +2,7 @@
 /*
  * libfabric's side of the import. Besides notify(), memmon needs two things that libfabric does not
  * export: its lock mm_lock, and the number of caches. Where it cannot find the lock, it
- * purges nothing from a callback; where it cannot count, it assumes many caches.
+ * purges nothing from a monitor op; where it cannot count, it assumes many caches.
  */
 #include <errno.h>
 #include <sys/uio.h>
@@ -64,8 +64,8 @@ static void lock_once(void)
 }
 
 /*
- * notify() takes mm_lock, which a callback's caller holds. Unlocking it for the call would let
- * another thread free the entry that the callback is about, so the mutex is made recursive. That is
+ * notify() takes mm_lock, which a monitor op's caller holds. Unlocking it for the call would let
+ * another thread free the entry that the op is about, so the mutex is made recursive. That is
  * safe only now: libfabric is still starting, and no other thread can be using it.
  */
 void mm_mr_cache_attach(void)
@@ -87,6 +87,10 @@ pthread_mutex_t *mm_mr_cache_lock(void)
 	return mm_lock;
 }
 
+/*
+ * notify() takes mm_list_rwlock for reading before mm_lock, so this reverses their order. That
+ * cannot deadlock: readers share the rwlock, and its writers never take mm_lock while they hold it.
+ */
 void mm_mr_cache_notify_locked(uintptr_t addr)
 {
 	self->import_ops->notify(self, (void *)addr, 1);

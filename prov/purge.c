@@ -6,8 +6,8 @@
  * Before libfabric 2.6, the notifier thread calls notify(). From 2.6, a miss takes a node from its
  * cache's free list without libfabric's lock, while notify() puts nodes there. So notify() may
  * drop an entry only while no thread of that entry's domain is in a miss. That is known of the
- * thread that is in one of our callbacks, and of any thread that the kernel shows waiting; and no
- * miss can begin while we hold the lock. So from 2.6, purges happen inside the callbacks.
+ * thread that is in one of our monitor ops, and of any thread that the kernel shows waiting; and no
+ * miss can begin while we hold the lock. So from 2.6, purges happen inside those ops.
  */
 #include <errno.h>
 #include <stdlib.h>
@@ -31,7 +31,7 @@ static struct {
 	struct mm_range *ranges; /* mm_purge.deferred of them */
 	size_t capacity;
 	long retry_at, next_grace_period;
-	bool waits_for[HINTS]; /* by thread id: one of them can be purged by that thread */
+	bool waits_for[HINTS]; /* by thread id: that thread has subscribed to one of them */
 } deferred;
 
 struct pass {
@@ -223,8 +223,7 @@ bool mm_purge_now(const void *addr, size_t len)
 	struct pass pass = { mm_purge.in_lookup ? mm_caller() : 0 };
 	uintptr_t byte;
 
-	/* ThreadSanitizer would see libfabric's two locks taken here and by the notifier in turn.
-	 */
+	/* ThreadSanitizer would report the order of mm_list_rwlock and mm_lock; see mr_cache.c. */
 	if (!mm_mr_cache_lock() || (__tsan_init && !mm_purge.in_lookup))
 		return false;
 	byte = may_drop(bytes, &pass) ? choose_byte(bytes, &pass) : 0;

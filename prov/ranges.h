@@ -12,7 +12,7 @@ struct mm_held {
 	struct memmon_watch *watch; /* NULL once the last holder is gone */
 	uint32_t importers; /* their generation, from mm_importers_subscribe() */
 	int32_t subscriber; /* the one thread that has subscribed to it, or 0; see threads.c */
-	uint32_t threads; /* how many had ever subscribed to anything by then */
+	uint32_t threads; /* how many threads had ever had a miss by then */
 	uint16_t holders; /* never fewer than the cache entries with this range */
 	uint16_t last_used; /* see cache.c */
 };

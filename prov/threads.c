@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Which thread uses which domain, as far as the callbacks show, and whether other threads can be in
- * a miss. purge.c needs that from libfabric 2.6. libfabric's lock protects all of it.
+ * Which thread uses which domain, as far as the monitor ops show, and whether other threads can be
+ * in a miss. purge.c needs that from libfabric 2.6. libfabric's lock protects all of it.
  */
 #include <errno.h>
 #include <linux/futex.h>

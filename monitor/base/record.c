@@ -9,7 +9,7 @@
 
 #include "sys.h"
 
-/* Records that others may append between a look at the check of a memfd's size and our write. */
+/* Room for the records that others append between the check of a memfd's size and our write. */
 #define HEADROOM 1024
 
 static struct mm_record unpublished;

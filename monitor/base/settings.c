@@ -29,7 +29,7 @@ struct setting {
 static const struct setting sources = {
 	"FI_MEMMON_SOURCES",
 	"auto, off, or a list of memhooks, userfaultfd and import",
-	MM_ALL_SOURCES | AUTO,
+	MM_SELECTABLE_SOURCES | AUTO,
 	{ { "auto", AUTO },
 	  { "off", NO },
 	  { "memhooks", HOOKS },
@@ -141,14 +141,12 @@ void mm_settings_parse(struct mm_settings *settings, const struct mm_words *word
 
 	if (theirs == NO)
 		settings->stance = MM_CACHE_DISABLED;
-	else if (theirs == KDREG2 && !ours && !settings->error[0])
-		settings->stance = MM_LEAVE_TO_KDREG2;
 	if (settings->error[0])
 		return;
-	if (!ours && (theirs & MM_ALL_SOURCES))
+	if (!ours && (theirs & MM_SELECTABLE_SOURCES))
 		ours = theirs | IMPORT;
 	settings->named = ours & (HOOKS | UFFD);
-	settings->sources = !ours || (ours & AUTO) ? MM_ALL_SOURCES : ours;
+	settings->sources = !ours || (ours & AUTO) ? MM_SELECTABLE_SOURCES : ours;
 }
 
 static struct mm_settings current;

@@ -7,7 +7,7 @@
 #include "stats.h"
 
 #define MM_SOURCE(cause) (1U << (cause))
-#define MM_ALL_SOURCES \
+#define MM_SELECTABLE_SOURCES \
 	(MM_SOURCE(MM_BY_MEMHOOKS) | MM_SOURCE(MM_BY_USERFAULTFD) | MM_SOURCE(MM_BY_IMPORT))
 
 /* The settings as the user typed them; NULL where unset. */
@@ -21,7 +21,6 @@ enum mm_stance {
 	MM_IN_CHARGE,
 	MM_OFF, /* FI_MEMMON_SOURCES=off */
 	MM_CACHE_DISABLED, /* FI_MR_CACHE_MONITOR=disabled */
-	MM_LEAVE_TO_KDREG2, /* FI_MR_CACHE_MONITOR=kdreg2, if libfabric can use it */
 };
 
 enum mm_report_mode { MM_REPORT_OFF, MM_REPORT_STDERR, MM_REPORT_FILE };

@@ -28,7 +28,7 @@
 enum mm_cause {
 	MM_EACH_SOURCE(MM_CAUSE_OF) MM_SOURCES,
 	MM_BY_FORK = MM_SOURCES,
-	MM_BY_FLUSH, /* a release may have been missed; reports call it "doubt" */
+	MM_BY_FLUSH, /* or whenever a release may have been missed; reports call it "doubt" */
 	MM_BY_EVICTION, /* to make room */
 	MM_CAUSES,
 };
@@ -52,12 +52,12 @@ enum mm_reason {
 	MM_OTHER_USERFAULTFD,
 	MM_MAP_COUNT, /* too close to vm.max_map_count */
 	MM_NO_RESOURCES, /* memory, descriptors or /proc */
-	MM_PURGE_PENDING, /* an old registration of the range may still be cached */
+	MM_TRY_AGAIN, /* an old entry is still cached, or a fork or a flush came between */
 	MM_IMPORTER_REFUSED,
 	MM_FILE_SYSTEM, /* a network, FUSE or unknown file system */
 	MM_DEVICE, /* the mapping of a device */
 	MM_NO_HANDLE, /* neither a path nor a descriptor leads to the file */
-	MM_FILE_LIMIT, /* memmon's share of inotify or of descriptors is used up */
+	MM_FILE_LIMIT, /* memmon's share of inotify or of mappings is used up */
 	MM_GPU_MEMORY, /* and no running source sees its free */
 	MM_MANAGED_MEMORY, /* CUDA moves its pages without a call */
 	MM_HMM, /* it needs userfaultfd, which NVIDIA's HMM does not tolerate */
@@ -79,7 +79,7 @@ static inline const char *mm_reason_name(enum mm_reason reason)
 		[MM_OTHER_USERFAULTFD] = "other_userfaultfd",
 		[MM_MAP_COUNT] = "map_count",
 		[MM_NO_RESOURCES] = "no_resources",
-		[MM_PURGE_PENDING] = "settling",
+		[MM_TRY_AGAIN] = "settling",
 		[MM_IMPORTER_REFUSED] = "importer_refused",
 		[MM_FILE_SYSTEM] = "file_system",
 		[MM_DEVICE] = "device",

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * The kernel, reached past libc. memmon's own calls must not enter its hooks or anyone else's,
- * and must leave errno alone. Everything here but mm_thread_start() is safe in a hook.
+ * and must leave errno alone. All but mm_thread_start() and mm_mutex_lock() is safe in a hook.
  */
 #pragma once
 
@@ -100,7 +100,7 @@ bool mm_fd_ours(struct mm_fd *kept);
 void mm_fd_close(struct mm_fd *kept);
 
 /*
- * Every lock, in the order in which a thread may take them. libfabric's mm_lock comes first.
+ * The locks that come after libfabric's mm_lock, in the order in which a thread may take them.
  * monitor/README.md says what each protects.
  */
 enum mm_lock_rank {

@@ -30,23 +30,25 @@ struct memmon_watch {
 	const void *addr;
 	size_t len;
 	uint64_t data[MM_SOURCES]; /* a word for each source */
-	TAILQ_ENTRY(memmon_watch) link; /* among the shared while live, in a queue while stale */
-	unsigned int round; /* of the notifier, when it went stale */
+	TAILQ_ENTRY(memmon_watch) link; /* in the list of shared memory while live, or in a queue */
+	unsigned int round; /* the notifier's round in which it went stale */
 	uint16_t kind; /* enum mm_kind */
-	bool linked;
+	bool linked; /* `link` is in use; for a live watch, that means that it is shared */
 	bool indexed; /* in a tree; false once a forked child has inherited it */
 };
 
 /* What the sources can be relied on for at the moment. Each update() fills in its part. */
 struct mm_coverage {
-	bool for_watch; /* given: a watch comes next; else a client is opening */
-	bool patches_changed; /* given: someone has written to patched code since the last time */
-	bool cuda_asked; /* given: a client has opened with MEMMON_CUDA */
-	bool valgrind; /* given */
+	/* mm_sources_update() sets these four. */
+	bool for_watch; /* a watch comes next; else a client is opening */
+	bool patches_changed; /* someone has written to patched code since the last time */
+	bool cuda_asked; /* a client has opened with MEMMON_CUDA */
+	bool valgrind;
+
 	bool hooks; /* every call of libc's is seen before it is made */
 	bool loader; /* and every call of the loader's */
 	bool plain; /* and no other code makes such calls */
-	bool kernel; /* userfaultfd runs */
+	bool userfaultfd;
 	bool importers;
 	bool cuda;
 	enum mm_reason refusal; /* why nothing can be watched; or MM_ACCEPTED */
@@ -107,7 +109,7 @@ struct mm_source {
 	 * A flush is an MM_REPORTED release of MM_EVERYTHING, after they have expired.
 	 */
 	void (*release)(struct mm_range pages, enum mm_timing timing);
-	struct mm_tree *ranges;
+	struct mm_tree *ranges; /* what it must hear of being released, even if it is not watched */
 
 	/* These run without a lock, under the rules for hooks. */
 
@@ -119,7 +121,7 @@ struct mm_source {
 
 /* What releases and hits read without a lock. */
 extern struct mm_table {
-	/* A release that cannot get the lock requests a flush, and nothing is valid until that. */
+	/* A release that cannot get the lock requests a flush, and nothing is valid before it. */
 	alignas(64) _Atomic unsigned long flush_requests, flush_requests_served;
 	_Atomic unsigned int listeners; /* MM_SOURCE() bits */
 	const struct mm_source *const *sources; /* indexed by enum mm_cause */
@@ -148,7 +150,10 @@ static inline void mm_table_observe(enum mm_cause cause, struct mm_range pages)
 		observer(cause, pages);
 }
 
-/* Reports a release. It takes no lock unless the pages are watched or the table is changing. */
+/*
+ * Reports a release. It takes the lock only if the pages are watched or in a source's `ranges`, or
+ * if one of those trees is changing.
+ */
 static inline void mm_table_release(struct mm_range pages, enum mm_cause cause,
 				    enum mm_timing timing)
 {
@@ -197,7 +202,7 @@ void mm_table_each(struct mm_range range, mm_watch_visitor *visit, void *arg);
 
 void mm_table_lock(void);
 
-/* Declines with MM_PURGE_PENDING if mm_table.flushes is no longer `flushes`. */
+/* Declines with MM_TRY_AGAIN if mm_table.flushes is no longer `flushes`. */
 enum mm_reason mm_table_add(struct mm_request *request, unsigned long flushes,
 			    struct memmon_watch **watch);
 
@@ -219,7 +224,7 @@ static inline bool mm_table_live(struct memmon_watch *watch)
 	return requests == mm_table.flush_requests_served && watch->state == MM_WATCH_LIVE;
 }
 
-/* Forgets the parent's watches in a forked child. */
+/* Empties the table for a new generation. */
 void mm_table_reset(const struct mm_source *const *sources);
 
 /* A callback that is due. It is a copy, so the watch and its client may go meanwhile. */

@@ -292,7 +292,7 @@ static struct memmon_watch *insert(struct record *record, const struct mm_reques
 enum mm_reason mm_table_add(struct mm_request *request, unsigned long flushes,
 			    struct memmon_watch **watch)
 {
-	enum mm_reason reason = MM_PURGE_PENDING;
+	enum mm_reason reason = MM_TRY_AGAIN;
 	struct record *record = NULL;
 
 	mm_table_lock();

@@ -204,7 +204,7 @@ void mm_tracer_review(const struct mm_record *record)
 	if (stats->process != MM_PLAIN && stats->invalidated[MM_BY_FORK])
 		add_gap("forked", "after a fork, userfaultfd does not watch older registrations");
 	for (enum mm_reason reason = 0; reason < MM_REASONS; reason++)
-		if (stats->declined[reason] && reason != MM_PURGE_PENDING)
+		if (stats->declined[reason] && reason != MM_TRY_AGAIN)
 			add_gap("declined", "some registered memory could not be watched");
 	if (stats->file_watches)
 		add_gap("files", "a file was registered, and its truncation is not traced");

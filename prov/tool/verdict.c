@@ -60,7 +60,7 @@ static void find_gaps(const struct mm_summary *summary, unsigned char *marks)
 
 static void mark_seen(const struct mm_process *process, unsigned char *mark)
 {
-	/* The first release's reports have no size and no step. */
+	/* A report of format 1 may have no size and no step. */
 	*mark |= SEEN | (process->size == MM_ABSENT ? IN_ANY_STEP : 0);
 	if (!process->forked)
 		*mark |= *mark & COUNTED ? TWICE : COUNTED;

@@ -48,7 +48,8 @@ static void *churn(void *domain)
 		cr_assert(ne(ptr, p, MAP_FAILED));
 		for (int use = 0; use < 4; use++)
 			domain_key(domain, p + (size_t)rand_r(&seed) % (pages * PAGE - 512), 512);
-		while (!atomic_compare_exchange_strong(&doomed[slot], &empty, (uintptr_t)p | pages)) {
+		while (!atomic_compare_exchange_strong(&doomed[slot], &empty,
+						       (uintptr_t)p | pages)) {
 			free_slot(slot);
 			empty = 0;
 		}

@@ -29,7 +29,8 @@ static struct tally {
 
 static bool lasting, opening;
 
-/* The program's calls of mmap() are made by a hook too. It maps no such memory without an address. */
+/* The program's calls of mmap() are made by a hook too. It maps no such memory without an address.
+ */
 static bool is_memmons_own(const struct request *request)
 {
 	return (request->args[3] & ~MAP_POPULATE) == PRIVATE &&
@@ -75,7 +76,8 @@ static bool fail_in_turn(struct request *request, long *result)
 {
 	long turn;
 
-	/* The first run finds what memmon keeps at most: unable to test mprotect(), it hooks that. */
+	/* The first run finds what memmon keeps at most: unable to test mprotect(), it hooks that.
+	 */
 	if (!tally->files && request->nr == SYS_vmsplice) {
 		*result = -ENOMEM;
 		return true;
@@ -87,8 +89,8 @@ static bool fail_in_turn(struct request *request, long *result)
 		tally->hit = request->nr;
 	*result = -ENOMEM;
 	return turn == tally->target ||
-	       (lasting && tally->target && tally->requests >= tally->target && request->nr == tally->hit &&
-		request->nr != SYS_read && request->nr != SYS_ppoll);
+	       (lasting && tally->target && tally->requests >= tally->target &&
+		request->nr == tally->hit && request->nr != SYS_read && request->nr != SYS_ppoll);
 }
 
 static void try_release(struct mm_loopback *loopback, const char *name)

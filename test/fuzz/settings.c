@@ -25,7 +25,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	words.cuda = words.files + strlen(words.files) + 1;
 	mm_settings_parse(&settings, &words);
 	if (!settings.sources != (settings.error[0] || settings.stance == MM_OFF) ||
-	    (settings.sources & ~MM_ALL_SOURCES) || strchr(settings.error, '\n'))
+	    (settings.sources & ~MM_SELECTABLE_SOURCES) || strchr(settings.error, '\n'))
 		abort();
 	free(text);
 	return 0;

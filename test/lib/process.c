@@ -76,7 +76,8 @@ bool has_thread(const char *name)
 
 		snprintf(text, sizeof(text), "/proc/self/task/%s/comm", task->d_name);
 		comm = fopen(text, "r");
-		found = comm && fgets(text, sizeof(text), comm) && !strncmp(text, name, strlen(name));
+		found = comm && fgets(text, sizeof(text), comm) &&
+			!strncmp(text, name, strlen(name));
 		if (comm)
 			fclose(comm);
 	}

@@ -19,9 +19,9 @@ static struct mm_settings got;
 
 Test(settings, default_is_every_source)
 {
-	cr_assert_eq(PARSE(NULL)->sources, MM_ALL_SOURCES);
+	cr_assert_eq(PARSE(NULL)->sources, MM_SELECTABLE_SOURCES);
 	cr_assert(!got.insisted && !got.files && !got.cuda && !got.named && !got.error[0]);
-	cr_assert_eq(PARSE(" , ", "", "\t", "")->sources, MM_ALL_SOURCES);
+	cr_assert_eq(PARSE(" , ", "", "\t", "")->sources, MM_SELECTABLE_SOURCES);
 	cr_assert(!got.insisted);
 	cr_assert(PARSE("Auto")->insisted);
 }
@@ -38,8 +38,8 @@ Test(settings, case_spaces_and_line_ends_are_harmless)
 Test(settings, the_monitor_of_libfabric_is_obeyed)
 {
 	cr_assert_eq(PARSE(.monitor = "memhooks")->sources, HOOKS | IMPORT);
-	cr_assert_eq(PARSE(.monitor = "import")->sources, MM_ALL_SOURCES);
-	cr_assert_eq(PARSE(.monitor = "kdreg2")->stance, MM_LEAVE_TO_KDREG2);
+	cr_assert_eq(PARSE(.monitor = "import")->sources, MM_SELECTABLE_SOURCES);
+	cr_assert_eq(PARSE(.monitor = "kdreg2")->sources, MM_SELECTABLE_SOURCES);
 	cr_assert_eq(PARSE("memhooks", .monitor = "kdreg2")->stance, MM_IN_CHARGE);
 	cr_assert_eq(PARSE("memhooks", .monitor = "uffd")->sources, HOOKS);
 	cr_assert_eq(PARSE("memhooks", .monitor = "disabled")->stance, MM_CACHE_DISABLED);

@@ -324,7 +324,7 @@ enum mm_reason mm_inotify_add(const struct mm_file *file, struct mm_inotify_set 
 	enum mm_reason reason;
 
 	if (!mm_mutex_timedlock(&lock, MM_FILES_LOCK))
-		return MM_PURGE_PENDING;
+		return MM_TRY_AGAIN;
 	reason = find_entry(file, &entry);
 	if (reason == MM_ACCEPTED) {
 		entry->needed |= !mm_file_has_alias(file);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The ops of the files source. It has two signals, and takes the first that a mapping can have:
+ * The ops of the files source. It has two methods, and takes the first that a mapping can have:
  *
  *	inotify	  any mapping; a hit takes constant time; needs a handle and one of few instances
  *	an alias  shared mappings of small pages; a hit reads an entry for each page; needs neither
@@ -107,8 +107,7 @@ static enum mm_reason watch_mapping(const struct mm_request *request,
 			reason = mm_alias_add(&pending.alias, pages, request);
 	}
 	mm_file_close(&file);
-	return reason == MM_ACCEPTED && lost_pinned_pages(request, pages) ? MM_PURGE_PENDING
-									  : reason;
+	return reason == MM_ACCEPTED && lost_pinned_pages(request, pages) ? MM_TRY_AGAIN : reason;
 }
 
 static enum mm_reason watch_region(const struct mm_request *request)
@@ -128,7 +127,7 @@ static enum mm_reason watch_region(const struct mm_request *request)
 	return reason;
 }
 
-static void release(struct record *record)
+static void end_watching(struct record *record)
 {
 	if (record->released)
 		return;
@@ -151,11 +150,11 @@ static enum mm_reason admit(struct mm_request *request)
 			request->watch.sources |= BIT;
 			request->watch.data[MM_BY_FILES] = (uintptr_t)&pending;
 		} else {
-			release(&pending);
+			end_watching(&pending);
 		}
 	}
 	request->uncovered = mode == MM_FILES_ALL ? 0 : request->uncovered & ~(unsigned int)MM_FILE;
-	return mode == MM_FILES_ALL && reason != MM_PURGE_PENDING ? MM_ACCEPTED : reason;
+	return mode == MM_FILES_ALL && reason != MM_TRY_AGAIN ? MM_ACCEPTED : reason;
 }
 
 static enum mm_reason subscribe(struct mm_request *request)
@@ -175,14 +174,14 @@ static enum mm_reason subscribe(struct mm_request *request)
 /* The alias goes at once, or it would keep a deleted file alive. */
 static void expire(struct memmon_watch *watch, struct mm_range pages)
 {
-	release(record_of(watch));
+	end_watching(record_of(watch));
 }
 
 static void unsubscribe(struct memmon_watch *watch, struct mm_range pages)
 {
 	struct record *record = record_of(watch);
 
-	release(record);
+	end_watching(record);
 	if (record != &pending)
 		mm_pool_put(&pool, &record->node);
 }

@@ -11,7 +11,7 @@ struct hook {
 	long probe[6];
 	struct mm_patch patch;
 	bool absent; /* libc lacks it, or it is not needed */
-	const char *why; /* its calls are not seen */
+	const char *why; /* why its calls are not seen, or NULL */
 };
 
 enum { SYSCALL, MUNMAP, BRK, SBRK };

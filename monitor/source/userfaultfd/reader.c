@@ -103,8 +103,8 @@ static bool unregister_mapping(const struct mm_mapping *mapping, void *unused)
 }
 
 /*
- * The starter's mremap() sends two events, one after the other. Once the first has been read, a
- * kernel that keeps only a flag denies that the second is in flight.
+ * The mremap() in move_wake_page() sends two events, one after the other. Once the first has been
+ * read, a kernel that keeps only a flag denies that the second is in flight.
  */
 static void test_counting(void)
 {
@@ -169,7 +169,7 @@ static bool wake_reader(void)
 	return !ret;
 }
 
-/* The starter's half of test_counting(). The page takes its registration along. */
+/* Makes the events for test_counting(). The page takes its registration along. */
 static bool move_wake_page(void)
 {
 	void *to = mm_map(mm_page_size);

@@ -7,7 +7,7 @@
 /* Under the control lock. */
 
 static enum mm_status decision; /* MM_RUNNING if it should run */
-static enum { UNTRIED, AVAILABLE, TRIED } progress; /* towards that */
+static enum { UNTRIED, AVAILABLE, TRIED } progress; /* how far starting it has got */
 
 /* HMM is in the open kernel modules only, and their parameter says "N" unless it is disabled. */
 static bool read_hmm(void)
@@ -109,7 +109,7 @@ static void update(struct mm_coverage *coverage, bool first)
 		mm_vma_close();
 		act_on(next);
 	}
-	coverage->kernel = next == MM_RUNNING && start(coverage->for_watch);
+	coverage->userfaultfd = next == MM_RUNNING && start(coverage->for_watch);
 	if (next == MM_BESIDE_HMM && coverage->hooks) {
 		coverage->refusal = MM_HMM;
 		warn_of_hmm();

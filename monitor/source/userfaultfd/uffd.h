@@ -102,7 +102,7 @@ void mm_uffd_ranges_reset(void);
 /*
  * budget.c: keeps registrations from using up vm.max_map_count.
  *
- * Registering part of a mapping makes three of it. Each registration spends credit, only an unmap
+ * Registering part of a mapping makes three of it. Each such range spends credit, only an unmap
  * refunds it, and when it runs out the process's mappings are counted.
  */
 

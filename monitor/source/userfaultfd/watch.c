@@ -35,7 +35,7 @@ enum mm_reason mm_uffd_admit(struct mm_request *request)
 	const struct mm_region *region = &request->region;
 	enum mm_allowance allowance;
 
-	if (!request->coverage.kernel)
+	if (!request->coverage.userfaultfd)
 		return MM_ACCEPTED;
 	allowance = mm_budget_allowance(mm_uffd_ranges_count());
 	/* After a decline, a guessed region is described exactly and offered again. */
@@ -150,7 +150,7 @@ enum mm_reason mm_uffd_subscribe(struct mm_request *request)
 	if (!mm_uffd_counts_events())
 		mm_table_each(region->pages, find_unmapped, &unmapped);
 	if (unmapped)
-		return MM_PURGE_PENDING;
+		return MM_TRY_AGAIN;
 	if (plan.how != MM_UNTRACKED && (region->kind & MM_UFFD_FILE_KINDS) &&
 	    mm_uffd_registers_files())
 		ret = register_files(request, private);

@@ -54,7 +54,7 @@ void mm_call_end(struct mm_traced *call, int error)
 		return;
 	call->event.error = error;
 	/* A release that came before this call must come before it in the trace. */
-	memmon_private_flush();
+	memmon_private_drain();
 	mm_ring_write(&call->event);
 }
 
@@ -77,5 +77,5 @@ int mm_call_destroyed(struct mm_traced *call, uintptr_t object, int ret)
 /* The program's last releases may still be on their way. */
 __attribute__((destructor)) static void finish(void)
 {
-	memmon_private_flush();
+	memmon_private_drain();
 }
