@@ -360,7 +360,8 @@ static void print_faults(FILE *out, const struct mm_summary *summary)
 
 void mm_summary_print(FILE *out, const struct mm_summary *summary, unsigned int flags)
 {
-	bool details = (flags & MM_PRINT_DETAILS) || mm_summary_has_finding(summary);
+	bool details = (flags & MM_PRINT_DETAILS) || mm_summary_has_finding(summary) ||
+		       mm_verdict(summary) == MM_UNPROTECTED;
 
 	print_verdict(out, summary, flags);
 	print_faults(out, summary);

@@ -125,7 +125,7 @@ static int show(const struct request *request, json_t *report, bool first)
 	}
 	summary->unreadable = json_array_size(without);
 	mm_summary_finish(summary);
-	finding |= mm_verdict(summary) != MM_PROTECTED;
+	finding |= !summary->count;
 	if (why && first && summary->count)
 		mm_complain("the kernel's regions are not shown: %s", why);
 	if (request->json)

@@ -146,8 +146,7 @@ const char *mm_verdict_name(enum mm_verdict verdict)
 
 bool mm_summary_has_finding(const struct mm_summary *summary)
 {
-	return mm_verdict(summary) == MM_UNPROTECTED || summary->unreadable ||
-	       count_fact(summary, "memmon", "not used") ||
+	return summary->unreadable || count_fact(summary, "memmon", "not used") ||
 	       count_fact(summary, "ended by", "abort") || json_array_size(summary->differences) ||
 	       json_array_size(summary->missing);
 }
