@@ -87,7 +87,9 @@ struct mm_source {
 	void (*update)(struct mm_coverage *coverage, bool first);
 	/* After the last client has closed. The next update() is a `first` again. */
 	void (*stop)(void);
-	/* In a forked child: forgets the parent's state. Runs once or more, before all other ops.
+	/*
+	 * Forgets a parent's state. Runs once or more before all other ops, in a process that was
+	 * never forked too. The fork handler calls it without the control lock.
 	 */
 	void (*reset)(void);
 	/*

@@ -309,7 +309,8 @@ Test(large, releases_are_seen_meanwhile)
 	load(LIBRARY("large-discarder"));
 	cr_assert(eq(u32, kind(), MM_SCANNING));
 	cr_assert(not(memmon_valid(watch)));
-	client_watch(fresh(LEN), LEN);
+	/* The scan starts here, and may end at once and invalidate this watch too. */
+	cr_assert(zero(int, memmon_watch(client, fresh(LEN), LEN, &watch)));
 	cr_assert(eq(u32, kernel_status(), MM_RUNNING));
 	await_scan();
 	check_bypassing("liblarge-discarder.so", "inline madvise");

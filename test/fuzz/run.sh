@@ -5,7 +5,7 @@
 . "$MEMMON_SOURCE/test/lib/tap.sh"
 cd "$scratch" || exit
 mkdir settings maps
-printf 'memhooks, uffd,import\0disabled\0on\0patch' >settings/seed
+printf 'memhooks, uffd,import\0disabled\0on\0patch\0stderr' >settings/seed
 split -l 1 /proc/self/maps maps/
 echo -n '1-2 rw-s 0 00:01 0 /SYSV00000000 (deleted)' >maps/segment
 
