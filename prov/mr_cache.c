@@ -36,8 +36,14 @@ void mm_mr_cache_init(struct fid_mem_monitor *monitor)
 void mm_mr_cache_notify(uintptr_t addr)
 {
 	pthread_mutex_lock(&notifying);
-	if (!finished)
+	if (!finished) {
+		/* mm_lock comes before mm_list_rwlock here, as it does inside a monitor op. */
+		if (mm_lock)
+			pthread_mutex_lock(mm_lock);
 		self->import_ops->notify(self, (void *)addr, 1);
+		if (mm_lock)
+			pthread_mutex_unlock(mm_lock);
+	}
 	pthread_mutex_unlock(&notifying);
 }
 
@@ -88,7 +94,7 @@ pthread_mutex_t *mm_mr_cache_lock(void)
 }
 
 /*
- * notify() takes mm_list_rwlock for reading before mm_lock, so this reverses their order. That
+ * notify() takes mm_list_rwlock for reading before mm_lock, and memmon reverses that order. This
  * cannot deadlock: readers share the rwlock, and its writers never take mm_lock while they hold it.
  */
 void mm_mr_cache_notify_locked(uintptr_t addr)

@@ -41,8 +41,6 @@ struct pass {
 	enum { NO_GRACE, GRACE_ALLOWED, GRACE_GIVEN } grace;
 };
 
-void __tsan_init(void) __attribute__((weak, visibility("default")));
-
 static struct mm_held *find(struct mm_range bytes)
 {
 	return mm_ranges_find(subscriptions, (void *)bytes.start, mm_range_len(bytes));
@@ -223,8 +221,7 @@ bool mm_purge_now(const void *addr, size_t len)
 	struct pass pass = { mm_purge.in_lookup ? mm_caller() : 0 };
 	uintptr_t byte;
 
-	/* ThreadSanitizer would report the order of mm_list_rwlock and mm_lock; see mr_cache.c. */
-	if (!mm_mr_cache_lock() || (__tsan_init && !mm_purge.in_lookup))
+	if (!mm_mr_cache_lock())
 		return false;
 	byte = may_drop(bytes, &pass) ? choose_byte(bytes, &pass) : 0;
 	if (byte)
