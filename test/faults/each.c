@@ -23,7 +23,7 @@ static const struct variant setups[] = {
 
 static struct tally {
 	_Atomic long requests, target, hit;
-	long allocations, files;
+	_Atomic long allocations, files;
 	bool cached;
 } * tally;
 

@@ -116,7 +116,8 @@ ParameterizedTest(struct variant *variant, data, reload_at_the_same_address)
 		for (size_t i = 0; i < MM_COUNT(watches); i++)
 			cr_assert(not(memmon_valid(watches[i])));
 	}
-	cr_assert(gt(int, same_address, 0));
+	/* A sanitizer's runtime maps memory of its own in between. */
+	cr_assert(same_address > 0 || SANITIZED);
 }
 
 /* Without hooks on the loader, a library's data is cached only if userfaultfd can register it. */
