@@ -210,10 +210,9 @@ static void extend_argument(char **word, const char *env, const char *launcher)
 		return;
 	}
 	*word = extend_assignment(*word);
-	if (is_option(before, "genvlist envlist"))
-		*word = extend_list(*word);
-	else if (!strncmp(*word, "-genvlist=", strlen("-genvlist=")) ||
-		 !strncmp(*word, "-envlist=", strlen("-envlist=")))
+	if (is_option(before, "genvlist envlist") ||
+	    !strncmp(*word, "-genvlist=", strlen("-genvlist=")) ||
+	    !strncmp(*word, "-envlist=", strlen("-envlist=")))
 		*word = extend_list(*word);
 	else if (!strcmp(launcher, "srun") && !strcmp(before, "--export"))
 		*word = (char *)extend_export(*word);

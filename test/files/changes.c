@@ -121,7 +121,7 @@ ParameterizedTest(struct variant *variant, changes, mapped_before_memmon_starts)
 	begin(&both_kinds[0]);
 	for (enum handle i = 0; i < HANDLES; i++)
 		if (i == ORPHAN && place == HUGETLBFS)
-			cr_assert(eq(int, decline_reason(mappings[i], LARGE), MM_NO_HANDLE));
+			cr_assert(eq(u32, decline_reason(mappings[i], LARGE), MM_NO_HANDLE));
 		else
 			check_changes(peers[i], mappings[i], LARGE, flags[i], place);
 	scratch_drop(&files[NAMED]);
@@ -302,6 +302,7 @@ static void hit(int signal)
 	struct memmon_watch *watch = race.watch;
 	bool changed = race.changed;
 
+	/* NOLINTNEXTLINE(bugprone-signal-handler): memmon_valid() is async-signal-safe. */
 	race.stale_hits += memmon_valid(watch) && changed && watch == race.watch;
 }
 

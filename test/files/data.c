@@ -147,9 +147,9 @@ ParameterizedTest(struct variant *variant, data, another_file_over_it_is_a_file)
 
 		cr_assert(eq(ptr, mmap(p, LEN, RW, MAP_PRIVATE | MAP_FIXED, file.fd, 0), p));
 		cr_assert(not(memmon_valid(watch)));
-		cr_assert(eq(int, decline_reason(p, LEN), MM_FILE_BACKED));
-		cr_assert(eq(int, decline_reason(p + LEN - 1, LEN), MM_FILE_BACKED));
-		cr_assert(eq(int, decline_reason(p + LEN, LEN), MM_ACCEPTED));
+		cr_assert(eq(u32, decline_reason(p, LEN), MM_FILE_BACKED));
+		cr_assert(eq(u32, decline_reason(p + LEN - 1, LEN), MM_FILE_BACKED));
+		cr_assert(eq(u32, decline_reason(p + LEN, LEN), MM_ACCEPTED));
 	}
 }
 
@@ -169,7 +169,7 @@ ParameterizedTest(struct variant *variant, data, another_file_mapped_past_libc)
 	cr_assert(zero(int, client_refusal((char *)whole.start, LEN)));
 	cr_assert(zero(int, ftruncate(file.fd, (off_t)mm_range_len(whole))));
 	map_inline((char *)whole.start, mm_range_len(whole), MAP_PRIVATE | MAP_FIXED, file.fd);
-	cr_assert(eq(int, decline_reason((char *)whole.start, LEN), MM_FILE_BACKED));
+	cr_assert(eq(u32, decline_reason((char *)whole.start, LEN), MM_FILE_BACKED));
 	/* The library's destructors would read its data. */
 	cr_assert(eq(ptr,
 		     mmap((char *)whole.start, mm_range_len(whole), RW, PRIVATE | MAP_FIXED, -1, 0),

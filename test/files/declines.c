@@ -64,13 +64,13 @@ ParameterizedTest(struct variant *variant, declines, fuse)
 		struct scratch file = scratch_create(folder);
 		char *p = scratch_map(&file, LARGE, flags);
 
-		cr_assert(eq(int, decline_reason(p, LEN), MM_FILE_SYSTEM));
-		cr_assert(eq(int, decline_reason(p, LARGE), MM_FILE_SYSTEM));
-		cr_assert(eq(int, decline_reason(map_orphan(folder, LEN, flags), LEN),
+		cr_assert(eq(u32, decline_reason(p, LEN), MM_FILE_SYSTEM));
+		cr_assert(eq(u32, decline_reason(p, LARGE), MM_FILE_SYSTEM));
+		cr_assert(eq(u32, decline_reason(map_orphan(folder, LEN, flags), LEN),
 			     MM_FILE_SYSTEM));
 	}
 	cr_assert(
-		eq(int, decline_reason(map_orphan("/dev/shm", LEN, MAP_SHARED), LEN), MM_ACCEPTED));
+		eq(u32, decline_reason(map_orphan("/dev/shm", LEN, MAP_SHARED), LEN), MM_ACCEPTED));
 }
 
 /* A container's /dev is a tmpfs like any other. */
@@ -84,7 +84,7 @@ ParameterizedTest(struct variant *variant, declines, device_in_tmpfs)
 		cr_skip("only root can make a device");
 	device.fd = open("/dev/shm/device", O_RDWR);
 	begin(variant, NULL);
-	cr_assert(eq(int, decline_reason(scratch_map(&device, LEN, MAP_PRIVATE), LEN), MM_DEVICE));
+	cr_assert(eq(u32, decline_reason(scratch_map(&device, LEN, MAP_PRIVATE), LEN), MM_DEVICE));
 }
 
 VARIANTS(declines, not_a_file, setups)
@@ -93,7 +93,7 @@ ParameterizedTest(struct variant *variant, declines, not_a_file)
 	char *p = map_socket();
 
 	begin(variant, NULL);
-	cr_assert(eq(int, decline_reason(p, PAGE), MM_DEVICE));
+	cr_assert(eq(u32, decline_reason(p, PAGE), MM_DEVICE));
 }
 
 VARIANTS(declines, no_handle, setups)
@@ -102,7 +102,7 @@ ParameterizedTest(struct variant *variant, declines, no_handle)
 	char *p = map_orphan("/dev/shm", LEN, MAP_PRIVATE);
 
 	begin(variant, NULL);
-	cr_assert(eq(int, decline_reason(p, LEN), MM_NO_HANDLE));
+	cr_assert(eq(u32, decline_reason(p, LEN), MM_NO_HANDLE));
 	cr_assert(eq(int, client_refusal(p, LEN), ENOTSUP));
 }
 
@@ -114,8 +114,8 @@ Test(declines, setting_on_caches_everything)
 
 	need_hooks();
 	begin(&(struct variant){ "memhooks" }, "on");
-	cr_assert(eq(int, decline_reason(orphan, LEN), MM_ACCEPTED));
-	cr_assert(eq(int, decline_reason(device, PAGE), MM_ACCEPTED));
+	cr_assert(eq(u32, decline_reason(orphan, LEN), MM_ACCEPTED));
+	cr_assert(eq(u32, decline_reason(device, PAGE), MM_ACCEPTED));
 	/* And what can be watched still is. */
 	watch = client_watch(scratch_map(&file, LEN, MAP_SHARED), LEN);
 	cr_assert(change_file(file.fd, PUNCH));
@@ -128,9 +128,9 @@ Test(declines, setting_off_caches_no_file)
 
 	begin(&setups[0], "off");
 	client_check_monitor();
-	cr_assert(eq(int, decline_reason(map_orphan(NULL, LEN, MAP_SHARED), LEN), MM_FILE_BACKED));
+	cr_assert(eq(u32, decline_reason(map_orphan(NULL, LEN, MAP_SHARED), LEN), MM_FILE_BACKED));
 	descriptors = count_entries("/proc/self/fd");
-	cr_assert(eq(int, decline_reason(map_orphan("/dev/shm", LARGE, MAP_PRIVATE), LARGE),
+	cr_assert(eq(u32, decline_reason(map_orphan("/dev/shm", LARGE, MAP_PRIVATE), LARGE),
 		     MM_FILE_BACKED));
 	cr_assert(eq(sz, count_entries("/proc/self/fd"), descriptors));
 }

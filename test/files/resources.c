@@ -264,10 +264,10 @@ Test(resources, aliases_have_a_limit)
 	mappings = count_mappings();
 	for (size_t i = 0; i < limit; i++)
 		last = client_watch(p, PAGE);
-	cr_assert(eq(int, decline_reason(p, PAGE), MM_FILE_LIMIT));
+	cr_assert(eq(u32, decline_reason(p, PAGE), MM_FILE_LIMIT));
 	cr_assert(lt(sz, count_mappings(), mappings + limit + 64));
 	cr_assert(zero(int, memmon_unwatch(last)));
-	cr_assert(eq(int, decline_reason(p, PAGE), MM_ACCEPTED));
+	cr_assert(eq(u32, decline_reason(p, PAGE), MM_ACCEPTED));
 }
 
 Test(resources, instance_only_where_it_helps)
@@ -293,7 +293,7 @@ Test(resources, last_instance_is_left)
 		cr_assert(ge(int, inotify_init(), 0));
 	begin(&both_kinds[0]);
 	cr_assert(
-		eq(int, decline_reason(scratch_map(&file, LEN, MAP_PRIVATE), LEN), MM_FILE_LIMIT));
+		eq(u32, decline_reason(scratch_map(&file, LEN, MAP_PRIVATE), LEN), MM_FILE_LIMIT));
 	cr_assert(eq(sz, free_instances(), 1));
 	client_watch(scratch_map(&file, LARGE, MAP_SHARED), LARGE);
 }
@@ -312,7 +312,7 @@ Test(resources, files_have_a_limit)
 		if (i < MM_COUNT(watches))
 			watches[i] = client_watch(p, PAGE);
 	}
-	cr_assert(eq(int, decline_reason(p, PAGE), MM_FILE_LIMIT));
+	cr_assert(eq(u32, decline_reason(p, PAGE), MM_FILE_LIMIT));
 	cr_assert(zero(int, memmon_unwatch(watches[0])));
 	watches[0] = client_watch(p, PAGE);
 	files[0] = files[MM_COUNT(watches)];

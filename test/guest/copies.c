@@ -99,8 +99,9 @@ ParameterizedTest(struct variant *variant, copies, fork_with_private_hugetlb_pag
 	begin(variant);
 	cr_assert(domain_caches(&loopback, p, LEN, CACHE_TIMEOUT_MS));
 	child = fork();
-	while (!child)
-		pause();
+	if (!child)
+		for (;;)
+			pause();
 	check_current_and_cached(p, LEN);
 	kill(child, SIGKILL);
 	wait_for(child);
