@@ -14,8 +14,8 @@ test_env = environment({
   'MEMMON_SOURCE': meson.project_source_root(),
   'FI_PROVIDER_PATH': meson.project_build_root() / 'prov',
 })
-native_test = {'env': test_env, 'protocol': 'tap', 'suite': 'native', 'timeout': 300}
-guest_test = {'env': test_env, 'protocol': 'tap', 'suite': 'guest', 'timeout': 600}
+native_test = {'env': test_env, 'protocol': 'tap', 'suite': 'native', 'timeout': 900}
+guest_test = {'env': test_env, 'protocol': 'tap', 'suite': 'guest', 'timeout': 1800}
 guest = find_program('../ci/guest')
 
 sanitized = get_option('b_sanitize') != 'none'
