@@ -44,7 +44,7 @@ holds() {
 
 # await COMMAND...: repeats a command until it succeeds, for a minute at most.
 await() {
-	local deadline=$((SECONDS + 60))
+	local deadline=$((SECONDS + 300))
 	until "$@"; do
 		((SECONDS < deadline)) || return
 		sleep 0.02

@@ -8,7 +8,8 @@ readme_job() {
 	ends 0 bash -e -c "$(readme | grep -v -e ^meson -e '^fi_memmon check')"
 	grep '^0 of 20 messages' out
 	grep '^memmon: protected. Saw 2 of 2 ranks on 2 hosts' err
-	(($(grep -c '' err) < 12))
+	# The receiver's buffers are freed, so its hit rate may stand out. Nothing else may.
+	if grep '^differences' err | grep -v 'hit rate'; then false; fi
 }
 
 remote_rank_without_memmon() {
