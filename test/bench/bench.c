@@ -290,11 +290,16 @@ Test(bench, inside_open_mpi)
 
 Test(bench, pinned)
 {
-	cpu_set_t one;
+	cpu_set_t cpus;
+	size_t last = CPU_SETSIZE - 1;
 
-	CPU_ZERO(&one);
-	CPU_SET((size_t)sched_getcpu(), &one);
-	cr_assert(zero(int, sched_setaffinity(0, sizeof(one), &one)));
+	/* Every monitor's process gets the same core. */
+	cr_assert(zero(int, sched_getaffinity(0, sizeof(cpus), &cpus)));
+	while (!CPU_ISSET(last, &cpus))
+		last--;
+	CPU_ZERO(&cpus);
+	CPU_SET(last, &cpus);
+	cr_assert(zero(int, sched_setaffinity(0, sizeof(cpus), &cpus)));
 	prepare();
 	timing_spread("hit", hit);
 	timing_spread("release", release);

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "cases.h"
 
@@ -13,9 +14,12 @@
 #define BATCH_NS 15e6
 #define CALLS_PER_LOOK 32
 #define SAMPLES 4000
+#define SAMPLES_PER_TURN 250
 #define POLL_NS 20e3
+#define NEXT_PROCESS 3 /* a descriptor */
 
 static void (*_Atomic contender)(void);
+static _Atomic bool contending;
 
 double timing_now(void)
 {
@@ -30,8 +34,19 @@ void timing_print(const char *name, double value)
 	printf("= %s %.2f\n", name, value);
 }
 
+void timing_take_turns(void)
+{
+	char token = '\n';
+
+	if (!getenv("MEMMON_TURNS"))
+		return;
+	cr_assert(eq(int, (int)write(NEXT_PROCESS, &token, 1), 1));
+	cr_assert(eq(int, (int)read(STDIN_FILENO, &token, 1), 1));
+}
+
 static void *contend(void *unused)
 {
+	contending = true;
 	for (void (*operation)(void); (operation = contender);)
 		operation();
 	return unused;
@@ -50,21 +65,34 @@ static double batch(void (*operation)(void))
 	return spent / calls;
 }
 
+static double batch_beside(void (*operation)(void), void (*rival)(void))
+{
+	pthread_t thread;
+	double each;
+
+	contender = rival;
+	contending = false;
+	cr_assert(zero(int, pthread_create(&thread, NULL, contend, NULL)));
+	while (!contending)
+		;
+	each = batch(operation);
+	contender = NULL;
+	cr_assert(zero(int, pthread_join(thread, NULL)));
+	return each;
+}
+
 void timing_rate(const char *name, void (*operation)(void), void (*rival)(void))
 {
 	double best = 0, total = 0;
-	pthread_t thread;
 
-	contender = rival;
-	cr_assert(zero(int, pthread_create(&thread, NULL, contend, NULL)));
 	for (int i = 0; i < BATCHES; i++) {
-		double each = batch(operation);
+		double each;
 
+		timing_take_turns();
+		each = rival ? batch_beside(operation, rival) : batch(operation);
 		best = !i || each < best ? each : best;
 		total += each;
 	}
-	contender = NULL;
-	cr_assert(zero(int, pthread_join(thread, NULL)));
 	/* The best batch would be the one in which the rival did not run. */
 	timing_print(name, rival ? total / BATCHES : best);
 }
@@ -81,8 +109,11 @@ void timing_spread(const char *name, void (*operation)(void))
 	char label[64];
 
 	for (size_t i = 0; i < SAMPLES; i++) {
-		double start = timing_now();
+		double start;
 
+		if (i % SAMPLES_PER_TURN == 0)
+			timing_take_turns();
+		start = timing_now();
 		operation();
 		samples[i] = timing_now() - start;
 		while (timing_now() < start + samples[i] + POLL_NS)

@@ -5,6 +5,12 @@
 double timing_now(void);
 void timing_print(const char *name, double value);
 
+/*
+ * Lets the processes of the other monitors run a batch each; ci/bench sets that up. A shared
+ * machine changes its speed within a second, and this way all monitors meet the same changes.
+ */
+void timing_take_turns(void);
+
 /* The best of several batches; with a rival on another thread, their mean. */
 void timing_rate(const char *name, void (*operation)(void), void (*rival)(void));
 
