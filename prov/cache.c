@@ -30,7 +30,7 @@ static struct {
 } hot;
 
 /*
- * The subscriptions lock protects the holders, and `refused`. Entries of the hash table move only
+ * The subscriptions lock protects the holders, `purging` and `refused`. Entries of the hash table move only
  * under both this lock and libfabric's, which comes first; so a hit needs only libfabric's.
  */
 static alignas(64) pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -45,6 +45,7 @@ static struct {
 	size_t hand; /* the slot that the sweep visits next */
 	size_t since_tick, until_count; /* subscriptions since `now` moved, and until a recount */
 	uint32_t logged_kind;
+	struct memmon_watch *purging; /* of the latest purge_both(), until it is freed */
 	/* From 2.1, an unsubscribe follows each refusal, and is not about any other holder. */
 	struct {
 		const void *addr;
@@ -72,8 +73,11 @@ static void lose_holder(struct mm_held *held)
 	if (!held || !held->holders)
 		return;
 	mm_importers_unsubscribe(held->addr, held->len, held->importers);
-	if (!--held->holders)
-		memmon_unwatch(__atomic_exchange_n(&held->watch, NULL, __ATOMIC_RELAXED));
+	if (--held->holders)
+		return;
+	if (cache.purging == held->watch)
+		cache.purging = NULL;
+	memmon_unwatch(__atomic_exchange_n(&held->watch, NULL, __ATOMIC_RELAXED));
 }
 
 /* For a range that no cache holds any more. */
@@ -161,13 +165,20 @@ static int decline(enum mm_reason reason, const void *addr, size_t len)
 	return -FI_EAGAIN;
 }
 
-static int hold_again(struct mm_held *held)
+static bool gain_holder(struct mm_held *held)
 {
 	uint32_t importers;
 
 	if (mm_importers_subscribe(held->addr, held->len, &importers))
-		return decline(MM_IMPORTER_REFUSED, held->addr, held->len);
+		return false;
 	held->holders++;
+	return true;
+}
+
+static int hold_again(struct mm_held *held)
+{
+	if (!gain_holder(held))
+		return decline(MM_IMPORTER_REFUSED, held->addr, held->len);
 	held->last_used = hot.now;
 	mm_threads_note_subscriber(held);
 	memmon_private_count(MM_ACCEPTED, held->addr, held->len);
@@ -201,22 +212,29 @@ static int hold(const void *addr, size_t len, enum mm_pinning pinning)
 
 /*
  * Another cache holds the old pages of this very range, and valid() could not tell its entry from
- * the new one. Both are purged, so that the next registration is cached.
+ * the new one. Both are purged, so that the next registration is cached; this one counts as
+ * declined. Other threads' lookups may run meanwhile, and turn the new entry away, so it is a holder.
  */
-static int purge_both(const void *addr, size_t len)
+static int purge_both(struct mm_held *held, const void *addr, size_t len)
 {
 	int ret = decline(MM_TRY_AGAIN, addr, len);
-	struct mm_held *held;
-	bool purged;
+	bool purged = false;
 
-	unlock();
-	purged = mm_purge_now(addr, len);
-	lock();
-	held = mm_ranges_find(&hot.ranges, addr, len);
-	if (purged)
-		forget(held);
-	else if (held->holders)
-		memmon_private_expire(held->watch, MM_BY_FLUSH);
+	if (held->holders < UINT16_MAX && gain_holder(held)) {
+		cache.purging = held->watch;
+		unlock();
+		purged = mm_purge_now(addr, len);
+		lock();
+		held = mm_ranges_find(&hot.ranges, addr, len);
+		if (!purged)
+			lose_holder(held);
+	}
+	if (held && held->holders) {
+		if (purged && held->watch == cache.purging)
+			forget(held);
+		else
+			memmon_private_expire(held->watch, MM_BY_FLUSH);
+	}
 	/* After an error libfabric would take the entry out of its tree a second time. */
 	return purged ? 0 : ret;
 }
@@ -237,7 +255,7 @@ static int add(const void *addr, size_t len, enum mm_pinning pinning)
 		return hold(addr, len, pinning);
 	if (held->holders < UINT16_MAX && memmon_private_valid(held->watch))
 		return hold_again(held);
-	return purge_both(addr, len);
+	return purge_both(held, addr, len);
 }
 
 static void refuse(const void *addr, size_t len)
@@ -412,6 +430,7 @@ static size_t efa_count(void)
 void mm_cache_init(struct fid_mem_monitor *monitor, size_t count, bool enabled)
 {
 	mm_mr_cache_init(monitor);
+	mm_purge.in_lookup = FI_VERSION_GE(mm_libfabric.version, FI_VERSION(2, 6));
 	mm_dontfork_init();
 	cache.enabled = enabled;
 	cache.unsubscribes = FI_VERSION_GE(mm_libfabric.version, FI_VERSION(2, 1));

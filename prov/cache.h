@@ -51,7 +51,10 @@ void mm_purge_close(void);
 /* For `in_lookup`: purges what it safely can, but not the entry that libfabric is working on. */
 void mm_purge_stale(const void *current, size_t len);
 
-/* Purges a range from every cache, the entry being subscribed included. False if it cannot. */
+/*
+ * For subscribe(): purges a range from every cache, the new entry included, or returns false.
+ * Before 2.6, libfabric's lock is released meanwhile.
+ */
 bool mm_purge_now(const void *addr, size_t len);
 
 /* threads.c; under libfabric's lock. */
@@ -87,13 +90,13 @@ void mm_threads_clear(void);
 
 void mm_mr_cache_init(struct fid_mem_monitor *self);
 
-/* Right after the import, while libfabric loads its providers: makes its lock recursive. */
+/* Right after the import, while libfabric loads its providers: finds its lock. */
 void mm_mr_cache_attach(void);
 
 /* Calls notify() from a thread that does not hold libfabric's lock. */
 void mm_mr_cache_notify(uintptr_t addr);
 
-/* Returns once every monitor op that libfabric had begun under its lock has returned. */
+/* Returns once every valid() that libfabric had begun has returned. */
 void mm_mr_cache_synchronize(void);
 
 /* After this, the two above do nothing. */
@@ -104,8 +107,11 @@ void mm_mr_cache_finish(void);
 /* That lock, or NULL if it was not found. */
 pthread_mutex_t *mm_mr_cache_lock(void);
 
-/* Calls notify() from within a monitor op. Needs mm_mr_cache_lock(). */
-void mm_mr_cache_notify_locked(uintptr_t addr);
+/*
+ * Calls notify() from within a monitor op, or returns false. Needs mm_mr_cache_lock(). Unless
+ * mm_purge.in_lookup, only subscribe() may call it, and the lock is released meanwhile.
+ */
+bool mm_mr_cache_notify_locked(uintptr_t addr);
 
 /* Whether exactly one cache uses the monitor. */
 bool mm_mr_cache_is_single(void);

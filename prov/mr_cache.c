@@ -23,6 +23,7 @@ struct list {
 static struct fid_mem_monitor *self;
 static const struct list *caches;
 static pthread_mutex_t *mm_lock;
+static bool is_recursive;
 
 /* Comes before libfabric's lock. It keeps mm_mr_cache_finish() from returning during a notify(). */
 static pthread_mutex_t notifying = PTHREAD_MUTEX_INITIALIZER;
@@ -38,10 +39,10 @@ void mm_mr_cache_notify(uintptr_t addr)
 	pthread_mutex_lock(&notifying);
 	if (!finished) {
 		/* mm_lock comes before mm_list_rwlock here, as it does inside a monitor op. */
-		if (mm_lock)
+		if (is_recursive)
 			pthread_mutex_lock(mm_lock);
 		self->import_ops->notify(self, (void *)addr, 1);
-		if (mm_lock)
+		if (is_recursive)
 			pthread_mutex_unlock(mm_lock);
 	}
 	pthread_mutex_unlock(&notifying);
@@ -70,22 +71,27 @@ static void lock_once(void)
 }
 
 /*
- * notify() takes mm_lock, which a monitor op's caller holds. Unlocking it for the call would let
- * another thread free the entry that the op is about, so the mutex is made recursive. That is
- * safe only now: libfabric is still starting, and no other thread can be using it.
+ * notify() takes mm_lock, which a monitor op's caller holds. Unlocking it in valid() would let
+ * another thread free the entry that the op is about. So where purges happen in lookups, the mutex
+ * is made recursive, which adds a tenth to a hit. That is safe only now: libfabric is still
+ * starting, and no other thread can be using it.
  */
 void mm_mr_cache_attach(void)
 {
-	pthread_mutex_t *found = memmon_private_find_mutex(&mm_libfabric.object, lock_once);
 	pthread_mutexattr_t recursive;
 
-	if (!found || pthread_mutex_destroy(found))
+	mm_lock = memmon_private_find_mutex(&mm_libfabric.object, lock_once);
+	if (!mm_lock || !mm_purge.in_lookup)
 		return;
+	if (pthread_mutex_destroy(mm_lock)) {
+		mm_lock = NULL;
+		return;
+	}
 	pthread_mutexattr_init(&recursive);
 	pthread_mutexattr_settype(&recursive, PTHREAD_MUTEX_RECURSIVE);
-	pthread_mutex_init(found, &recursive);
+	pthread_mutex_init(mm_lock, &recursive);
 	pthread_mutexattr_destroy(&recursive);
-	mm_lock = found;
+	is_recursive = true;
 }
 
 pthread_mutex_t *mm_mr_cache_lock(void)
@@ -93,13 +99,26 @@ pthread_mutex_t *mm_mr_cache_lock(void)
 	return mm_lock;
 }
 
-/*
- * notify() takes mm_list_rwlock for reading before mm_lock, and memmon reverses that order. This
- * cannot deadlock: readers share the rwlock, and its writers never take mm_lock while they hold it.
- */
-void mm_mr_cache_notify_locked(uintptr_t addr)
+/* glibc puts the owner in the mutex. */
+static __attribute__((no_sanitize_thread)) bool caller_holds_lock(void)
 {
+	return mm_lock->__data.__owner == syscall(SYS_gettid);
+}
+
+/*
+ * notify() takes mm_list_rwlock for reading before mm_lock, and a recursive call reverses that
+ * order. This cannot deadlock: readers share the rwlock, and its writers never take mm_lock while
+ * they hold it. subscribe() may unlock instead: its entry is in use, so nobody frees it, and
+ * libfabric has finished inserting it.
+ */
+bool mm_mr_cache_notify_locked(uintptr_t addr)
+{
+	if (!is_recursive && (!caller_holds_lock() || pthread_mutex_unlock(mm_lock)))
+		return false;
 	self->import_ops->notify(self, (void *)addr, 1);
+	if (!is_recursive)
+		pthread_mutex_lock(mm_lock);
+	return true;
 }
 
 /* Another thread may be closing a domain, so a link is read by the kernel, which cannot crash. */

@@ -167,9 +167,7 @@ static void purge_or_defer(struct mm_range bytes, struct pass *pass)
 	if (!watch || memmon_private_state(watch) == MM_WATCH_LIVE)
 		return;
 	byte = may_drop(bytes, pass) ? choose_byte(bytes, pass) : 0;
-	if (byte)
-		mm_mr_cache_notify_locked(byte);
-	else
+	if (!byte || !mm_mr_cache_notify_locked(byte))
 		defer(bytes, pass);
 }
 
@@ -224,14 +222,12 @@ bool mm_purge_now(const void *addr, size_t len)
 	if (!mm_mr_cache_lock())
 		return false;
 	byte = may_drop(bytes, &pass) ? choose_byte(bytes, &pass) : 0;
-	if (byte)
-		mm_mr_cache_notify_locked(byte);
-	return byte;
+	return byte && mm_mr_cache_notify_locked(byte);
 }
 
 int mm_purge_open(struct mm_ranges *ranges, struct memmon **opened)
 {
-	bool in_lookup = FI_VERSION_GE(mm_libfabric.version, FI_VERSION(2, 6));
+	bool in_lookup = mm_purge.in_lookup;
 	const struct memmon_attr attr = { sizeof(attr), .stale = in_lookup ? NULL : on_stale };
 	int ret = memmon_open(&attr, opened);
 
@@ -240,7 +236,6 @@ int mm_purge_open(struct mm_ranges *ranges, struct memmon **opened)
 	subscriptions = ranges;
 	client = *opened;
 	mm_purge.queued = in_lookup ? memmon_private_start_polling(client) : NULL;
-	mm_purge.in_lookup = in_lookup;
 	return 0;
 }
 
