@@ -175,9 +175,11 @@ static bool sources_agree(struct memmon_watch *watch)
 	return true;
 }
 
-/* The rest of a hit, for a changed patch, a pending flush, or a source with a valid() op. */
+/* The rest of a hit, for a stale watch, a changed patch, a pending flush, or a valid() op. */
 static __attribute__((noinline)) bool is_valid_after_all(struct memmon_watch *watch, bool patched)
 {
+	if (watch->state != MM_WATCH_LIVE)
+		return false;
 	if (patched)
 		mm_table_flush(MM_BY_FLUSH, "another patcher has written to a hooked function");
 	else if (sources_agree(watch) && mm_table_live(watch))
@@ -191,7 +193,7 @@ static inline __attribute__((always_inline)) bool is_valid(struct memmon_watch *
 {
 	bool patched;
 
-	if (watch->state != MM_WATCH_LIVE || watch->generation != mm_generation())
+	if (__builtin_expect(watch->generation != mm_generation(), 0))
 		return false;
 	patched = mm_patches_changed();
 	if (__builtin_expect(patched || watch->checks || !mm_table_live(watch), 0))
@@ -206,7 +208,7 @@ bool memmon_private_valid(struct memmon_watch *watch)
 
 int memmon_valid(struct memmon_watch *watch)
 {
-	if (!watch || !is_valid(watch))
+	if (__builtin_expect(!watch || !is_valid(watch), 0))
 		return 0;
 	mm_count_hit();
 	return 1;

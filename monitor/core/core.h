@@ -275,7 +275,7 @@ static inline void mm_count_hit(void)
 	size_t home = (size_t)((self * UINT64_C(0x9e3779b97f4a7c15)) >> 58) % MM_HIT_COUNTERS;
 	_Atomic uint64_t *own = &mm_stats->hits[home].own;
 
-	if (mm_read_once(&mm_hit_owners[home]) == self)
+	if (__builtin_expect(mm_read_once(&mm_hit_owners[home]) == self, 1))
 		mm_write_once(own, mm_read_once(own) + 1);
 	else
 		mm_count_hit_slowly(home);

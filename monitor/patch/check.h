@@ -5,7 +5,7 @@
 #include "base/base.h"
 
 #define MM_MAX_CHECKED_WORDS 160
-#define MM_WORDS_PER_STEP 4
+#define MM_WORDS_PER_STEP 8
 
 struct mm_patch;
 
@@ -16,7 +16,7 @@ typedef uint64_t __attribute__((aligned(1), may_alias)) mm_code_word;
 extern struct mm_patch_check {
 	_Atomic uint64_t sum;
 	_Atomic size_t count; /* a multiple of MM_WORDS_PER_STEP; the spare ones point to a zero */
-	const volatile mm_code_word *_Atomic words[MM_MAX_CHECKED_WORDS];
+	const mm_code_word *_Atomic words[MM_MAX_CHECKED_WORDS];
 } mm_patch_check;
 
 /* Under the control lock: checks this function's entry and patches from now on, as they are. */
@@ -36,9 +36,10 @@ static inline __attribute__((no_sanitize_thread)) bool mm_patches_changed(void)
 	/* Acquire: the words below the count are filled in. */
 	size_t count = atomic_load_explicit(&mm_patch_check.count, memory_order_acquire);
 
-	for (const volatile mm_code_word *_Atomic *word = mm_patch_check.words;
-	     word != mm_patch_check.words + count; word += MM_WORDS_PER_STEP)
-		rest -= *mm_read_once(&word[0]) + *mm_read_once(&word[1]) +
-			*mm_read_once(&word[2]) + *mm_read_once(&word[3]);
+	for (size_t step = 0; step != count; step += MM_WORDS_PER_STEP) {
+#pragma GCC unroll 8
+		for (size_t i = 0; i < MM_WORDS_PER_STEP; i++)
+			rest -= *mm_read_once(&mm_patch_check.words[step + i]);
+	}
 	return rest;
 }
