@@ -5,7 +5,6 @@
  */
 #include <dlfcn.h>
 #include <memmon.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -290,16 +289,7 @@ Test(bench, inside_open_mpi)
 
 Test(bench, pinned)
 {
-	cpu_set_t cpus;
-	size_t last = CPU_SETSIZE - 1;
-
-	/* Every monitor's process gets the same core. */
-	cr_assert(zero(int, sched_getaffinity(0, sizeof(cpus), &cpus)));
-	while (!CPU_ISSET(last, &cpus))
-		last--;
-	CPU_ZERO(&cpus);
-	CPU_SET(last, &cpus);
-	cr_assert(zero(int, sched_setaffinity(0, sizeof(cpus), &cpus)));
+	timing_pin();
 	prepare();
 	timing_spread("hit", hit);
 	timing_spread("release", release);

@@ -2,6 +2,7 @@
 #include "timing.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,11 +11,12 @@
 
 #include "cases.h"
 
-#define BATCHES 7
-#define BATCH_NS 15e6
+#define BATCHES 40
+#define BATCH_NS 2e6
 #define CALLS_PER_LOOK 32
-#define SAMPLES 4000
-#define SAMPLES_PER_TURN 250
+#define SAMPLES 10000
+#define SAMPLES_PER_TURN 100
+#define WARM_UP_CALLS 4
 #define POLL_NS 20e3
 #define NEXT_PROCESS 3 /* a descriptor */
 
@@ -44,6 +46,20 @@ void timing_take_turns(void)
 	cr_assert(eq(int, (int)read(STDIN_FILENO, &token, 1), 1));
 }
 
+cpu_set_t timing_pin(void)
+{
+	size_t last = CPU_SETSIZE - 1;
+	cpu_set_t allowed, one;
+
+	cr_assert(zero(int, sched_getaffinity(0, sizeof(allowed), &allowed)));
+	while (!CPU_ISSET(last, &allowed))
+		last--;
+	CPU_ZERO(&one);
+	CPU_SET(last, &one);
+	cr_assert(zero(int, sched_setaffinity(0, sizeof(one), &one)));
+	return allowed;
+}
+
 static void *contend(void *unused)
 {
 	contending = true;
@@ -52,10 +68,37 @@ static void *contend(void *unused)
 	return unused;
 }
 
+static pthread_t start_rival(void (*rival)(void), cpu_set_t cpus)
+{
+	pthread_attr_t attr;
+	pthread_t thread;
+
+	if (CPU_COUNT(&cpus) > 1)
+		CPU_CLR((size_t)sched_getcpu(), &cpus);
+	pthread_attr_init(&attr);
+	pthread_attr_setaffinity_np(&attr, sizeof(cpus), &cpus);
+	contender = rival;
+	contending = false;
+	cr_assert(zero(int, pthread_create(&thread, &attr, contend, NULL)));
+	pthread_attr_destroy(&attr);
+	while (!contending)
+		;
+	return thread;
+}
+
+/* The other processes' turns have emptied the CPU's caches. */
+static void warm_up(void (*operation)(void))
+{
+	for (int i = 0; i < WARM_UP_CALLS; i++)
+		operation();
+}
+
 static double batch(void (*operation)(void))
 {
-	double start = timing_now(), spent, calls = 0;
+	double start, spent, calls = 0;
 
+	warm_up(operation);
+	start = timing_now();
 	do {
 		for (int i = 0; i < CALLS_PER_LOOK; i++)
 			operation();
@@ -65,36 +108,24 @@ static double batch(void (*operation)(void))
 	return spent / calls;
 }
 
-static double batch_beside(void (*operation)(void), void (*rival)(void))
-{
-	pthread_t thread;
-	double each;
-
-	contender = rival;
-	contending = false;
-	cr_assert(zero(int, pthread_create(&thread, NULL, contend, NULL)));
-	while (!contending)
-		;
-	each = batch(operation);
-	contender = NULL;
-	cr_assert(zero(int, pthread_join(thread, NULL)));
-	return each;
-}
-
 void timing_rate(const char *name, void (*operation)(void), void (*rival)(void))
 {
-	double best = 0, total = 0;
+	cpu_set_t allowed = timing_pin();
+	double total = 0;
 
 	for (int i = 0; i < BATCHES; i++) {
-		double each;
+		pthread_t thread = 0;
 
 		timing_take_turns();
-		each = rival ? batch_beside(operation, rival) : batch(operation);
-		best = !i || each < best ? each : best;
-		total += each;
+		if (rival)
+			thread = start_rival(rival, allowed);
+		total += batch(operation);
+		contender = NULL;
+		if (rival)
+			cr_assert(zero(int, pthread_join(thread, NULL)));
 	}
-	/* The best batch would be the one in which the rival did not run. */
-	timing_print(name, rival ? total / BATCHES : best);
+	cr_assert(zero(int, sched_setaffinity(0, sizeof(allowed), &allowed)));
+	timing_print(name, total / BATCHES);
 }
 
 static int compare(const void *a, const void *b)
@@ -111,8 +142,10 @@ void timing_spread(const char *name, void (*operation)(void))
 	for (size_t i = 0; i < SAMPLES; i++) {
 		double start;
 
-		if (i % SAMPLES_PER_TURN == 0)
+		if (i % SAMPLES_PER_TURN == 0) {
 			timing_take_turns();
+			warm_up(operation);
+		}
 		start = timing_now();
 		operation();
 		samples[i] = timing_now() - start;

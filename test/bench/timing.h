@@ -2,6 +2,8 @@
 /* Timing for the benchmark. Each function prints figures as "= NAME VALUE", in nanoseconds. */
 #pragma once
 
+#include <sched.h>
+
 double timing_now(void);
 void timing_print(const char *name, double value);
 
@@ -11,7 +13,10 @@ void timing_print(const char *name, double value);
  */
 void timing_take_turns(void);
 
-/* The best of several batches; with a rival on another thread, their mean. */
+/* Moves the caller to the same CPU in every process. Returns those that it was allowed before. */
+cpu_set_t timing_pin(void);
+
+/* The mean of many batches on that CPU, while another thread runs `rival`, if there is one. */
 void timing_rate(const char *name, void (*operation)(void), void (*rival)(void));
 
 /* The median and the 99th percentile of single calls, with busy polling between them. */
