@@ -99,35 +99,45 @@ static void add(struct mm_tree *tree, struct mm_node *node, struct mm_range rang
 	publish(&tree->root, insert(mm_read_once(&tree->root), node));
 }
 
-/* Opens or closes a change. */
-static void step(struct mm_tree *tree)
+static void begin_change(struct mm_tree *tree)
 {
+	publish(&tree->sequence, mm_read_once(&tree->sequence) + 1);
+}
+
+static void end_change(struct mm_tree *tree)
+{
+	struct mm_node *node = mm_read_once(&tree->root);
+
+	publish(&tree->reach, reach(node));
+	while (node && child(node, 0))
+		node = child(node, 0);
+	publish(&tree->lowest, node ? mm_read_once(&node->start) : 0);
 	publish(&tree->sequence, mm_read_once(&tree->sequence) + 1);
 }
 
 void mm_tree_insert(struct mm_tree *tree, struct mm_node *node, struct mm_range range)
 {
-	step(tree);
+	begin_change(tree);
 	add(tree, node, range);
-	step(tree);
+	end_change(tree);
 }
 
 void mm_tree_remove(struct mm_tree *tree, struct mm_node *node)
 {
-	step(tree);
+	begin_change(tree);
 	publish(&tree->root, erase(mm_read_once(&tree->root), node));
-	step(tree);
+	end_change(tree);
 }
 
 void mm_tree_split(struct mm_tree *tree, struct mm_node *node, struct mm_range head,
 		   struct mm_node *spare, struct mm_range tail)
 {
-	step(tree);
+	begin_change(tree);
 	publish(&tree->root, erase(mm_read_once(&tree->root), node));
 	add(tree, node, head);
 	if (spare)
 		add(tree, spare, tail);
-	step(tree);
+	end_change(tree);
 }
 
 struct mm_node *mm_tree_first(struct mm_tree *tree, struct mm_range range)

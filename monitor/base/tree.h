@@ -20,6 +20,7 @@ struct mm_node {
 struct mm_tree {
 	struct mm_node *_Atomic root;
 	_Atomic unsigned long sequence; /* odd during a change */
+	_Atomic uintptr_t lowest, reach; /* no node starts below the one or ends above the other */
 };
 
 /* Above the height of any balanced tree that fits in memory. */
@@ -49,9 +50,12 @@ static inline bool mm_tree_may_overlap(struct mm_tree *tree, struct mm_range ran
 {
 	/* Acquire: the walk sees every change that the count says is complete. */
 	unsigned long before = atomic_load_explicit(&tree->sequence, memory_order_acquire);
-	struct mm_node *node = atomic_load_explicit(&tree->root, memory_order_acquire);
+	struct mm_node *node = NULL;
 
 	/* Each load acquires, so that seeing any store of a change means seeing its odd count. */
+	if (atomic_load_explicit(&tree->lowest, memory_order_acquire) < range.end &&
+	    atomic_load_explicit(&tree->reach, memory_order_acquire) > range.start)
+		node = atomic_load_explicit(&tree->root, memory_order_acquire);
 	for (int steps = 0; node; steps++) {
 		if (steps == MM_TREE_MAX_HEIGHT)
 			return true;
