@@ -175,7 +175,7 @@ struct mm_elf {
 	uint8_t blocks[MM_CACHED_BLOCKS][MM_BLOCK_SIZE];
 };
 
-/* `elf` must be zeroed. */
+/* `elf` must be zeroed, up to `blocks`. */
 int mm_elf_open(struct mm_elf *elf, int fd);
 bool mm_elf_read(struct mm_elf *elf, uintptr_t address, void *out, size_t size);
 

@@ -19,7 +19,7 @@
 #define NR_PROCESS_MADVISE 440
 #define X32_SYSCALL_BIT 0x40000000L
 
-struct scan {
+struct mm_scan {
 	struct mm_graph *graph; /* made when the first match needs it */
 	mm_number_filter *wanted; /* or NULL */
 	uintptr_t tested; /* the last function that was tested with it */
@@ -28,16 +28,16 @@ struct scan {
 	void *arg;
 	struct mm_range code; /* the section */
 	struct mm_range loaded; /* the part of it that `bytes` holds */
-	uint8_t bytes[BEHIND + CHUNK + AHEAD];
 	struct mm_elf elf;
+	uint8_t bytes[BEHIND + CHUNK + AHEAD];
 };
 
-static const uint8_t *bytes_at(const struct scan *scan, uintptr_t address)
+static const uint8_t *bytes_at(const struct mm_scan *scan, uintptr_t address)
 {
 	return scan->bytes + (address - scan->loaded.start);
 }
 
-static bool decode(const struct scan *scan, uintptr_t address, struct mm_instruction *instruction)
+static bool decode(const struct mm_scan *scan, uintptr_t address, struct mm_instruction *instruction)
 {
 	return mm_decode_flow(bytes_at(scan, address), scan->loaded.end - address, address,
 			      instruction);
@@ -52,7 +52,7 @@ static bool is_branch(const struct mm_instruction *instruction)
  * Whether decoding can arrive at the match. Bit N of `starts` says that an instruction may start
  * at `from` + N. Decodings from different starts soon merge, so trying many costs little.
  */
-static bool arrives(const struct scan *scan, uintptr_t from, uint64_t starts, uintptr_t match)
+static bool arrives(const struct mm_scan *scan, uintptr_t from, uint64_t starts, uintptr_t match)
 {
 	struct mm_instruction instruction;
 	bool passed = false;
@@ -75,7 +75,7 @@ static bool arrives(const struct scan *scan, uintptr_t from, uint64_t starts, ui
 }
 
 /* The last bytes before the match that read as setting the number, or 0. */
-static uintptr_t find_hint(const struct scan *scan, uintptr_t from, uintptr_t match)
+static uintptr_t find_hint(const struct mm_scan *scan, uintptr_t from, uintptr_t match)
 {
 	unsigned int reg;
 
@@ -89,7 +89,7 @@ static uintptr_t find_hint(const struct scan *scan, uintptr_t from, uintptr_t ma
 }
 
 /* Code goes on from a system call, by plausible instructions, to a return, a call or a jump. */
-static bool is_followed_by_data(const struct scan *scan, uintptr_t match)
+static bool is_followed_by_data(const struct mm_scan *scan, uintptr_t match)
 {
 	uintptr_t end = mm_min(match + AHEAD, scan->loaded.end);
 	struct mm_instruction instruction;
@@ -109,7 +109,7 @@ static bool is_followed_by_data(const struct scan *scan, uintptr_t match)
 	return false;
 }
 
-static bool report(const struct scan *scan, const struct mm_numbers *numbers,
+static bool report(const struct mm_scan *scan, const struct mm_numbers *numbers,
 		   struct mm_range function)
 {
 	struct mm_syscall_site site = { numbers->address, MM_UNKNOWN_SYSCALL, function };
@@ -124,7 +124,7 @@ static bool report(const struct scan *scan, const struct mm_numbers *numbers,
 	return true;
 }
 
-static bool loads_wanted_number(struct scan *scan, struct mm_range function)
+static bool loads_wanted_number(struct mm_scan *scan, struct mm_range function)
 {
 	uint8_t piece[PIECE + 16];
 	unsigned int reg;
@@ -145,7 +145,7 @@ static bool loads_wanted_number(struct scan *scan, struct mm_range function)
 }
 
 /* Tests each function once, and none that is too large to be one of glibc's. */
-static bool is_left_out(struct scan *scan, struct mm_range function)
+static bool is_left_out(struct mm_scan *scan, struct mm_range function)
 {
 	if (!scan->wanted || mm_range_empty(function) || mm_range_len(function) > 4 * CHUNK)
 		return false;
@@ -156,7 +156,7 @@ static bool is_left_out(struct scan *scan, struct mm_range function)
 }
 
 /* Returns false to end the scan. */
-static bool examine(struct scan *scan, uintptr_t match)
+static bool examine(struct mm_scan *scan, uintptr_t match)
 {
 	uintptr_t from = match - mm_min(BEHIND, match - scan->code.start), next, hint;
 	struct mm_range function = mm_elf_function(&scan->elf, match, &next);
@@ -188,7 +188,7 @@ static bool examine(struct scan *scan, uintptr_t match)
 }
 
 /* Examines the matches that start in the chunk, which is loaded with the bytes around it. */
-static bool scan_chunk(struct scan *scan, uintptr_t start)
+static bool scan_chunk(struct mm_scan *scan, uintptr_t start)
 {
 	uintptr_t end = mm_min(start + CHUNK + mm_cpu.syscall_size - 1, scan->code.end);
 
@@ -204,7 +204,7 @@ static bool scan_chunk(struct scan *scan, uintptr_t start)
 	return true;
 }
 
-static void scan_sections(struct scan *scan)
+static void scan_sections(struct mm_scan *scan)
 {
 	struct mm_code_cursor cursor = { 0 };
 
@@ -216,45 +216,49 @@ static void scan_sections(struct scan *scan)
 	}
 }
 
-int mm_scan_for_numbers(int fd, mm_number_filter *wanted, mm_site_visitor *visit, void *arg)
+struct mm_scan *mm_scan_create(void)
 {
-	struct scan *scan = mm_map(sizeof(*scan));
+	return mm_map(sizeof(struct mm_scan));
+}
+
+void mm_scan_destroy(struct mm_scan *scan)
+{
+	if (scan)
+		mm_syscall(SYS_munmap, scan, sizeof(*scan));
+}
+
+long mm_scan_open(struct mm_scan *scan, int fd)
+{
+	struct mm_code_cursor cursor = { 0 };
 	int ret;
 
 	if (!scan)
 		return -ENOMEM;
+	memset(scan, 0, offsetof(struct mm_scan, elf.blocks));
 	ret = mm_elf_open(&scan->elf, fd);
-	if (!ret) {
-		scan->wanted = wanted;
-		scan->visit = visit;
-		scan->arg = arg;
-		scan_sections(scan);
-		ret = scan->elf.error;
-	}
+	while (!ret && mm_elf_next_code(&scan->elf, &cursor))
+		continue;
+	return ret ?: scan->elf.error ?: (long)cursor.total_size;
+}
+
+int mm_scan_run(struct mm_scan *scan, mm_number_filter *wanted, mm_site_visitor *visit, void *arg)
+{
+	scan->wanted = wanted;
+	scan->visit = visit;
+	scan->arg = arg;
+	scan_sections(scan);
 	if (scan->graph)
 		mm_graph_destroy(scan->graph);
-	mm_syscall(SYS_munmap, scan, sizeof(*scan));
-	return ret;
+	return scan->elf.error;
 }
 
-int mm_scan_file(int fd, mm_site_visitor *visit, void *arg)
+int mm_scan_file(int fd, mm_number_filter *wanted, mm_site_visitor *visit, void *arg)
 {
-	return mm_scan_for_numbers(fd, NULL, visit, arg);
-}
+	struct mm_scan *scan = mm_scan_create();
+	long size = mm_scan_open(scan, fd);
+	int ret = size < 0 ? (int)size : mm_scan_run(scan, wanted, visit, arg);
 
-long mm_scan_size(int fd)
-{
-	struct mm_elf *elf = mm_map(sizeof(*elf));
-	struct mm_code_cursor cursor = { 0 };
-	long ret;
-
-	if (!elf)
-		return -ENOMEM;
-	ret = mm_elf_open(elf, fd);
-	while (!ret && mm_elf_next_code(elf, &cursor))
-		continue;
-	ret = ret ?: elf->error ?: (long)cursor.total_size;
-	mm_syscall(SYS_munmap, elf, sizeof(*elf));
+	mm_scan_destroy(scan);
 	return ret;
 }
 

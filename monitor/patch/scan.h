@@ -22,18 +22,26 @@ struct mm_syscall_site {
 /* Called once for each number that a site can have. Returns false to end the scan. */
 typedef bool mm_site_visitor(const struct mm_syscall_site *site, void *arg);
 
-/* All three fail with -ENOEXEC for a malformed file, or with the error of pread() or mmap(). */
-int mm_scan_file(int fd, mm_site_visitor *visit, void *arg);
-
 /*
- * A faster mm_scan_file() for glibc, whose hundreds of calls each get their number from their own
- * function. It leaves out the functions that load no constant for which `wanted` is true.
+ * Speeds up the scan of glibc, whose hundreds of calls each get their number from their own
+ * function: it leaves out the functions that load no constant for which this is true.
  */
 typedef bool mm_number_filter(long number);
-int mm_scan_for_numbers(int fd, mm_number_filter *wanted, mm_site_visitor *visit, void *arg);
 
-/* The bytes of code that mm_scan_file() would read. */
-long mm_scan_size(int fd);
+/* Buffers, which serve for one file after another. NULL without memory, and then opening fails. */
+struct mm_scan *mm_scan_create(void);
+void mm_scan_destroy(struct mm_scan *scan);
+
+/* The next three fail with -ENOEXEC for a malformed file, or with an error of pread() or mmap(). */
+
+/* Returns the size of the file's code. */
+long mm_scan_open(struct mm_scan *scan, int fd);
+
+/* Scans the file that was just opened. `wanted` may be NULL. */
+int mm_scan_run(struct mm_scan *scan, mm_number_filter *wanted, mm_site_visitor *visit, void *arg);
+
+/* All of the above, for one file. */
+int mm_scan_file(int fd, mm_number_filter *wanted, mm_site_visitor *visit, void *arg);
 
 /* The name of a call that maps or releases memory, or is io_uring's; else NULL. */
 const char *mm_scan_bypassing_call(long number);

@@ -68,14 +68,19 @@ static bool is_odd(long number)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
+	/* Kept from one input to the next, as from one library to the next. */
+	static struct mm_scan *scan;
 	long code_size;
 	int ret;
 
 	file = data;
 	file_size = size;
-	code_size = mm_scan_size(0);
-	ret = mm_scan_for_numbers(0, size % 4 ? NULL : is_odd, check_site, NULL);
-	REQUIRE(code_size == -ENOEXEC || (code_size >= 0 && code_size <= (long)size));
-	REQUIRE(ret == -ENOEXEC || (!ret && code_size >= 0));
+	scan = scan ?: mm_scan_create();
+	code_size = mm_scan_open(scan, 0);
+	if (code_size == -ENOEXEC)
+		return 0;
+	REQUIRE(code_size >= 0 && code_size <= (long)size);
+	ret = mm_scan_run(scan, size % 4 ? NULL : is_odd, check_site, NULL);
+	REQUIRE(!ret || ret == -ENOEXEC);
 	return 0;
 }

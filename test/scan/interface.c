@@ -48,9 +48,18 @@ static bool find(const struct mm_syscall_site *site, void *arg)
 	return site->number != search->number;
 }
 
+static long code_size(int fd)
+{
+	struct mm_scan *scan = mm_scan_create();
+	long size = mm_scan_open(scan, fd);
+
+	mm_scan_destroy(scan);
+	return size;
+}
+
 static int scan_all(int fd)
 {
-	return mm_scan_file(fd, find, &(struct search){ .number = LONG_MAX });
+	return mm_scan_file(fd, NULL, find, &(struct search){ .number = LONG_MAX });
 }
 
 Test(scan, gives_the_function_and_stops_when_told)
@@ -71,7 +80,7 @@ Test(scan, gives_the_function_and_stops_when_told)
 
 		cr_assert(dladdr1(libc_code(wrappers[i].name), &info, (void **)&symbol,
 				  RTLD_DL_SYMENT));
-		cr_assert(zero(int, mm_scan_file(fd, find, &search)));
+		cr_assert(zero(int, mm_scan_file(fd, NULL, find, &search)));
 		cr_assert(eq(long, search.site.number, search.number));
 		cr_assert(eq(uptr, search.site.function.start, symbol->st_value));
 		cr_assert(eq(sz, mm_range_len(search.site.function), symbol->st_size));
@@ -108,8 +117,8 @@ Test(scan, filter_loses_no_wanted_call_of_glibc)
 	for (size_t i = 0; i < MM_COUNT(fds); i++) {
 		struct sites all = { 0 }, some = { 0 };
 
-		cr_assert(zero(int, mm_scan_file(fds[i], collect, &all)));
-		cr_assert(zero(int, mm_scan_for_numbers(fds[i], is_wanted, collect, &some)));
+		cr_assert(zero(int, mm_scan_file(fds[i], NULL, collect, &all)));
+		cr_assert(zero(int, mm_scan_file(fds[i], is_wanted, collect, &some)));
 		cr_assert(ge(sz, all.count, 4));
 		cr_assert(eq(sz, some.count, all.count));
 		cr_assert(zero(int, memcmp(some.addresses, all.addresses, sizeof(all.addresses))));
@@ -143,7 +152,7 @@ Test(scan, leaves_nothing_behind)
 	before = mapped_bytes();
 	errno = EDOM;
 	cr_assert(zero(int, scan_all(fd)));
-	cr_assert(gt(long, mm_scan_size(fd), 500000));
+	cr_assert(gt(long, code_size(fd), 500000));
 	cr_assert(eq(int, errno, EDOM));
 	cr_assert(zero(long, lseek(fd, 0, SEEK_CUR)));
 	cr_assert(eq(sz, mapped_bytes(), before));
@@ -188,7 +197,7 @@ Test(scan, refuses_what_is_no_whole_object)
 	for (off_t size = lseek(fd, 0, SEEK_END) - 4096; size; size /= 2) {
 		cr_assert(zero(int, ftruncate(fd, size - 1)));
 		cr_assert(eq(int, scan_all(fd), -ENOEXEC));
-		cr_assert(eq(long, mm_scan_size(fd), -ENOEXEC));
+		cr_assert(eq(long, code_size(fd), -ENOEXEC));
 	}
 	fd = copy_libc();
 	cr_assert(eq(long, pwrite(fd, "\x15", 1, offsetof(Elf64_Ehdr, e_machine)), 1));
@@ -206,7 +215,7 @@ Test(scan, notices_a_file_that_shrinks)
 {
 	int fd = copy_libc();
 
-	cr_assert(eq(int, mm_scan_file(fd, truncate_file, &fd), -ENOEXEC));
+	cr_assert(eq(int, mm_scan_file(fd, NULL, truncate_file, &fd), -ENOEXEC));
 }
 
 Test(scan, names_the_calls_that_bypass)

@@ -31,16 +31,20 @@ static long cpu_microseconds(void)
 
 int main(int argc, char **argv)
 {
+	struct mm_scan *scan = mm_scan_create();
+
 	for (int i = 1; i < argc; i++) {
 		int fd = open(argv[i], O_RDONLY | O_CLOEXEC), ret;
-		long time;
+		long time, size;
 
 		printf("file %s\n", argv[i]);
 		time = cpu_microseconds();
-		ret = mm_scan_file(fd, print_site, NULL);
+		size = mm_scan_open(scan, fd);
+		ret = size < 0 ? (int)size : mm_scan_run(scan, NULL, print_site, NULL);
 		time = cpu_microseconds() - time;
-		printf("end %d %ld %ld\n", ret, mm_scan_size(fd), time);
+		printf("end %d %ld %ld\n", ret, size, time);
 		close(fd);
 	}
+	mm_scan_destroy(scan);
 	return 0;
 }

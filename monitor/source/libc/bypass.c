@@ -124,13 +124,14 @@ static bool ucx_reports_brk(const char *path)
 	return !mode || strcasecmp(mode, "reloc") != 0;
 }
 
-static bool bypasses(int fd, const char *path, char *what, size_t size)
+/* `opened` is what mm_scan_open() has returned. */
+static bool bypasses(struct mm_scan *scan, long opened, const char *path, char *what, size_t size)
 {
 	/* Before glibc 2.34, the code for setuid() that loader.c speaks of is in libpthread. */
 	struct finding finding = { .brk_is_reported = ucx_reports_brk(path),
 				   .unknown_is_harmless = is_named(path, "libpthread.so.0") ||
 							  is_named(path, "libpthread-2.") };
-	int ret = mm_scan_file(fd, find_bypassing_call, &finding);
+	long ret = opened < 0 ? opened : mm_scan_run(scan, NULL, find_bypassing_call, &finding);
 
 	if (finding.call && *finding.call)
 		snprintf(what, size, "makes an inline %s call", finding.call);
@@ -171,7 +172,7 @@ static bool is_too_large(long size)
 	return scanned_size + size > FOREGROUND_SIZE && (size > SMALL_OBJECT_SIZE || !scanned_once);
 }
 
-void mm_process_scan(int fd, bool may_defer)
+void mm_process_scan(struct mm_scan *scan, int fd, bool may_defer)
 {
 	char link[32], path[1024] = "", what[sizeof(bypass)];
 	uint64_t identity;
@@ -182,17 +183,17 @@ void mm_process_scan(int fd, bool may_defer)
 	identity = identity_of(fd);
 	if (is_known_plain(identity))
 		return;
-	size = may_defer ? mm_scan_size(fd) : 0;
-	if (size > 0 && is_too_large(size)) {
+	size = mm_scan_open(scan, fd);
+	if (may_defer && size > 0 && is_too_large(size)) {
 		deferred++;
 		mm_table_flush(MM_BY_FLUSH, "code has been loaded that is yet to be scanned");
 		mm_process_publish();
 		return;
 	}
-	scanned_size += size > 0 ? size : 0;
+	scanned_size += may_defer && size > 0 ? size : 0;
 	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
 	mm_syscall(SYS_readlinkat, AT_FDCWD, link, path, sizeof(path) - 1);
-	if (bypasses(fd, path, what, sizeof(what)))
+	if (bypasses(scan, size, path, what, sizeof(what)))
 		mm_process_bypasses(path[0] ? path : "a library", what);
 	else
 		plain[plain_count++ % MM_COUNT(plain)] = identity;
@@ -202,6 +203,7 @@ bool mm_libc_file_bypasses(const char *path, char *what, size_t size)
 {
 	static const char *const hooked[] = { "libc.so", "libc-2.", "ld-linux", "ld-2.",
 					      "libmemmon.so" };
+	struct mm_scan *scan;
 	bool found;
 	long fd;
 
@@ -209,7 +211,9 @@ bool mm_libc_file_bypasses(const char *path, char *what, size_t size)
 		if (is_named(path, hooked[i]))
 			return false;
 	fd = mm_syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	found = bypasses((int)fd, path, what, size);
+	scan = mm_scan_create();
+	found = bypasses(scan, mm_scan_open(scan, (int)fd), path, what, size);
+	mm_scan_destroy(scan);
 	if (fd >= 0)
 		mm_syscall(SYS_close, fd);
 	return found;

@@ -49,7 +49,7 @@ void mm_process_bypasses(const char *who, const char *what);
  * Scans an object that is mapped and open as `fd`, and makes the process bypassing if it is. With
  * `may_defer`, one that would hold the program up is left to the background scan.
  */
-void mm_process_scan(int fd, bool may_defer);
+void mm_process_scan(struct mm_scan *scan, int fd, bool may_defer);
 
 /* The number of objects deferred so far; a scan that began after that has served them. */
 unsigned int mm_process_deferred_scans(void);

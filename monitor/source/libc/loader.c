@@ -29,8 +29,12 @@ static bool handle_loader_call(struct mm_call *call)
 	/* The call comes first: a scan that is deferred must find the code in /proc/self/maps. */
 	if (!mm_calls_handle(call))
 		call->number = mm_syscall6(SYS_mmap, a[0], a[1], a[2], a[3], a[4], a[5]);
-	if (!mm_failed(call->number))
-		mm_process_scan((int)a[4], true);
+	if (!mm_failed(call->number)) {
+		struct mm_scan *scan = mm_scan_create();
+
+		mm_process_scan(scan, (int)a[4], true);
+		mm_scan_destroy(scan);
+	}
 	return true;
 }
 
@@ -78,7 +82,7 @@ static bool hook_object(uintptr_t address, const char *name, mm_handler *handler
 {
 	struct sites sites = { .is_hooked = is_hooked };
 	long fd = mm_segment_owner(address, &sites.object) ? mm_objects_open(address) : -1;
-	int ret = fd < 0 ? (int)fd : mm_scan_for_numbers((int)fd, needs_hook, collect, &sites);
+	int ret = fd < 0 ? (int)fd : mm_scan_file((int)fd, needs_hook, collect, &sites);
 	bool complete = !ret && sites.count < MAX_FUNCTIONS;
 	char what[sizeof(mm_stats->bypass)] = "has been replaced or cannot be read";
 

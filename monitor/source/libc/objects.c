@@ -19,6 +19,7 @@
 #define IO_URING "anon_inode:[io_uring]"
 
 struct pass {
+	struct mm_scan *scan;
 	bool background;
 	uint64_t last_inode;
 };
@@ -171,7 +172,7 @@ static bool visit(const struct mm_mapping *mapping, void *arg)
 	if (fd >= 0) {
 		/* An executable file that is not ELF holds code that was generated at run time. */
 		if (listed || is_elf(fd))
-			mm_process_scan((int)fd, !pass->background);
+			mm_process_scan(pass->scan, (int)fd, !pass->background);
 		mm_syscall(SYS_close, fd);
 	} else if (must_be_read(mapping, &search, pass->background)) {
 		mm_process_bypasses(name, fd == -ESTALE ? "has been replaced or deleted"
@@ -182,8 +183,11 @@ static bool visit(const struct mm_mapping *mapping, void *arg)
 
 static void scan_all(bool background)
 {
-	if (mm_process_kind() != MM_BYPASSING && mm_vma_scan(visit, &(struct pass){ background }))
+	struct pass pass = { mm_scan_create(), background };
+
+	if (mm_process_kind() != MM_BYPASSING && mm_vma_scan(visit, &pass))
 		mm_process_bypasses("/proc/self/maps", "cannot be read");
+	mm_scan_destroy(pass.scan);
 }
 
 void mm_objects_scan(void)
