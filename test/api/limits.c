@@ -137,6 +137,46 @@ ParameterizedTest(struct variant *variant, limits, out_of_descriptors)
 	client_check_monitor();
 }
 
+/* Hooks alone would cache the buffer, and miss its inline release. */
+static void check_shortage(int resource)
+{
+	char *p = fresh(LEN);
+	struct rlimit was;
+
+	need_hooks();
+	need_userfaultfd();
+	need_no_sanitizer();
+	make_bypassing();
+	client_open("auto");
+	cr_assert(zero(int, getrlimit(resource, &was)));
+	cr_assert(zero(int, setrlimit(resource, &(struct rlimit){ 0, was.rlim_max })));
+	cr_assert(eq(int, client_refusal(p, LEN), ENOMEM));
+	cr_assert(zero(int, setrlimit(resource, &was)));
+	client_check_inline(p, LEN);
+}
+
+Test(limits, userfaultfd_starts_once_there_is_a_descriptor)
+{
+	check_shortage(RLIMIT_NOFILE);
+}
+
+Test(limits, userfaultfd_starts_once_there_is_memory)
+{
+	check_shortage(RLIMIT_AS);
+}
+
+Test(limits, a_bypassing_process_without_userfaultfd_is_told)
+{
+	need_hooks();
+	forbid_userfaultfd();
+	make_bypassing();
+	unsetenv("FI_MEMMON_SOURCES");
+	capture_stderr();
+	cr_assert(zero(int, memmon_open(NULL, &client)));
+	client_check_monitor();
+	cr_assert(ne(ptr, strstr(captured_stderr(), "a release can be missed"), NULL));
+}
+
 static void never(void *context, const void *addr, size_t len)
 {
 	cr_fatal("a callback without a thread");

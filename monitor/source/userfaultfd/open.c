@@ -48,9 +48,9 @@ static struct mm_uffd_failure explain(int error)
 		};
 	case -EMFILE:
 	case -ENFILE:
-		return (struct mm_uffd_failure){ "no descriptor is free", MM_BROKEN };
+		return (struct mm_uffd_failure){ "no descriptor is free", MM_BROKEN, true };
 	case -ENOMEM:
-		return (struct mm_uffd_failure){ "out of memory", MM_BROKEN };
+		return (struct mm_uffd_failure){ "out of memory", MM_BROKEN, true };
 	default:
 		return (struct mm_uffd_failure){ "the kernel refused to set it up", MM_BROKEN };
 	}

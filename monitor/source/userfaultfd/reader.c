@@ -33,6 +33,8 @@ static alignas(64) struct {
 /* Odd from before an event is read until it has been marked. */
 static alignas(64) _Atomic unsigned long reading;
 
+static const char no_memory[] = "out of memory", no_thread[] = "no thread can be started";
+
 static struct mm_range wake_page(void)
 {
 	return mm_pages((uintptr_t)uffd.wake_page, 1);
@@ -141,15 +143,18 @@ static void *reader(void *unused)
 
 static const char *start_reader(void)
 {
+	int ret;
+
 	if (!uffd.wake_page)
 		uffd.wake_page = mm_map(mm_page_size);
 	if (!uffd.wake_page)
-		return "out of memory";
-	if (mm_uffd_register(wake_page()))
-		return "the kernel refuses to register memory";
+		return no_memory;
+	ret = mm_uffd_register(wake_page());
+	if (ret)
+		return ret == -ENOMEM ? no_memory : "the kernel refuses to register memory";
 	uffd.state = STARTING;
 	if (mm_thread_start(&uffd.thread, reader))
-		return "no thread can be started";
+		return no_thread;
 	uffd.joinable = true;
 	while (uffd.state == STARTING)
 		mm_wait(&uffd.state, STARTING, MM_FOREVER);
@@ -190,7 +195,7 @@ static const char *self_test(void)
 	unsigned long before = reading;
 
 	if (!move_wake_page())
-		return "out of memory";
+		return no_memory;
 	if (!wake_reader() || reading == before)
 		return "no event arrived in the self-test";
 	return mm_uffd_drain(READER_TIMEOUT) || !uffd.broken
@@ -236,7 +241,7 @@ static struct mm_uffd_failure open_descriptor(void)
 	return mm_uffd_open(&uffd.shared, &uffd.features);
 }
 
-static bool publish(struct mm_uffd_failure failure)
+static struct mm_uffd_failure publish(struct mm_uffd_failure failure)
 {
 	if (failure.why)
 		mm_stats_source(MM_BY_USERFAULTFD, failure.status, "%s", failure.why);
@@ -245,27 +250,32 @@ static bool publish(struct mm_uffd_failure failure)
 	else
 		mm_stats_source(MM_BY_USERFAULTFD, MM_RUNNING,
 				"private small pages only, before Linux 5.19");
-	return !failure.why;
+	return failure;
 }
 
-bool mm_uffd_is_available(void)
+struct mm_uffd_failure mm_uffd_probe(void)
 {
-	bool available = publish(open_descriptor());
+	struct mm_uffd_failure failure = open_descriptor();
 
 	mm_fd_close(&uffd.shared);
-	return available;
+	return publish(failure);
 }
 
-void mm_uffd_start(void)
+struct mm_uffd_failure mm_uffd_start(void)
 {
 	struct mm_uffd_failure failure = open_descriptor();
 
 	if (!failure.why) {
+		const char *why;
+
 		uffd.number = uffd.shared.fd;
-		failure = (struct mm_uffd_failure){ start_reader() ?: self_test(), MM_BROKEN };
+		why = start_reader() ?: self_test();
+		failure = (struct mm_uffd_failure){ why, MM_BROKEN,
+						    why == no_memory || why == no_thread };
 	}
-	if (!publish(failure))
+	if (failure.why)
 		mm_uffd_stop();
+	return publish(failure);
 }
 
 bool mm_uffd_counts_events(void)

@@ -71,17 +71,38 @@ static void act_on(enum mm_status next)
 		mm_stats_source(MM_BY_USERFAULTFD, next, "%s", notes[next]);
 }
 
-/* The reader starts with the first watch, since a thread makes unshare(CLONE_NEWUSER) fail. */
+/*
+ * The reader starts with the first watch, since a thread makes unshare(CLONE_NEWUSER) fail. After a
+ * shortage, the next watch tries again.
+ */
 static bool start(bool for_watch)
 {
+	struct mm_uffd_failure failure;
+
 	if (progress != TRIED && for_watch) {
-		mm_uffd_start();
+		failure = mm_uffd_start();
 		mm_table_listen(MM_BY_USERFAULTFD, mm_uffd_running());
-		progress = TRIED;
+		progress = failure.is_shortage ? UNTRIED : TRIED;
 	} else if (progress == UNTRIED) {
-		progress = mm_uffd_is_available() ? AVAILABLE : TRIED;
+		failure = mm_uffd_probe();
+		progress = !failure.why ? AVAILABLE : failure.is_shortage ? UNTRIED : TRIED;
 	}
 	return progress == AVAILABLE || mm_uffd_running();
+}
+
+/* sources.c tells of a source that was named. */
+static void warn_of_inline_calls(void)
+{
+	static bool warned;
+
+	if (!warned && mm_stats->process == MM_BYPASSING &&
+	    !(mm_settings()->named & MM_SOURCE(MM_BY_USERFAULTFD))) {
+		memmon_private_warn("a release can be missed: %s %s, which only userfaultfd sees "
+				    "(%s); FI_MEMMON_SOURCES=memhooks,import accepts that",
+				    mm_stats->bypasser, mm_stats->bypass,
+				    mm_stats->sources[MM_BY_USERFAULTFD].note);
+		warned = true;
+	}
 }
 
 static void warn_of_hmm(void)
@@ -113,6 +134,12 @@ static void update(struct mm_coverage *coverage, bool first)
 	if (next == MM_BESIDE_HMM && coverage->hooks) {
 		coverage->refusal = MM_HMM;
 		warn_of_hmm();
+	} else if (next == MM_RUNNING && !coverage->userfaultfd && coverage->hooks &&
+		   !coverage->plain) {
+		if (progress == UNTRIED)
+			coverage->refusal = MM_NO_RESOURCES;
+		else
+			warn_of_inline_calls();
 	}
 }
 

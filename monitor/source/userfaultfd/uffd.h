@@ -10,6 +10,7 @@
 struct mm_uffd_failure {
 	const char *why; /* NULL after success */
 	enum mm_status status;
+	bool is_shortage; /* of descriptors, memory or threads, which may pass */
 };
 
 struct mm_uffd_failure mm_uffd_open(struct mm_fd *fd, uint64_t *features);
@@ -20,8 +21,8 @@ int mm_uffd_isolate(int fd);
 /* reader.c: the descriptor and the thread that reads it. */
 
 /* Under the control lock. The first two record their outcome in the statistics. */
-bool mm_uffd_is_available(void);
-void mm_uffd_start(void);
+struct mm_uffd_failure mm_uffd_probe(void);
+struct mm_uffd_failure mm_uffd_start(void);
 void mm_uffd_stop(void);
 
 /* The program has closed the descriptor, or may no longer use it: stop and start again. */
