@@ -33,9 +33,10 @@ static void find_rank(struct mm_record *record)
 	/* The launchers of MPI come before the batch system, whose values they may inherit. */
 	static const struct {
 		const char *rank, *size;
+		bool size_is_optional;
 	} launchers[] = {
 		{ "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE" },
-		{ "PMIX_RANK" },
+		{ "PMIX_RANK", "OMPI_MCA_orte_ess_num_procs", true },
 		{ "PMI_RANK", "PMI_SIZE" },
 		{ "MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE" },
 		{ "PALS_RANKID", "PMI_SIZE" },
@@ -46,16 +47,16 @@ static void find_rank(struct mm_record *record)
 
 	record->rank = -1;
 	record->size = 0;
-	/* PMIx has no variable for the size, so a later entry with the same rank gives it. */
+	/* PMIx has no size but in an Open MPI 4 singleton; a later entry of that rank gives it. */
 	for (size_t i = 0; i < MM_COUNT(launchers); i++) {
 		int32_t rank = number_in(launchers[i].rank), size;
 
 		if (rank < 0 || (record->rank >= 0 && rank != record->rank))
 			continue;
 		record->rank = rank;
-		if (!launchers[i].size)
-			continue;
 		size = number_in(launchers[i].size);
+		if (size <= rank && launchers[i].size_is_optional)
+			continue;
 		record->size = size > rank ? size : 0;
 		return;
 	}

@@ -42,6 +42,7 @@ sizes() {
 	size_from 2 PMIX_RANK=1 SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=2
 	size_from null PMIX_RANK=1 SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=2
 	size_from null PMI_RANK=1 PMI_SIZE=1
+	size_from 3 PMIX_RANK=1 OMPI_MCA_orte_ess_num_procs=3
 }
 
 pinned_memory() {

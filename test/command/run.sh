@@ -41,6 +41,12 @@ healthy_summary_is_short() {
 	grep -E '^ +munmap +memmon' err
 }
 
+rank_0_alone() {
+	SLURM_PROCID=0 ends 0 fi_memmon run --require subject open use
+	PMIX_RANK=0 PMIX_NAMESPACE=job ends 1 fi_memmon run --require subject open use
+	grep 'NOT VERIFIED' err
+}
+
 kind_of_process() {
 	ends 0 fi_memmon run subject open use
 	grep -E '^process +plain$' err
