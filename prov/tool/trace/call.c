@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include <dlfcn.h>
 #include <errno.h>
+#include <link.h>
 #include <stdlib.h>
 
 #include "private.h"
@@ -34,15 +35,16 @@ void mm_call_begin(struct mm_traced *call, const char *name, enum mm_event_kind 
 		   const struct ibv_context *device, const void *caller)
 {
 	int saved_errno = errno;
+	struct link_map *object;
 	Dl_info info;
 
 	*call = (struct mm_traced){ .event = { .kind = kind, .device = (uintptr_t)device },
 				    .outermost = !depth++ && mm_ring_ready() };
 	MM_COPY_NAME(call->event.call, name);
-	if (call->outermost && dladdr(caller, &info)) {
+	if (call->outermost && dladdr1(caller, &info, (void **)&object, RTLD_DL_LINKMAP)) {
 		MM_COPY_NAME(call->event.library, info.dli_fname);
 		/* The byte before the return address makes addr2line name the call's line. */
-		call->event.offset = (uintptr_t)caller - 1 - (uintptr_t)info.dli_fbase;
+		call->event.offset = (uintptr_t)caller - 1 - object->l_addr;
 	}
 	errno = saved_errno;
 }
