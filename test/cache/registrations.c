@@ -95,6 +95,50 @@ ParameterizedTest(struct variant *variant, registrations, two_domains_at_a_reuse
 	check_at_most(1.55, 2 * ROUNDS);
 }
 
+#define RACERS 4
+
+static struct {
+	pthread_barrier_t barrier;
+	char *buffer;
+	uint32_t newest_stale_key;
+	_Atomic unsigned long uses;
+} race;
+
+static void *use_in_most_rounds(void *domain)
+{
+	unsigned int seed = (unsigned int)(uintptr_t)domain;
+
+	for (int round = 0; round < ROUNDS; round++) {
+		pthread_barrier_wait(&race.barrier);
+		for (int use = rand_r(&seed) % 3 ? 0 : USES; use < USES; use++, race.uses++)
+			cr_assert(gt(u64, domain_key(domain, race.buffer, LEN),
+				     race.newest_stale_key));
+		if (pthread_barrier_wait(&race.barrier)) {
+			replace(race.buffer, LEN);
+			race.newest_stale_key = standin_registrations();
+		}
+	}
+	return NULL;
+}
+
+/* Before libfabric 2.6, the other threads' lookups run in the middle of a purge from subscribe(). */
+VARIANTS(registrations, threads_domains_race_for_a_reused_address, both_kinds)
+ParameterizedTest(struct variant *variant, registrations, threads_domains_race_for_a_reused_address)
+{
+	pthread_t threads[RACERS];
+
+	open_domains(variant, RACERS);
+	race.buffer = fresh(LEN);
+	cr_assert(zero(int, pthread_barrier_init(&race.barrier, NULL, RACERS)));
+	for (size_t i = 0; i < RACERS; i++)
+		cr_assert(zero(int, pthread_create(&threads[i], NULL, use_in_most_rounds,
+						   &domains[i])));
+	for (size_t i = 0; i < RACERS; i++)
+		cr_assert(zero(int, pthread_join(threads[i], NULL)));
+	printf("# %u registrations for %lu uses\n", standin_registrations(), race.uses);
+	cr_assert(lt(u64, standin_registrations(), race.uses / 4 * 3));
+}
+
 static char *register_buffers(struct mm_loopback *domain, size_t count)
 {
 	char *p = fresh(count * PAGE);
