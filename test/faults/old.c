@@ -151,8 +151,9 @@ ParameterizedTest(struct variant *variant, old, without)
 	cr_assert(domain_is_current(&loopback, shared, LEN));
 	if (kernel->watches_private)
 		variant_check_kind(variant);
-	/* There is a warning exactly when no source works. */
-	cr_assert(eq(int, *captured_stderr() == '\0', hooks || kernel->watches_private));
+	/* There is a warning exactly when the sources that work do not suffice. */
+	cr_assert(eq(int, *captured_stderr() == '\0',
+		     (hooks && !variant->bypassing && !SANITIZED) || kernel->watches_private));
 }
 
 static _Atomic long slept;

@@ -7,7 +7,9 @@
 #include <pthread.h>
 #include <rdma/rdma_cma.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #undef ibv_get_device_list
 #undef ibv_query_port
@@ -25,6 +27,17 @@ __attribute__((constructor)) static void configure(void)
 	setenv("FI_PROVIDER", "verbs,memmon", 1);
 	setenv("FI_VERBS_IFACE", "none", 1);
 	setenv("FI_VERBS_DGRAM_USE_NAME_SERVER", "0", 1);
+}
+
+/*
+ * The verbs provider searches the kernel's symbols for GPU support, which takes longer than most
+ * cases. The stand-in has none.
+ */
+FILE *standin_fopen(const char *path, const char *mode) __asm__("fopen");
+
+FILE *standin_fopen(const char *path, const char *mode)
+{
+	return fopen64(strcmp(path, "/proc/kallsyms") ? path : "/dev/null", mode);
 }
 
 int standin_open(struct mm_loopback *loopback)

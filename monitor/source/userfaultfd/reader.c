@@ -24,6 +24,7 @@ static alignas(64) struct {
 	_Atomic uint32_t state;
 	_Atomic bool broken, untracked;
 	_Atomic bool counts_events;
+	_Atomic bool tested; /* it has passed the self-test, so watches may rely on it */
 	bool joinable;
 	uint64_t features;
 	pthread_t thread;
@@ -130,8 +131,10 @@ static void *reader(void *unused)
 	test_counting();
 	while (uffd.state == RUNNING)
 		read_events();
+	/* A failed start must not flush: admission would try again at once, and for ever. */
+	if (uffd.tested)
+		mm_table_flush(MM_BY_FLUSH, "userfaultfd has stopped");
 	/* Closing is not enough, since a child's copy of the descriptor keeps the registrations. */
-	mm_table_flush(MM_BY_FLUSH, "userfaultfd has stopped");
 	if (uffd.untracked)
 		mm_vma_scan(unregister_mapping, NULL);
 	mm_uffd_unregister(wake_page());
@@ -275,6 +278,8 @@ struct mm_uffd_failure mm_uffd_start(void)
 	}
 	if (failure.why)
 		mm_uffd_stop();
+	else
+		uffd.tested = true;
 	return publish(failure);
 }
 
@@ -303,6 +308,7 @@ void mm_uffd_reset(void)
 	uffd.broken = false;
 	uffd.untracked = false;
 	uffd.counts_events = false;
+	uffd.tested = false;
 	uffd.joinable = false;
 	reading = 0;
 }
