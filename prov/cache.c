@@ -30,8 +30,9 @@ static struct {
 } hot;
 
 /*
- * The subscriptions lock protects the holders, `purging` and `refused`. Entries of the hash table move only
- * under both this lock and libfabric's, which comes first; so a hit needs only libfabric's.
+ * The subscriptions lock protects the holders, `purging` and `refused`. Entries of the hash table
+ * move only under both this lock and libfabric's, which comes first; so a hit needs only
+ * libfabric's.
  */
 static alignas(64) pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 
@@ -213,7 +214,8 @@ static int hold(const void *addr, size_t len, enum mm_pinning pinning)
 /*
  * Another cache holds the old pages of this very range, and valid() could not tell its entry from
  * the new one. Both are purged, so that the next registration is cached; this one counts as
- * declined. Other threads' lookups may run meanwhile, and turn the new entry away, so it is a holder.
+ * declined. Other threads' lookups may run meanwhile, and turn the new entry away, so it is a
+ * holder.
  */
 static int purge_both(struct mm_held *held, const void *addr, size_t len)
 {

@@ -19,17 +19,18 @@ guest_test = {'env': test_env, 'protocol': 'tap', 'suite': 'guest', 'timeout': 1
 guest = find_program('../ci/guest')
 
 sanitized = get_option('b_sanitize') != 'none'
+# This build leaves out the slow suites that race no threads.
+thread_sanitized = get_option('b_sanitize') == 'thread'
 
 # Each program of cases is built for the small runner, as NAME, and for Criterion, as
 # NAME-criterion. A folder loops over `runners`, and registers the last program as its test.
 criterion = dependency('criterion', version: '>=2.4', include_type: 'system',
   required: meson.is_cross_build() ? false : get_option('tests'))
-with_criterion = (criterion.found() and not meson.is_cross_build()
-  and get_option('b_sanitize') != 'thread')
+with_criterion = criterion.found() and not meson.is_cross_build() and not sanitized
 frameworks = [['', 'lib/runner.c', declare_dependency()]]
 if with_criterion
-  # Its macros set off these warnings. The build for the small runner still has them.
-  quiet = cc.get_supported_arguments('-Wno-conversion', '-Wno-discarded-qualifiers',
+  # Its macros set off these warnings, and take long to optimise. The small runner's build has both.
+  quiet = cc.get_supported_arguments('-O0', '-Wno-conversion', '-Wno-discarded-qualifiers',
     '-Wno-incompatible-pointer-types-discards-qualifiers')
   frameworks += [['-criterion', 'lib/criterion.c',
     declare_dependency(compile_args: ['-DWITH_CRITERION', quiet], dependencies: criterion)]]

@@ -37,7 +37,8 @@ static const uint8_t *bytes_at(const struct mm_scan *scan, uintptr_t address)
 	return scan->bytes + (address - scan->loaded.start);
 }
 
-static bool decode(const struct mm_scan *scan, uintptr_t address, struct mm_instruction *instruction)
+static bool decode(const struct mm_scan *scan, uintptr_t address,
+		   struct mm_instruction *instruction)
 {
 	return mm_decode_flow(bytes_at(scan, address), scan->loaded.end - address, address,
 			      instruction);

@@ -80,8 +80,9 @@ void mm_summary_count_ranks(struct mm_summary *summary)
 	}
 	/* Every command of a batch script has rank 0, but no size or step: it is not a job's. */
 	for (process = summary->processes; process < end; process++)
-		summary->size_unknown |= process->rank >= summary->size &&
-					 (process->rank || *process->step || process->size == MM_ABSENT);
+		summary->size_unknown |=
+			process->rank >= summary->size &&
+			(process->rank || *process->step || process->size == MM_ABSENT);
 	limit = summary->size > limit ? summary->size : limit;
 	marks = mm_need(calloc((size_t)limit + 1, 1));
 	for (process = summary->processes; process < end; process++)

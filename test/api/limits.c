@@ -138,7 +138,7 @@ ParameterizedTest(struct variant *variant, limits, out_of_descriptors)
 }
 
 /* Hooks alone would cache the buffer, and miss its inline release. */
-static void check_shortage(int resource)
+static void check_shortage(unsigned int resource)
 {
 	char *p = fresh(LEN);
 	struct rlimit was;

@@ -121,7 +121,8 @@ static void *use_in_most_rounds(void *domain)
 	return NULL;
 }
 
-/* Before libfabric 2.6, the other threads' lookups run in the middle of a purge from subscribe(). */
+/* Before libfabric 2.6, the other threads' lookups run in the middle of a purge from subscribe().
+ */
 VARIANTS(registrations, threads_domains_race_for_a_reused_address, both_kinds)
 ParameterizedTest(struct variant *variant, registrations, threads_domains_race_for_a_reused_address)
 {
@@ -131,8 +132,8 @@ ParameterizedTest(struct variant *variant, registrations, threads_domains_race_f
 	race.buffer = fresh(LEN);
 	cr_assert(zero(int, pthread_barrier_init(&race.barrier, NULL, RACERS)));
 	for (size_t i = 0; i < RACERS; i++)
-		cr_assert(zero(int, pthread_create(&threads[i], NULL, use_in_most_rounds,
-						   &domains[i])));
+		cr_assert(zero(int,
+			       pthread_create(&threads[i], NULL, use_in_most_rounds, &domains[i])));
 	for (size_t i = 0; i < RACERS; i++)
 		cr_assert(zero(int, pthread_join(threads[i], NULL)));
 	printf("# %u registrations for %lu uses\n", standin_registrations(), race.uses);

@@ -48,13 +48,13 @@ foreach name, text : {
     export_dynamic: true)
 endforeach
 
-foreach name : ['usage', 'run', 'exit', 'report', 'stat', 'check', 'trace'] + (
-    sanitized ? [] : ['copies', 'nodes'])
+foreach name : (['usage', 'run', 'exit', 'report', 'stat', 'trace']
+    + (thread_sanitized ? [] : ['check']) + (sanitized ? [] : ['copies', 'nodes']))
   test('command-' + name, find_program(name + '.sh'), args: get_option('b_sanitize'),
     depends: programs, kwargs: native_test)
 endforeach
-test('command', guest, args: files('guest.sh'), depends: programs, kwargs: guest_test)
+test('command', guest, args: ['-c', '1', files('guest.sh')], depends: programs, kwargs: guest_test)
 if mpi.found() and with_trace and not sanitized
   test('rollout', find_program('../install/rollout.sh'), depends: [programs, churn],
-    kwargs: guest_test)
+    priority: 1, kwargs: guest_test)
 endif

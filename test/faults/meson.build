@@ -25,6 +25,8 @@ foreach name, its_runners : {'each': [small_runner], 'files': runners, 'old': ru
     program = executable(name + runner['suffix'], name + '.c', 'kernel.c',
       dependencies: runner['standin'], implicit_include_directories: false, export_dynamic: true)
   endforeach
-  test('faults-' + name, program, depends: faulty_plugin,
-    kwargs: native_test + {'env': {'FI_PROVIDER_PATH': meson.current_build_dir()}})
+  if name != 'each' or not thread_sanitized
+    test('faults-' + name, program, depends: faulty_plugin, priority: name == 'each' ? 1 : 0,
+      kwargs: native_test + {'env': {'FI_PROVIDER_PATH': meson.current_build_dir()}})
+  endif
 endforeach

@@ -24,10 +24,12 @@ case $1 in
 sources)
 	suite releases cache/releases "${newer[@]}"
 	suite import cache/import
-	suite company cache/company
 	suite data files/data '*/discard_is_seen/auto+bypassing*' '*/inline_*'
 	suite files files/changes '*huge*' '*/by_another_process/auto/memfd'
 	suite 'fork safety' env RDMAV_FORK_SAFE=1 cache/releases '*/auto*/m*' "${newer[@]}"
+	;;
+company)
+	suite company cache/company
 	;;
 clients)
 	check 'Open MPI delivers wrong data without memmon' stock_is_wrong

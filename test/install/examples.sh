@@ -28,5 +28,5 @@ install_and_build() {
 }
 
 check 'the examples, and a C++ program, build against an installed copy' install_and_build
-FI_PROVIDER_PATH=$(installed libmemmon-fi.so) suite examples "$MEMMON_SOURCE/ci/guest" \
+FI_PROVIDER_PATH=$(installed libmemmon-fi.so) suite examples "$MEMMON_SOURCE/ci/guest" -c 1 \
 	./examples '!*/madvise-guard' '!*/process_madvise'

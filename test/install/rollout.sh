@@ -24,7 +24,7 @@ stage() {
 
 if (($# == 0)); then
 	check "the README's commands build and install" stage
-	suite rollout "$MEMMON_SOURCE/ci/guest" "$MEMMON_SOURCE/test/install/rollout.sh" "$scratch"
+	suite rollout "$MEMMON_SOURCE/ci/guest" -c 1 "$MEMMON_SOURCE/test/install/rollout.sh" "$scratch"
 else
 	staged=$1
 	cp -r "$staged/stage/opt" /

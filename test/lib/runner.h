@@ -9,7 +9,7 @@
  * - qemu-user or another libc's loader, where executing the program again does not work;
  * - a debugger's breakpoint that must be there before the case starts.
  *
- * Under Valgrind and in the guest it works, but needs seconds to start each case.
+ * Under Valgrind, AddressSanitizer and in the guest it works, but is slow to start each case.
  *
  *	PROGRAM [--list | --no-fork] [PATTERN | !PATTERN]...
  *

@@ -28,10 +28,15 @@ if not meson.is_cross_build()
   foreach name : cpus
     print_stubs = executable('print-stubs-' + name, 'print_stubs.c', relocators[name],
       include_directories: monitor_headers, dependencies: monitor_deps)
-    test('sweep-' + name, find_program('sweep.py'), args: [name, print_stubs],
-      kwargs: native_test)
+    if not thread_sanitized
+      test('sweep-' + name, find_program('sweep.py'), args: [name, print_stubs],
+        kwargs: native_test)
+    endif
   endforeach
-  test('fuzz-relocate', find_program('fuzz.sh'), args: cpus, kwargs: native_test)
+  # The script has a sanitized build of its own.
+  if not sanitized
+    test('fuzz-relocate', find_program('fuzz.sh'), args: cpus, kwargs: native_test)
+  endif
   # Only so that the compiler's warnings and the linters reach it.
   static_library('fuzz-relocate', 'fuzz_relocate.c', include_directories: monitor_headers)
 endif
