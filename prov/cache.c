@@ -168,9 +168,7 @@ static int decline(enum mm_reason reason, const void *addr, size_t len)
 
 static bool gain_holder(struct mm_held *held)
 {
-	uint32_t importers;
-
-	if (mm_importers_subscribe(held->addr, held->len, &importers))
+	if (mm_importers_subscribe_again(held->addr, held->len, held->importers))
 		return false;
 	held->holders++;
 	return true;

@@ -25,6 +25,7 @@ void mm_importers_stop(void);
 
 /* On success, `generation` tells the importers that were asked from those that came later. */
 int mm_importers_subscribe(const void *addr, size_t len, uint32_t *generation);
+int mm_importers_subscribe_again(const void *addr, size_t len, uint32_t generation);
 void mm_importers_unsubscribe(const void *addr, size_t len, uint32_t generation);
 
 extern _Atomic unsigned int mm_importers_running;
@@ -53,7 +54,7 @@ void mm_purge_stale(const void *current, size_t len);
 
 /*
  * For subscribe(): purges a range from every cache, the new entry included, or returns false.
- * Before 2.6, libfabric's lock is released meanwhile.
+ * Before 2.6, libfabric's lock may be released meanwhile.
  */
 bool mm_purge_now(const void *addr, size_t len);
 
@@ -91,7 +92,7 @@ void mm_threads_clear(void);
 void mm_mr_cache_init(struct fid_mem_monitor *self);
 
 /* Right after the import, while libfabric loads its providers: finds its lock. */
-void mm_mr_cache_attach(void);
+void mm_mr_cache_attach(bool purges_in_lookup);
 
 /* Calls notify() from a thread that does not hold libfabric's lock. */
 void mm_mr_cache_notify(uintptr_t addr);
@@ -109,7 +110,7 @@ pthread_mutex_t *mm_mr_cache_lock(void);
 
 /*
  * Calls notify() from within a monitor op, or returns false. Needs mm_mr_cache_lock(). Unless
- * mm_purge.in_lookup, only subscribe() may call it, and the lock is released meanwhile.
+ * mm_purge.in_lookup, only subscribe() may call it, and the lock may be released meanwhile.
  */
 bool mm_mr_cache_notify_locked(uintptr_t addr);
 

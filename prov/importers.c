@@ -97,24 +97,43 @@ static void unsubscribe_before(const struct importer *end, const void *addr, siz
 			i->ops.unsubscribe(i->fid, addr, len);
 }
 
+static int subscribe_all(const void *addr, size_t len, uint32_t generation)
+{
+	for (struct importer *i = importers; i; i = i->next) {
+		int ret = knows(i, generation) && i->ops.subscribe
+				  ? i->ops.subscribe(i->fid, addr, len)
+				  : 0;
+
+		if (ret) {
+			unsubscribe_before(i, addr, len, generation);
+			return ret;
+		}
+	}
+	return 0;
+}
+
 int mm_importers_subscribe(const void *addr, size_t len, uint32_t *generation)
 {
-	struct importer *importer;
-	int ret = 0;
+	int ret;
 
 	*generation = 0;
 	if (!mm_importers_running)
 		return 0;
 	lock();
 	*generation = current_generation;
-	for (importer = importers; importer; importer = importer->next) {
-		if (importer->since && importer->ops.subscribe)
-			ret = importer->ops.subscribe(importer->fid, addr, len);
-		if (ret) {
-			unsubscribe_before(importer, addr, len, current_generation);
-			break;
-		}
-	}
+	ret = subscribe_all(addr, len, current_generation);
+	unlock();
+	return ret;
+}
+
+int mm_importers_subscribe_again(const void *addr, size_t len, uint32_t generation)
+{
+	int ret;
+
+	if (!generation)
+		return 0;
+	lock();
+	ret = subscribe_all(addr, len, generation);
 	unlock();
 	return ret;
 }

@@ -72,16 +72,16 @@ static void lock_once(void)
 
 /*
  * notify() takes mm_lock, which a monitor op's caller holds. Unlocking it in valid() would let
- * another thread free the entry that the op is about. So where purges happen in lookups, the mutex
- * is made recursive, which adds a tenth to a hit. That is safe only now: libfabric is still
- * starting, and no other thread can be using it.
+ * another thread free the entry that the op is about. So where purges happen in lookups, and for
+ * opx, the mutex is made recursive, which adds a tenth to a hit. That is safe only now: libfabric
+ * is still starting, and no other thread can be using it.
  */
-void mm_mr_cache_attach(void)
+void mm_mr_cache_attach(bool purges_in_lookup)
 {
 	pthread_mutexattr_t recursive;
 
 	mm_lock = memmon_private_find_mutex(&mm_libfabric.object, lock_once);
-	if (!mm_lock || !mm_purge.in_lookup)
+	if (!mm_lock || (!purges_in_lookup && !mm_node_has_hfi1()))
 		return;
 	if (pthread_mutex_destroy(mm_lock)) {
 		mm_lock = NULL;
@@ -109,7 +109,7 @@ static __attribute__((no_sanitize_thread)) bool caller_holds_lock(void)
  * notify() takes mm_list_rwlock for reading before mm_lock, and a recursive call reverses that
  * order. This cannot deadlock: readers share the rwlock, and its writers never take mm_lock while
  * they hold it. subscribe() may unlock instead: its entry is in use, so nobody frees it, and
- * libfabric has finished inserting it.
+ * libfabric has finished inserting it. That does not hold for opx, the provider of hfi1 devices.
  */
 bool mm_mr_cache_notify_locked(uintptr_t addr)
 {

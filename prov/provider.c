@@ -180,7 +180,7 @@ static void take_charge(const struct mm_settings *settings, size_t count)
 		stand_aside(MM_ROLE_OLD_LIBFABRIC, "the libfabric in %s does not accept a monitor",
 			    mm_libfabric.path);
 	} else {
-		mm_mr_cache_attach();
+		mm_mr_cache_attach(mm_purge.in_lookup);
 		if (count)
 			check_providers();
 		if (settings->stance == MM_CACHE_DISABLED)

@@ -199,6 +199,20 @@ Test(import, late_runtime_hears_of_every_cached_range)
 	cr_assert(eq(int, runtime->subscriptions, 1));
 }
 
+Test(import, late_runtime_hears_nothing_of_a_second_domains_purge)
+{
+	struct mm_loopback second;
+	struct runtime *runtime;
+	char *p;
+
+	domain_open(&loopback);
+	domain_open(&second);
+	p = domain_cached_buffer(&loopback);
+	runtime = import_runtime();
+	cr_assert(domain_caches(&second, p, LEN, CACHE_TIMEOUT_MS));
+	cr_assert(eq(int, runtime->subscriptions, 1));
+}
+
 Test(import, imports_alone_cache_only_while_one_is_there)
 {
 	struct runtime *runtime;
