@@ -36,7 +36,13 @@ struct memmon_watch *client_watch(const void *addr, size_t len)
 	if (ret)
 		cr_fatal("memmon_watch: %s (%s)", strerror(-ret),
 			 memmon_private_stats()->sources[MM_BY_MEMHOOKS].note);
-	cr_assert(memmon_valid(watch));
+	if (!memmon_valid(watch)) {
+		const _Atomic uint64_t *by = memmon_private_stats()->invalidated;
+
+		cr_fatal("a new watch is stale; so far by userfaultfd %zu, files %zu, flushes %zu",
+			 (size_t)by[MM_BY_USERFAULTFD], (size_t)by[MM_BY_FILES],
+			 (size_t)by[MM_BY_FLUSH]);
+	}
 	return watch;
 }
 

@@ -18,6 +18,11 @@
 	(UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE | UFFD_FEATURE_EVENT_REMAP | \
 	 UFFD_FEATURE_PAGEFAULT_FLAG_WP)
 
+bool mm_uffd_is_shortage(long error)
+{
+	return error == -EMFILE || error == -ENFILE || error == -ENOMEM;
+}
+
 static long create(void)
 {
 	const int flags = O_CLOEXEC | O_NONBLOCK;
@@ -29,10 +34,10 @@ static long create(void)
 		return fd;
 	device = mm_syscall(SYS_openat, AT_FDCWD, "/dev/userfaultfd", O_RDWR | O_CLOEXEC);
 	if (device < 0)
-		return fd;
+		return mm_uffd_is_shortage(device) ? device : fd;
 	other = mm_syscall(SYS_ioctl, device, MM_USERFAULTFD_IOC_NEW, flags);
 	mm_syscall(SYS_close, device);
-	return other < 0 ? fd : other;
+	return other >= 0 || mm_uffd_is_shortage(other) ? other : fd;
 }
 
 static struct mm_uffd_failure explain(int error)

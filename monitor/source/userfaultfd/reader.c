@@ -16,7 +16,7 @@
 #define DRAIN_SLEEP (MM_MILLISECOND / 100)
 #define READER_TIMEOUT (1000 * MM_MILLISECOND)
 
-enum { STOPPED, STARTING, FAILED, RUNNING, QUITTING };
+enum { STOPPED, STARTING, FAILED, STARVED, RUNNING, QUITTING };
 
 static alignas(64) struct {
 	struct mm_fd shared; /* the program's threads' copy */
@@ -35,6 +35,7 @@ static alignas(64) struct {
 static alignas(64) _Atomic unsigned long reading;
 
 static const char no_memory[] = "out of memory", no_thread[] = "no thread can be started";
+static const char no_room[] = "no descriptor or memory is free for its thread";
 
 static struct mm_range wake_page(void)
 {
@@ -122,9 +123,11 @@ static void test_counting(void)
 
 static void *reader(void *unused)
 {
+	int ret = mm_uffd_isolate(uffd.number);
+
 	mm_syscall(SYS_prctl, PR_SET_NAME, "memmon-uffd");
-	if (mm_uffd_isolate(uffd.number)) {
-		enter(FAILED);
+	if (ret) {
+		enter(mm_uffd_is_shortage(ret) ? STARVED : FAILED);
 		return unused;
 	}
 	enter(RUNNING);
@@ -161,6 +164,8 @@ static const char *start_reader(void)
 	uffd.joinable = true;
 	while (uffd.state == STARTING)
 		mm_wait(&uffd.state, STARTING, MM_FOREVER);
+	if (uffd.state == STARVED)
+		return no_room;
 	return uffd.state == RUNNING ? NULL
 				     : "its descriptor cannot be put out of the program's reach";
 }
@@ -273,8 +278,9 @@ struct mm_uffd_failure mm_uffd_start(void)
 
 		uffd.number = uffd.shared.fd;
 		why = start_reader() ?: self_test();
-		failure = (struct mm_uffd_failure){ why, MM_BROKEN,
-						    why == no_memory || why == no_thread };
+		failure = (struct mm_uffd_failure){
+			why, MM_BROKEN, why == no_memory || why == no_thread || why == no_room
+		};
 	}
 	if (failure.why)
 		mm_uffd_stop();
@@ -433,6 +439,8 @@ bool mm_uffd_disown(struct mm_range range)
 	struct uffdio_range request = { range.start, mm_range_len(range) };
 	long ret = mm_syscall(SYS_ioctl, uffd.number, UFFDIO_UNREGISTER, &request);
 
+	/* The mremap() that made the range has sent an event, which the first hit would wait for. */
+	mm_uffd_drain_reader(MM_UFFD_PREEMPTION_TIMEOUT);
 	/* EINVAL: the kernel cannot register this kind of memory. */
 	return !ret || ret == -EINVAL;
 }

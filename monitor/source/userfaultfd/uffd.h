@@ -5,6 +5,9 @@
 #include "source/source.h"
 #include "uffd_abi.h"
 
+/* An event that has been read is marked as soon as the reader gets a CPU. */
+#define MM_UFFD_PREEMPTION_TIMEOUT (20 * MM_MILLISECOND)
+
 /* open.c */
 
 struct mm_uffd_failure {
@@ -13,6 +16,7 @@ struct mm_uffd_failure {
 	bool is_shortage; /* of descriptors, memory or threads, which may pass */
 };
 
+bool mm_uffd_is_shortage(long error);
 struct mm_uffd_failure mm_uffd_open(struct mm_fd *fd, uint64_t *features);
 
 /* Gives the calling thread a descriptor table of its own, which holds only `fd`. */

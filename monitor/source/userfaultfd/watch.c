@@ -9,8 +9,6 @@
 /* Events can follow each other without a gap. A hit and the miss after it wait under 1 ms. */
 #define HIT_TIMEOUT (7 * MM_MILLISECOND / 10)
 #define MISS_TIMEOUT (MM_MILLISECOND / 10)
-/* An event that has been read is marked as soon as the reader gets a CPU. */
-#define PREEMPTION_TIMEOUT (20 * MM_MILLISECOND)
 
 /* Of the request between admit() and subscribe(). Under the control lock. */
 static struct mm_uffd_plan plan;
@@ -52,7 +50,7 @@ enum mm_reason mm_uffd_admit(struct mm_request *request)
 	if (plan.how == MM_UNTRACKED || (region->kind & MM_UFFD_FILE_KINDS) ||
 	    mm_tree_may_overlap(&mm_uffd_ranges, plan.range))
 		mm_uffd_drain(MISS_TIMEOUT);
-	mm_uffd_drain_reader(PREEMPTION_TIMEOUT);
+	mm_uffd_drain_reader(MM_UFFD_PREEMPTION_TIMEOUT);
 	request->watch.sources |= BIT;
 	return MM_ACCEPTED;
 }
