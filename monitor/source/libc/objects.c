@@ -21,7 +21,7 @@
 struct pass {
 	struct mm_scan *scan;
 	bool background;
-	uint64_t last_inode;
+	struct mm_mapping last; /* of the file that was looked at last */
 };
 
 static _Atomic bool thread_runs;
@@ -149,6 +149,12 @@ static bool must_be_read(const struct mm_mapping *mapping, struct search *search
 		mm_vma_path(mapping->range, path, sizeof(path)));
 }
 
+static bool is_same_file(const struct mm_mapping *a, const struct mm_mapping *b)
+{
+	return a->inode == b->inode && a->device_major == b->device_major &&
+	       a->device_minor == b->device_minor;
+}
+
 static bool visit(const struct mm_mapping *mapping, void *arg)
 {
 	bool executable = mapping->kind & MM_EXECUTABLE, listed;
@@ -157,7 +163,7 @@ static bool visit(const struct mm_mapping *mapping, void *arg)
 	char name[PATH_MAX];
 	long fd;
 
-	if (!(mapping->kind & MM_FILE) || mapping->inode == pass->last_inode ||
+	if (!(mapping->kind & MM_FILE) || is_same_file(mapping, &pass->last) ||
 	    (mapping->shared && !executable))
 		return true;
 	name[0] = '\0';
@@ -165,7 +171,7 @@ static bool visit(const struct mm_mapping *mapping, void *arg)
 	listed = is_listed(&search, pass->background);
 	if (!listed && !executable)
 		return true;
-	pass->last_inode = mapping->inode;
+	pass->last = *mapping;
 	if (search.hooked)
 		return true;
 	fd = open_mapped(mapping, name);
