@@ -132,11 +132,21 @@ static void tell_listeners(struct mm_range pages, enum mm_timing timing)
 			mm_table.sources[id]->release(pages, timing);
 }
 
+/* The observer hears of no pages here, so the trace must learn that it may have missed some. */
+static void flush_shared(enum mm_cause cause)
+{
+	if (!TAILQ_EMPTY(&table.shared))
+		mm_count(&mm_stats->shared_flushes);
+	while (!TAILQ_EMPTY(&table.shared))
+		expire(TAILQ_FIRST(&table.shared), cause);
+}
+
 static void flush(enum mm_cause cause, const char *why)
 {
 	if (mm_read_once(&mm_table.live.root))
 		table.flush_reason = why;
 	mm_table.flushes++;
+	flush_shared(cause);
 	expire_range(MM_EVERYTHING, cause);
 	tell_listeners(MM_EVERYTHING, MM_REPORTED);
 }
@@ -178,8 +188,7 @@ void mm_table_mark(struct mm_range pages, enum mm_cause cause, enum mm_timing ti
 		return;
 	tell_listeners(pages, timing);
 	if (expire_range(pages, cause) && timing == MM_DISCARDING)
-		while (!TAILQ_EMPTY(&table.shared))
-			expire(TAILQ_FIRST(&table.shared), cause);
+		flush_shared(cause);
 	mm_table_unlock();
 }
 
@@ -206,9 +215,11 @@ void mm_table_release_shared(enum mm_cause cause,
 
 	if (!mm_generation() || !mm_table.shared || !mm_table_trylock())
 		return;
-	for (watch = TAILQ_FIRST(&table.shared); watch; watch = next) {
+	if (!chosen)
+		flush_shared(cause);
+	for (watch = TAILQ_FIRST(&table.shared); chosen && watch; watch = next) {
 		next = TAILQ_NEXT(watch, link);
-		if (!chosen || chosen(watch, pages_of(watch), arg))
+		if (chosen(watch, pages_of(watch), arg))
 			expire(watch, cause);
 	}
 	mm_table_unlock();

@@ -203,6 +203,10 @@ void mm_tracer_review(const struct mm_record *record)
 			"userfaultfd did not run in a process that may bypass libc");
 	if (stats->process != MM_PLAIN && stats->invalidated[MM_BY_FORK])
 		add_gap("forked", "after a fork, userfaultfd does not watch older registrations");
+	if (stats->process != MM_PLAIN && stats->invalidated[MM_BY_FLUSH])
+		add_gap("flushed", "after a flush, userfaultfd does not watch older registrations");
+	if (stats->shared_flushes)
+		add_gap("shared", "shared memory may have been released through another mapping");
 	for (enum mm_reason reason = 0; reason < MM_REASONS; reason++)
 		if (stats->declined[reason] && reason != MM_TRY_AGAIN)
 			add_gap("declined", "some registered memory could not be watched");

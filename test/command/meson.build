@@ -21,7 +21,7 @@ if with_trace and cc.has_header_symbol('infiniband/verbs.h', 'ibv_reg_dmabuf_mr'
     include_directories: test_headers, dependencies: [libfabric, verbs_headers])
   foreach suffix, libraries : {'': [], '-standin': [verbs_standin]}
     programs += executable('plant' + suffix, 'plant.c',
-      include_directories: test_headers, link_with: libraries, dependencies: libibverbs)
+      include_directories: test_headers, link_with: libraries, dependencies: [libibverbs, dl])
   endforeach
   programs += tracer
 endif

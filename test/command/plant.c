@@ -5,10 +5,13 @@
  *   plant            on any libibverbs, even the stand-in
  *   plant sound      one registration, and no stale one
  *   plant file       the same, of a memfd
+ *   plant alias      a stale one, whose pages MADV_REMOVE takes through another mapping
+ *   plant flush      one that is live while a runtime's import flushes the table
  *   plant device     also the calls that need a driver
  *   plant flood N    then N more releases
  *   plant stop N     the same, with its parent stopped
  */
+#include <dlfcn.h>
 #include <infiniband/verbs.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -57,6 +60,24 @@ static void plant(struct ibv_pd *pd)
 	NEED(!ibv_dereg_mr(second) && !ibv_dereg_mr(first));
 }
 
+static void remove_through_alias(struct ibv_pd *pd)
+{
+	char *p = mmap(NULL, LEN, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	struct ibv_mr *mr = register_pages(pd, p);
+
+	NEED(!madvise(mremap(p, 0, LEN, MREMAP_MAYMOVE), LEN, MADV_REMOVE) && !ibv_dereg_mr(mr));
+}
+
+static void register_across_flush(struct ibv_pd *pd)
+{
+	struct ibv_mr *mr = register_pages(pd, map());
+	void (*flush)(bool any) = dlsym(RTLD_DEFAULT, "memmon_private_importers");
+
+	NEED(flush);
+	flush(true);
+	NEED(!ibv_dereg_mr(mr));
+}
+
 static void use_driver(struct ibv_pd *pd)
 {
 	struct ibv_cq_ex *cq =
@@ -96,7 +117,11 @@ int main(int argc, char **argv)
 	bool sound = argc == 2 && strcmp(argv[1], "device") != 0;
 
 	NEED(qp);
-	if (sound)
+	if (sound && !strcmp(argv[1], "alias"))
+		remove_through_alias(pd);
+	else if (sound && !strcmp(argv[1], "flush"))
+		register_across_flush(pd);
+	else if (sound)
 		NEED(!ibv_dereg_mr(register_pages(pd, !strcmp(argv[1], "file") ? map_file() : p)));
 	else
 		plant(pd);

@@ -50,6 +50,10 @@ all_clear_needs_evidence() {
 	holds err '.[0].trace.gaps | keys == ["no_userfaultfd"]'
 	FI_MEMMON_FILES=auto ends 0 fi_memmon run -j -t trace plant-standin file
 	holds err '.[0].trace.gaps | keys == ["files"]'
+	ends 0 fi_memmon run -j -t trace plant-standin alias
+	holds err '.[0].trace.gaps | keys == ["shared"]'
+	ends 0 fi_memmon run -j -t trace plant-standin flush
+	holds err '.[0].trace.gaps | keys == ["flushed"]'
 	ends 0 fi_memmon run -j -t trace true
 	holds err '.[0].trace.gaps | keys == ["no_registration"]'
 }
