@@ -41,6 +41,8 @@ requires_and_accepts() {
 	grep '^No findings, within the limits noted' out
 	ends 1 env -u FI_PROVIDER_PATH fi_memmon check -j --require device,default,memhooks munmap
 	holds out '.[0].finding_codes | sort == ["no_device", "not_default"]'
+	FI_MR_CACHE_MONITOR=memhooks ends 1 fi_memmon check -j inline-munmap
+	holds out '.[0].finding_codes | unique == ["stale_inline"]'
 	export FI_MEMMON_SOURCES=memhooks,import
 	ends 1 fi_memmon check -j inline-munmap
 	holds out '.[0].finding_codes | unique == ["stale_inline"]'

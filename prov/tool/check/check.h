@@ -75,6 +75,9 @@ bool mm_plugin_is_on_path(const char *default_folder);
 
 /* node.c */
 
+/* Starts libfabric, so that the plugin reads the settings as in a job, libfabric.conf included. */
+void mm_read_settings(void);
+
 enum {
 	MM_NEED_DEVICE = 1,
 	MM_NEED_DEFAULT = 2,

@@ -88,16 +88,21 @@ static enum mm_outcome start_connected(struct mm_job *job)
 	return ret ? mm_job_fail(job, loopback.failed, fi_strerror(-ret)) : MM_SEEN;
 }
 
-/* Only a bypassing process shows whether userfaultfd works. */
-static enum mm_outcome start_bypassing(struct mm_job *job)
+void mm_read_settings(void)
 {
 	struct fi_param *parameters;
 	int count;
 
+	if (!fi_getparams(&parameters, &count))
+		fi_freeparams(parameters);
+}
+
+/* Only a bypassing process shows whether userfaultfd works. */
+static enum mm_outcome start_bypassing(struct mm_job *job)
+{
 	if (mm_inline_load())
 		return mm_job_fail(job, "dlopen", dlerror());
-	/* Starting libfabric makes the plugin read the settings, from libfabric.conf too. */
-	fi_getparams(&parameters, &count);
+	mm_read_settings();
 	return start_sources(job);
 }
 

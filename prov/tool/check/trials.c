@@ -124,10 +124,13 @@ static enum mm_outcome ask_sources(struct mm_job *job)
 	const struct mm_release *release = job->subject;
 	struct memmon_watch *watch = NULL;
 	struct mm_buffer buffer = { 0 };
+	const struct monitor *monitor = job->setting;
 	struct memmon *client;
-	int ret, held = -1;
+	int ret = configure(monitor), held = -1;
 
-	ret = configure(job->setting) ?: memmon_open(NULL, &client) ?: release->make(&buffer);
+	if (!monitor->sources)
+		mm_read_settings();
+	ret = ret ?: memmon_open(NULL, &client) ?: release->make(&buffer);
 	if (ret)
 		return step_failed(job, "preparing", ret);
 	memset(buffer.addr, 1, buffer.len);
