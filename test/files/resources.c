@@ -221,6 +221,8 @@ Test(resources, alias_leaves_holes_alone)
 {
 	char *p, *hole;
 
+	/* A sanitizer's runtime maps memory of its own, into any hole. */
+	need_no_sanitizer();
 	begin(&both_kinds[0]);
 	p = map_orphan(NULL, LEN, MAP_SHARED);
 	client_watch(p, PAGE);
