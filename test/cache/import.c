@@ -201,7 +201,7 @@ Test(import, late_runtime_hears_of_every_cached_range)
 
 Test(import, late_runtime_hears_nothing_of_a_second_domains_purge)
 {
-	struct mm_loopback second;
+	static struct mm_loopback second;
 	struct runtime *runtime;
 	char *p;
 

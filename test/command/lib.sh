@@ -76,7 +76,7 @@ odd_name=$'a\e[2J"\n\xffz'
 # A second node, for Open MPI: its launcher reaches "nodeb" through bin/ssh.
 use_two_nodes() {
 	printf '%s slots=1\n' localhost nodeb >"$scratch/hosts"
-	export PATH=$MEMMON_SOURCE/test/command/bin:$PATH
+	export PATH=$MEMMON_SOURCE/test/command/bin:$PATH SSH_SCRATCH=$scratch
 	export OMPI_MCA_orte_default_hostfile=$scratch/hosts PRTE_MCA_prte_default_hostfile=$scratch/hosts
 	export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 FI_UNIVERSE_SIZE=4
 	export OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_btl=self OMPI_MCA_pml=cm

@@ -28,12 +28,12 @@ if not meson.is_cross_build()
   foreach name : cpus
     print_stubs = executable('print-stubs-' + name, 'print_stubs.c', relocators[name],
       include_directories: monitor_headers, dependencies: monitor_deps)
-    if not thread_sanitized
+    if not sanitized
       test('sweep-' + name, find_program('sweep.py'), args: [name, print_stubs],
         kwargs: native_test)
     endif
   endforeach
-  # The script has a sanitized build of its own.
+  # This script has a sanitized build of its own.
   if not sanitized
     test('fuzz-relocate', find_program('fuzz.sh'), args: cpus, kwargs: native_test)
   endif

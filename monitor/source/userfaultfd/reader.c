@@ -439,7 +439,7 @@ bool mm_uffd_disown(struct mm_range range)
 	struct uffdio_range request = { range.start, mm_range_len(range) };
 	long ret = mm_syscall(SYS_ioctl, uffd.number, UFFDIO_UNREGISTER, &request);
 
-	/* The mremap() that made the range has sent an event, which the first hit would wait for. */
+	/* mremap() has sent an event for this range, which the first hit would wait for. */
 	mm_uffd_drain_reader(MM_UFFD_PREEMPTION_TIMEOUT);
 	/* EINVAL: the kernel cannot register this kind of memory. */
 	return !ret || ret == -EINVAL;
