@@ -7,9 +7,9 @@
 . "$MEMMON_SOURCE/test/lib/tap.sh"
 # shellcheck source=test/lib/mpi.sh
 . "$MEMMON_SOURCE/test/lib/mpi.sh"
-cd "$MEMMON_BUILD/test" || exit
 list=false
 [[ $1 != --list ]] || { list=true && shift; }
+$list || cd "$MEMMON_BUILD/test" || exit
 export FI_PROVIDER_PATH=$MEMMON_BUILD/prov FI_MEMMON_REPORT=$scratch/reports FI_UNIVERSE_SIZE=4
 address=192.0.2.1
 
