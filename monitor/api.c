@@ -167,9 +167,15 @@ int memmon_unwatch(struct memmon_watch *watch)
 	return mm_table_remove(watch);
 }
 
+/* Acquire: a source that lets go of a watch has marked it first, if it had to. */
+static inline uint8_t checks_of(struct memmon_watch *watch)
+{
+	return __atomic_load_n(&watch->checks, __ATOMIC_ACQUIRE);
+}
+
 static bool sources_agree(struct memmon_watch *watch)
 {
-	MM_FOR_SOURCES(id, watch->checks)
+	MM_FOR_SOURCES(id, checks_of(watch))
 		if (!mm_sources[id]->valid(watch))
 			return false;
 	return true;
@@ -196,7 +202,7 @@ static inline __attribute__((always_inline)) bool is_valid(struct memmon_watch *
 	if (__builtin_expect(watch->generation != mm_generation(), 0))
 		return false;
 	patched = mm_patches_changed();
-	if (__builtin_expect(patched || watch->checks || !mm_table_live(watch), 0))
+	if (__builtin_expect(patched || checks_of(watch) || !mm_table_live(watch), 0))
 		return is_valid_after_all(watch, patched);
 	return true;
 }

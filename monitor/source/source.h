@@ -30,6 +30,9 @@ bool mm_uffd_knows_private(struct mm_range range);
 /* Unregisters a mapping of memmon's own that mremap() made. False if it may be registered still. */
 bool mm_uffd_disown(struct mm_range range);
 
+/* Under the control lock: stops userfaultfd, unless it is named, without waiting for a miss. */
+void mm_uffd_process_is_plain(void);
+
 /* Waits for the events in flight to be marked. Returns false if one is left after `timeout` ns. */
 bool mm_uffd_drain(long timeout);
 

@@ -266,6 +266,23 @@ Test(large, harmless_library_is_scanned_in_the_background)
 	check_kernel_is_unused();
 }
 
+Test(large, a_watch_from_during_the_scan_outlives_userfaultfd)
+{
+	char *p = fresh(LEN);
+	struct memmon_watch *watch;
+
+	need_userfaultfd_on_shared();
+	open_plain();
+	load(LIBRARY("large"));
+	watch = client_watch(p, LEN);
+	while (has_thread("memmon-uffd") || kernel_status() != MM_NOT_NEEDED)
+		usleep(1000);
+	cr_assert(not(has_vm_flag(NULL, "uw")));
+	cr_assert(memmon_valid(watch));
+	cr_assert(zero(int, munmap(p, LEN)));
+	cr_assert(not(memmon_valid(watch)));
+}
+
 Test(large, library_that_comes_again_is_not_scanned_again)
 {
 	struct memmon_watch *watch;

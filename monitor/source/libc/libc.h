@@ -83,8 +83,8 @@ long mm_objects_open(uintptr_t address);
 /* Scans all but libc, the loader and memmon, or defers them. */
 void mm_objects_scan(void);
 
-/* Starts the thread that scans the rest, unless it runs. */
-void mm_objects_scan_in_background(void);
+/* Starts the thread that scans the rest, unless it runs. `if_plain` gets the control lock. */
+void mm_objects_scan_in_background(void (*if_plain)(void));
 
 /* Makes the process bypassing if it has an io_uring already. */
 void mm_objects_find_io_uring(void);

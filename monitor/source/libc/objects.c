@@ -25,6 +25,7 @@ struct pass {
 };
 
 static _Atomic bool thread_runs;
+static void (*when_plain)(void); /* under the control lock */
 
 uintptr_t mm_objects_libc(void)
 {
@@ -69,19 +70,25 @@ static int match(struct dl_phdr_info *object, size_t size, void *arg)
 	return 0;
 }
 
-/* fork() waits for the control lock, so no child inherits the lock of dl_iterate_phdr() from us. */
-static bool is_listed(struct search *search, bool background)
+/* For the scan's thread. fork() waits for the control lock, and no work begins during a fork. */
+static void lock_between_forks(void)
 {
-	bool listed;
-
-	if (!background)
-		return dl_iterate_phdr(match, search);
 	for (;; mm_sleep(MM_MILLISECOND)) {
 		mm_mutex_lock(&mm_fork_page->control, MM_CONTROL_LOCK);
 		if (!mm_fork_page->forks)
 			break;
 		mm_mutex_unlock(&mm_fork_page->control, MM_CONTROL_LOCK);
 	}
+}
+
+/* No child may inherit the lock of dl_iterate_phdr() from the scan's thread. */
+static bool is_listed(struct search *search, bool background)
+{
+	bool listed;
+
+	if (!background)
+		return dl_iterate_phdr(match, search);
+	lock_between_forks();
 	listed = dl_iterate_phdr(match, search);
 	mm_mutex_unlock(&mm_fork_page->control, MM_CONTROL_LOCK);
 	return listed;
@@ -211,17 +218,22 @@ static void *run(void *unused)
 		scan_all(true);
 		mm_process_scanned(requests);
 	}
+	lock_between_forks();
 	thread_runs = false;
-	/* The next miss then stops userfaultfd, or starts another scan. */
-	if (mm_process_kind() != MM_BYPASSING)
-		mm_table_flush(MM_BY_FLUSH, "the code scan has ended");
+	if (mm_process_kind() == MM_PLAIN)
+		when_plain();
+	mm_mutex_unlock(&mm_fork_page->control, MM_CONTROL_LOCK);
+	/* More code has come meanwhile, and the next miss starts another scan. */
+	if (mm_process_kind() == MM_SCANNING)
+		mm_table_flush(MM_BY_FLUSH, "code has been loaded that is yet to be scanned");
 	return unused;
 }
 
-void mm_objects_scan_in_background(void)
+void mm_objects_scan_in_background(void (*if_plain)(void))
 {
 	pthread_t thread;
 
+	when_plain = if_plain;
 	if (thread_runs || atomic_exchange(&thread_runs, true))
 		return;
 	if (mm_thread_start(&thread, run))

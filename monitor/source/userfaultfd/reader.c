@@ -24,7 +24,7 @@ static alignas(64) struct {
 	_Atomic uint32_t state;
 	_Atomic bool broken, untracked;
 	_Atomic bool counts_events;
-	_Atomic bool tested; /* it has passed the self-test, so watches may rely on it */
+	_Atomic bool relied_on; /* watches may rely on it, so its end must flush them */
 	bool joinable;
 	uint64_t features;
 	pthread_t thread;
@@ -135,7 +135,7 @@ static void *reader(void *unused)
 	while (uffd.state == RUNNING)
 		read_events();
 	/* A failed start must not flush: admission would try again at once, and for ever. */
-	if (uffd.tested)
+	if (uffd.relied_on)
 		mm_table_flush(MM_BY_FLUSH, "userfaultfd has stopped");
 	/* Closing is not enough, since a child's copy of the descriptor keeps the registrations. */
 	if (uffd.untracked)
@@ -285,7 +285,7 @@ struct mm_uffd_failure mm_uffd_start(void)
 	if (failure.why)
 		mm_uffd_stop();
 	else
-		uffd.tested = true;
+		uffd.relied_on = true;
 	return publish(failure);
 }
 
@@ -314,7 +314,7 @@ void mm_uffd_reset(void)
 	uffd.broken = false;
 	uffd.untracked = false;
 	uffd.counts_events = false;
-	uffd.tested = false;
+	uffd.relied_on = false;
 	uffd.joinable = false;
 	reading = 0;
 }
@@ -470,6 +470,11 @@ bool mm_uffd_confirms_private(struct mm_range range)
 void mm_uffd_note_untracked(void)
 {
 	uffd.untracked = true;
+}
+
+void mm_uffd_note_unused(void)
+{
+	uffd.relied_on = false;
 }
 
 bool mm_uffd_has_reader(void)

@@ -64,11 +64,19 @@ static void act_on(enum mm_status next)
 			"NVIDIA's HMM is on, and refuses memory that is registered with it",
 	};
 
+	if (decision == MM_RUNNING && next == MM_NOT_NEEDED)
+		mm_uffd_leave_watches_to_hooks();
 	if (decision == MM_RUNNING)
 		stop();
 	decision = next;
 	if (next != MM_RUNNING)
 		mm_stats_source(MM_BY_USERFAULTFD, next, "%s", notes[next]);
+}
+
+void mm_uffd_process_is_plain(void)
+{
+	if (decision == MM_RUNNING && decide(&(struct mm_coverage){ .plain = true }) != MM_RUNNING)
+		act_on(MM_NOT_NEEDED);
 }
 
 /*

@@ -193,6 +193,25 @@ bool mm_uffd_valid(struct memmon_watch *watch)
 				       : is_still_registered(watch, HIT_TIMEOUT);
 }
 
+static void let_go(struct memmon_watch *watch, struct mm_range pages, void *unused)
+{
+	watch->sources &= (uint8_t)~BIT;
+	__atomic_store_n(&watch->checks, watch->checks & (uint8_t)~BIT, __ATOMIC_RELEASE);
+}
+
+/* Code that has been unloaded unscanned may have made an event, so those are taken in first. */
+void mm_uffd_leave_watches_to_hooks(void)
+{
+	if (!mm_uffd_running() || !mm_uffd_counts_events() ||
+	    !mm_uffd_drain(MM_UFFD_PREEMPTION_TIMEOUT))
+		return;
+	mm_table_lock();
+	mm_table_each(MM_EVERYTHING, let_go, NULL);
+	mm_uffd_ranges_release(MM_EVERYTHING, MM_WILL_UNMAP);
+	mm_table_unlock();
+	mm_uffd_note_unused();
+}
+
 bool mm_uffd_begin_move(struct mm_range pages)
 {
 	moves++;
