@@ -30,7 +30,7 @@ bool mm_uffd_knows_private(struct mm_range range);
 /* Unregisters a mapping of memmon's own that mremap() made. False if it may be registered still. */
 bool mm_uffd_disown(struct mm_range range);
 
-/* Under the control lock: stops userfaultfd, unless it is named, without waiting for a miss. */
+/* Under the control lock: the scan has ended. Leaves the watches to the hooks, or flushes them. */
 void mm_uffd_process_is_plain(void);
 
 /* Waits for the events in flight to be marked. Returns false if one is left after `timeout` ns. */

@@ -249,7 +249,10 @@ Test(bypassing, io_uring_later)
 static void await_scan(void)
 {
 	while (kind() == MM_SCANNING) {
-		cr_assert(zero(int, client_refusal(fresh(PAGE), PAGE)));
+		int error = client_refusal(fresh(PAGE), PAGE);
+
+		/* EAGAIN: the scan's verdict has flushed the table meanwhile. */
+		cr_assert(zero(int, error == EAGAIN ? 0 : error));
 		usleep(1000);
 	}
 	while (has_thread("memmon-scan"))
@@ -275,8 +278,10 @@ Test(large, a_watch_from_during_the_scan_outlives_userfaultfd)
 	open_plain();
 	load(LIBRARY("large"));
 	watch = client_watch(p, LEN);
-	while (has_thread("memmon-uffd") || kernel_status() != MM_NOT_NEEDED)
+	while (has_vm_flag(p, "uw"))
 		usleep(1000);
+	client_watch(fresh(LEN), LEN);
+	cr_assert(eq(u32, kernel_status(), MM_NOT_NEEDED));
 	cr_assert(not(has_vm_flag(NULL, "uw")));
 	cr_assert(memmon_valid(watch));
 	cr_assert(zero(int, munmap(p, LEN)));

@@ -189,7 +189,7 @@ static void hook_mprotect(void)
 	tried = true;
 }
 
-static void stop_userfaultfd(void)
+static void scan_found_plain(void)
 {
 	if (complete)
 		mm_uffd_process_is_plain();
@@ -208,7 +208,7 @@ static void update(struct mm_coverage *coverage, bool first)
 		start();
 	kind = mm_process_kind();
 	if (kind == MM_SCANNING)
-		mm_objects_scan_in_background(stop_userfaultfd);
+		mm_objects_scan_in_background(scan_found_plain);
 	if (complete && (mm_table.listeners & MM_SOURCE(MM_BY_USERFAULTFD)))
 		hook_mprotect();
 	coverage->hooks = complete;

@@ -276,6 +276,8 @@ struct mm_uffd_failure mm_uffd_start(void)
 	if (!failure.why) {
 		const char *why;
 
+		/* A hit that raced the last stop may have found the descriptor closed. */
+		uffd.broken = false;
 		uffd.number = uffd.shared.fd;
 		why = start_reader() ?: self_test();
 		failure = (struct mm_uffd_failure){
@@ -284,8 +286,6 @@ struct mm_uffd_failure mm_uffd_start(void)
 	}
 	if (failure.why)
 		mm_uffd_stop();
-	else
-		uffd.relied_on = true;
 	return publish(failure);
 }
 
@@ -472,9 +472,9 @@ void mm_uffd_note_untracked(void)
 	uffd.untracked = true;
 }
 
-void mm_uffd_note_unused(void)
+void mm_uffd_set_relied_on(bool relied_on)
 {
-	uffd.relied_on = false;
+	mm_write_once(&uffd.relied_on, relied_on);
 }
 
 bool mm_uffd_has_reader(void)

@@ -64,8 +64,6 @@ static void act_on(enum mm_status next)
 			"NVIDIA's HMM is on, and refuses memory that is registered with it",
 	};
 
-	if (decision == MM_RUNNING && next == MM_NOT_NEEDED)
-		mm_uffd_leave_watches_to_hooks();
 	if (decision == MM_RUNNING)
 		stop();
 	decision = next;
@@ -73,10 +71,12 @@ static void act_on(enum mm_status next)
 		mm_stats_source(MM_BY_USERFAULTFD, next, "%s", notes[next]);
 }
 
+/* The next miss stops the reader: its last sweep of the mappings must not race the program. */
 void mm_uffd_process_is_plain(void)
 {
-	if (decision == MM_RUNNING && decide(&(struct mm_coverage){ .plain = true }) != MM_RUNNING)
-		act_on(MM_NOT_NEEDED);
+	if (decide(&(struct mm_coverage){ .plain = true }) != MM_NOT_NEEDED ||
+	    !mm_uffd_leave_watches_to_hooks())
+		mm_table_flush(MM_BY_FLUSH, "the code scan has ended");
 }
 
 /*
@@ -146,6 +146,8 @@ static void update(struct mm_coverage *coverage, bool first)
 		   !coverage->plain) {
 		if (progress == UNTRIED)
 			coverage->refusal = MM_NO_RESOURCES;
+		else if (mm_uffd_has_reader())
+			coverage->refusal = MM_TRY_AGAIN;
 		else
 			warn_of_inline_calls();
 	}

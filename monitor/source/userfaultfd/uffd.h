@@ -76,8 +76,8 @@ void mm_uffd_unsplit(struct mm_range range);
 /* Something is registered that ranges.c does not track, so stopping must go through all maps. */
 void mm_uffd_note_untracked(void);
 
-/* No watch relies on userfaultfd any more, so stopping it flushes nothing. */
-void mm_uffd_note_unused(void);
+/* Stopping userfaultfd flushes the table only while watches rely on it. */
+void mm_uffd_set_relied_on(bool relied_on);
 
 /*
  * ranges.c: the disjoint ranges that are registered while hooks see libc's calls.
@@ -149,9 +149,8 @@ void mm_uffd_expire(struct memmon_watch *watch, struct mm_range pages);
 void mm_uffd_unsubscribe(struct memmon_watch *watch, struct mm_range pages);
 bool mm_uffd_valid(struct memmon_watch *watch);
 
-/* Under the control lock, in a process that has turned out plain: its watches outlive the reader.
- */
-void mm_uffd_leave_watches_to_hooks(void);
+/* Under the control lock, in a process that has turned out plain. False if it is not safe. */
+bool mm_uffd_leave_watches_to_hooks(void);
 
 /* In a forked child: the threads that were in mm_uffd_begin_move() are gone. */
 void mm_uffd_forget_moves(void);

@@ -51,6 +51,7 @@ enum mm_reason mm_uffd_admit(struct mm_request *request)
 	    mm_tree_may_overlap(&mm_uffd_ranges, plan.range))
 		mm_uffd_drain(MISS_TIMEOUT);
 	mm_uffd_drain_reader(MM_UFFD_PREEMPTION_TIMEOUT);
+	mm_uffd_set_relied_on(true);
 	request->watch.sources |= BIT;
 	return MM_ACCEPTED;
 }
@@ -193,23 +194,34 @@ bool mm_uffd_valid(struct memmon_watch *watch)
 				       : is_still_registered(watch, HIT_TIMEOUT);
 }
 
+static void find_unregistered(struct memmon_watch *watch, struct mm_range pages, void *found)
+{
+	*(bool *)found |= watch->state == MM_WATCH_LIVE && !(watch->sources & BIT);
+}
+
 static void let_go(struct memmon_watch *watch, struct mm_range pages, void *unused)
 {
 	watch->sources &= (uint8_t)~BIT;
 	__atomic_store_n(&watch->checks, watch->checks & (uint8_t)~BIT, __ATOMIC_RELEASE);
 }
 
-/* Code that has been unloaded unscanned may have made an event, so those are taken in first. */
-void mm_uffd_leave_watches_to_hooks(void)
+/* Code may have been unloaded unscanned, so userfaultfd must vouch for every watch until now. */
+bool mm_uffd_leave_watches_to_hooks(void)
 {
+	bool unregistered = false;
+
 	if (!mm_uffd_running() || !mm_uffd_counts_events() ||
 	    !mm_uffd_drain(MM_UFFD_PREEMPTION_TIMEOUT))
-		return;
+		return false;
 	mm_table_lock();
-	mm_table_each(MM_EVERYTHING, let_go, NULL);
-	mm_uffd_ranges_release(MM_EVERYTHING, MM_WILL_UNMAP);
+	mm_table_each(MM_EVERYTHING, find_unregistered, &unregistered);
+	if (!unregistered) {
+		mm_table_each(MM_EVERYTHING, let_go, NULL);
+		mm_uffd_ranges_release(MM_EVERYTHING, MM_WILL_UNMAP);
+		mm_uffd_set_relied_on(false);
+	}
 	mm_table_unlock();
-	mm_uffd_note_unused();
+	return !unregistered;
 }
 
 bool mm_uffd_begin_move(struct mm_range pages)
