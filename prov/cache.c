@@ -235,7 +235,7 @@ static int purge_both(struct mm_held *held, const void *addr, size_t len)
 		else
 			memmon_private_expire(held->watch, MM_BY_FLUSH);
 	}
-	/* After an error libfabric would take the entry out of its tree a second time. */
+	/* A purged entry is reported as accepted, or libfabric would take it out a second time. */
 	return purged ? 0 : ret;
 }
 
@@ -430,7 +430,7 @@ static size_t efa_count(void)
 void mm_cache_init(struct fid_mem_monitor *monitor, size_t count, bool enabled)
 {
 	mm_mr_cache_init(monitor);
-	mm_purge.in_lookup = FI_VERSION_GE(mm_libfabric.version, FI_VERSION(2, 6));
+	mm_purge_init();
 	mm_dontfork_init();
 	cache.enabled = enabled;
 	cache.unsubscribes = FI_VERSION_GE(mm_libfabric.version, FI_VERSION(2, 1));

@@ -42,8 +42,9 @@ extern struct mm_purge_state {
 	size_t deferred; /* those that could not be purged yet */
 } mm_purge;
 
-/* Opens the provider's client of libmemmon. `subscriptions` is only read, under libfabric's lock.
- */
+void mm_purge_init(void);
+
+/* Opens the provider's client. `subscriptions` is only read, under libfabric's lock. */
 int mm_purge_open(struct mm_ranges *subscriptions, struct memmon **client);
 void mm_purge_close(void);
 
@@ -60,8 +61,7 @@ bool mm_purge_now(const void *addr, size_t len);
 
 /* threads.c; under libfabric's lock. */
 
-/* The id of the thread that holds libfabric's lock; 0 before mm_threads_note_miss() has found it.
- */
+/* The id of the thread that holds libfabric's lock; 0 until the first mm_threads_note_miss(). */
 extern const int *mm_caller_id;
 
 static inline __attribute__((no_sanitize_thread)) pid_t mm_caller(void)
@@ -74,8 +74,7 @@ void mm_threads_note_miss(void);
 void mm_threads_note_subscriber(struct mm_held *held);
 void mm_threads_note_hit(const struct mm_held *held);
 
-/* The one thread that has subscribed to the range, unless its domain is known to be shared; or 0.
- */
+/* The one thread that has subscribed to the range; 0 if several have, or share its domain. */
 pid_t mm_threads_subscriber(const struct mm_held *held);
 
 /* Whether a new thread has had a miss since then, and so may have been handed that domain. */
@@ -91,8 +90,8 @@ void mm_threads_clear(void);
 
 void mm_mr_cache_init(struct fid_mem_monitor *self);
 
-/* Right after the import, while libfabric loads its providers: finds its lock. */
-void mm_mr_cache_attach(bool purges_in_lookup);
+/* Right after the import: finds libfabric's lock, and makes it recursive if asked. */
+void mm_mr_cache_attach(bool make_recursive);
 
 /* Calls notify() from a thread that does not hold libfabric's lock. */
 void mm_mr_cache_notify(uintptr_t addr);

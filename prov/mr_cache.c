@@ -76,12 +76,12 @@ static void lock_once(void)
  * opx, the mutex is made recursive, which adds a tenth to a hit. That is safe only now: libfabric
  * is still starting, and no other thread can be using it.
  */
-void mm_mr_cache_attach(bool purges_in_lookup)
+void mm_mr_cache_attach(bool make_recursive)
 {
 	pthread_mutexattr_t recursive;
 
 	mm_lock = memmon_private_find_mutex(&mm_libfabric.object, lock_once);
-	if (!mm_lock || (!purges_in_lookup && !mm_node_has_hfi1()))
+	if (!mm_lock || !make_recursive)
 		return;
 	if (pthread_mutex_destroy(mm_lock)) {
 		mm_lock = NULL;

@@ -165,7 +165,7 @@ static void log_debug(const char *line)
 	MM_LOG(FI_LOG_DEBUG, "%s\n", line);
 }
 
-static void take_charge(const struct mm_settings *settings, size_t count)
+static void take_charge(const struct mm_settings *settings, size_t count, bool has_hfi1)
 {
 	int ret;
 
@@ -180,7 +180,7 @@ static void take_charge(const struct mm_settings *settings, size_t count)
 		stand_aside(MM_ROLE_OLD_LIBFABRIC, "the libfabric in %s does not accept a monitor",
 			    mm_libfabric.path);
 	} else {
-		mm_mr_cache_attach(mm_purge.in_lookup);
+		mm_mr_cache_attach(mm_purge.in_lookup || has_hfi1);
 		if (count)
 			check_providers();
 		if (settings->stance == MM_CACHE_DISABLED)
@@ -222,7 +222,7 @@ static void choose_role(const struct mm_settings *settings, const char *monitor)
 			    "this node has an hfi1 device, and opx does not ask whether "
 			    "an entry is valid; set FI_MEMMON_SOURCES to override");
 	else
-		take_charge(settings, count);
+		take_charge(settings, count, !free_choice && mm_node_has_hfi1());
 }
 
 static void begin(void)

@@ -72,6 +72,14 @@ static bool wait_out_misses(struct pass *pass)
 	return pass->grace == GRACE_GIVEN;
 }
 
+/*
+ * Whether notify() may drop the entries of this range now. Each of these is enough:
+ *
+ * 1. The caller alone subscribed to it, and no new thread has missed since. Then the entry is in
+ *    the caller's domain, and the caller is not in the unlocked part of a miss.
+ * 2. Every other thread that has ever missed is waiting in the kernel, or gone.
+ * 3. The caller alone subscribed to it, and has held libfabric's lock for GRACE_PERIOD.
+ */
 static bool may_drop(struct mm_range bytes, struct pass *pass)
 {
 	const struct mm_held *held;
@@ -223,6 +231,11 @@ bool mm_purge_now(const void *addr, size_t len)
 		return false;
 	byte = may_drop(bytes, &pass) ? choose_byte(bytes, &pass) : 0;
 	return byte && mm_mr_cache_notify_locked(byte);
+}
+
+void mm_purge_init(void)
+{
+	mm_purge.in_lookup = FI_VERSION_GE(mm_libfabric.version, FI_VERSION(2, 6));
 }
 
 int mm_purge_open(struct mm_ranges *ranges, struct memmon **opened)

@@ -177,7 +177,10 @@ static inline void mm_table_release(struct mm_range pages, enum mm_cause cause,
 /* Makes every watch stale. `why`, a string constant, goes to the debug log. */
 void mm_table_flush(enum mm_cause cause, const char *why);
 
-/* Makes stale those watches of shared memory that `chosen` picks; all of them if it is NULL. */
+/* Makes every watch of shared memory stale. */
+void mm_table_flush_shared(enum mm_cause cause);
+
+/* Makes stale those watches of shared memory that `chosen` picks. */
 void mm_table_release_shared(enum mm_cause cause,
 			     bool (*chosen)(struct memmon_watch *watch, struct mm_range pages,
 					    void *arg),
@@ -192,8 +195,8 @@ void mm_table_listen(enum mm_cause source, bool on);
 /* For the hooks: calls mapped() of each source that listens. */
 void mm_table_mapped(const struct mm_new_mapping *mapping);
 
-/* Takes the table lock as a hook must. If that fails, a flush has been requested instead. */
-bool mm_table_trylock(void);
+/* Takes the table lock with mm_mutex_timedlock(). If that fails, it requests a flush instead. */
+bool mm_table_timedlock(void);
 void mm_table_unlock(void);
 
 /* Under the table lock: visits the live and the stale watches that overlap the range. */

@@ -167,7 +167,7 @@ void mm_table_lock(void)
 	serve_flush_requests();
 }
 
-bool mm_table_trylock(void)
+bool mm_table_timedlock(void)
 {
 	if (mm_mutex_timedlock(&table.lock, MM_TABLE_LOCK))
 		return true;
@@ -184,7 +184,7 @@ void mm_table_unlock(void)
 
 void mm_table_mark(struct mm_range pages, enum mm_cause cause, enum mm_timing timing)
 {
-	if (!mm_table_trylock())
+	if (!mm_table_timedlock())
 		return;
 	tell_listeners(pages, timing);
 	if (expire_range(pages, cause) && timing == MM_DISCARDING)
@@ -194,7 +194,7 @@ void mm_table_mark(struct mm_range pages, enum mm_cause cause, enum mm_timing ti
 
 void mm_table_flush(enum mm_cause cause, const char *why)
 {
-	if (!mm_generation() || !mm_table_trylock())
+	if (!mm_generation() || !mm_table_timedlock())
 		return;
 	flush(cause, why);
 	mm_table_unlock();
@@ -206,6 +206,14 @@ const char *mm_table_flush_reason(void)
 						 : NULL;
 }
 
+void mm_table_flush_shared(enum mm_cause cause)
+{
+	if (!mm_generation() || !mm_table.shared || !mm_table_timedlock())
+		return;
+	flush_shared(cause);
+	mm_table_unlock();
+}
+
 void mm_table_release_shared(enum mm_cause cause,
 			     bool (*chosen)(struct memmon_watch *watch, struct mm_range pages,
 					    void *arg),
@@ -213,11 +221,9 @@ void mm_table_release_shared(enum mm_cause cause,
 {
 	struct memmon_watch *watch, *next;
 
-	if (!mm_generation() || !mm_table.shared || !mm_table_trylock())
+	if (!mm_generation() || !mm_table.shared || !mm_table_timedlock())
 		return;
-	if (!chosen)
-		flush_shared(cause);
-	for (watch = TAILQ_FIRST(&table.shared); chosen && watch; watch = next) {
+	for (watch = TAILQ_FIRST(&table.shared); watch; watch = next) {
 		next = TAILQ_NEXT(watch, link);
 		if (chosen(watch, pages_of(watch), arg))
 			expire(watch, cause);
@@ -392,7 +398,7 @@ void mm_table_remove_client(struct memmon *client)
 
 void mm_table_expire(struct memmon_watch *watch, enum mm_cause cause, bool urgent)
 {
-	if (!mm_table_trylock())
+	if (!mm_table_timedlock())
 		return;
 	if (watch->state != MM_WATCH_FREE)
 		adopt(watch);

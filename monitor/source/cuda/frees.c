@@ -60,7 +60,7 @@ static struct mm_range next_watch(uintptr_t from, bool device)
 {
 	struct search search = { device, from };
 
-	if (mm_generation() && mm_table_trylock()) {
+	if (mm_generation() && mm_table_timedlock()) {
 		mm_table_each((struct mm_range){ from, UINTPTR_MAX }, note_lowest, &search);
 		mm_table_unlock();
 	}

@@ -74,7 +74,7 @@ static void advise(struct mm_range pages, int advice)
 		return;
 	/* MADV_REMOVE takes the pages from every mapping of the same memory, wherever it is. */
 	if (advice == MADV_REMOVE)
-		mm_table_release_shared(MM_BY_MEMHOOKS, NULL, NULL);
+		mm_table_flush_shared(MM_BY_MEMHOOKS);
 	release(pages, MM_WILL_DISCARD);
 }
 

@@ -47,7 +47,7 @@ bool mm_dontfork_undo(struct mm_range pages)
 {
 	struct dofork dofork = { pages };
 
-	if (!mm_table_trylock())
+	if (!mm_table_timedlock())
 		return false;
 	mm_table_each(pages, apply_dofork, &dofork);
 	mm_table_unlock();

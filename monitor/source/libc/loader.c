@@ -29,7 +29,7 @@ static bool handle_loader_call(struct mm_call *call)
 	/* The call comes first: a scan that is deferred must find the code in /proc/self/maps. */
 	if (!mm_calls_handle(call))
 		call->number = mm_syscall6(SYS_mmap, a[0], a[1], a[2], a[3], a[4], a[5]);
-	if (!mm_failed(call->number)) {
+	if (!mm_failed(call->number) && mm_process_kind() != MM_BYPASSING) {
 		struct mm_scan *scan = mm_scan_create();
 
 		mm_process_scan(scan, (int)a[4], true);

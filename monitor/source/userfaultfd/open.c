@@ -18,9 +18,25 @@
 	(UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE | UFFD_FEATURE_EVENT_REMAP | \
 	 UFFD_FEATURE_PAGEFAULT_FLAG_WP)
 
-bool mm_uffd_is_shortage(long error)
+/* What is lacking, if the error means a shortage; else NULL. */
+static const char *shortage(long error)
 {
-	return error == -EMFILE || error == -ENFILE || error == -ENOMEM;
+	switch (error) {
+	case -EMFILE:
+	case -ENFILE:
+		return "no descriptor is free";
+	case -ENOMEM:
+		return "out of memory";
+	case -EAGAIN:
+		return "no thread can be started";
+	default:
+		return NULL;
+	}
+}
+
+struct mm_uffd_failure mm_uffd_fail(long error, const char *why)
+{
+	return (struct mm_uffd_failure){ shortage(error) ?: why, MM_BROKEN, shortage(error) };
 }
 
 static long create(void)
@@ -34,10 +50,10 @@ static long create(void)
 		return fd;
 	device = mm_syscall(SYS_openat, AT_FDCWD, "/dev/userfaultfd", O_RDWR | O_CLOEXEC);
 	if (device < 0)
-		return mm_uffd_is_shortage(device) ? device : fd;
+		return shortage(device) ? device : fd;
 	other = mm_syscall(SYS_ioctl, device, MM_USERFAULTFD_IOC_NEW, flags);
 	mm_syscall(SYS_close, device);
-	return other >= 0 || mm_uffd_is_shortage(other) ? other : fd;
+	return other >= 0 || shortage(other) ? other : fd;
 }
 
 static struct mm_uffd_failure explain(int error)
@@ -51,13 +67,8 @@ static struct mm_uffd_failure explain(int error)
 		return (struct mm_uffd_failure){
 			"forbidden by a sandbox or by vm.unprivileged_userfaultfd=0", MM_FORBIDDEN
 		};
-	case -EMFILE:
-	case -ENFILE:
-		return (struct mm_uffd_failure){ "no descriptor is free", MM_BROKEN, true };
-	case -ENOMEM:
-		return (struct mm_uffd_failure){ "out of memory", MM_BROKEN, true };
 	default:
-		return (struct mm_uffd_failure){ "the kernel refused to set it up", MM_BROKEN };
+		return mm_uffd_fail(error, "the kernel refused to set it up");
 	}
 }
 

@@ -139,7 +139,7 @@ void mm_uffd_ranges_release(struct mm_range pages, enum mm_timing timing)
 /* Registering one page joins it to its neighbour; unregistering it leaves it the anon_vma. */
 static void share_anon_vma(uintptr_t page, uintptr_t neighbour)
 {
-	if (!mm_tree_may_overlap(&mm_uffd_ranges, mm_pages(neighbour, 1)) || !mm_table_trylock())
+	if (!mm_tree_may_overlap(&mm_uffd_ranges, mm_pages(neighbour, 1)) || !mm_table_timedlock())
 		return;
 	if (!mm_tree_first(&mm_uffd_ranges, mm_pages(page, 1)))
 		mm_uffd_unregister_if_ours(mm_pages(page, 1));

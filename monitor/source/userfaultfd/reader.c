@@ -16,7 +16,7 @@
 #define DRAIN_SLEEP (MM_MILLISECOND / 100)
 #define READER_TIMEOUT (1000 * MM_MILLISECOND)
 
-enum { STOPPED, STARTING, FAILED, STARVED, RUNNING, QUITTING };
+enum { STOPPED, STARTING, FAILED, RUNNING, QUITTING };
 
 static alignas(64) struct {
 	struct mm_fd shared; /* the program's threads' copy */
@@ -26,6 +26,7 @@ static alignas(64) struct {
 	_Atomic bool counts_events;
 	_Atomic bool relied_on; /* watches may rely on it, so its end must flush them */
 	bool joinable;
+	int isolate_error; /* why the state is FAILED */
 	uint64_t features;
 	pthread_t thread;
 	void *_Atomic wake_page; /* registered: discarding it wakes the reader */
@@ -34,8 +35,7 @@ static alignas(64) struct {
 /* Odd from before an event is read until it has been marked. */
 static alignas(64) _Atomic unsigned long reading;
 
-static const char no_memory[] = "out of memory", no_thread[] = "no thread can be started";
-static const char no_room[] = "no descriptor or memory is free for its thread";
+static const struct mm_uffd_failure success = { NULL, MM_RUNNING };
 
 static struct mm_range wake_page(void)
 {
@@ -123,11 +123,10 @@ static void test_counting(void)
 
 static void *reader(void *unused)
 {
-	int ret = mm_uffd_isolate(uffd.number);
-
 	mm_syscall(SYS_prctl, PR_SET_NAME, "memmon-uffd");
-	if (ret) {
-		enter(mm_uffd_is_shortage(ret) ? STARVED : FAILED);
+	uffd.isolate_error = mm_uffd_isolate(uffd.number);
+	if (uffd.isolate_error) {
+		enter(FAILED);
 		return unused;
 	}
 	enter(RUNNING);
@@ -147,27 +146,26 @@ static void *reader(void *unused)
 	return unused;
 }
 
-static const char *start_reader(void)
+static struct mm_uffd_failure start_reader(void)
 {
 	int ret;
 
 	if (!uffd.wake_page)
 		uffd.wake_page = mm_map(mm_page_size);
-	if (!uffd.wake_page)
-		return no_memory;
-	ret = mm_uffd_register(wake_page());
+	ret = uffd.wake_page ? mm_uffd_register(wake_page()) : -ENOMEM;
 	if (ret)
-		return ret == -ENOMEM ? no_memory : "the kernel refuses to register memory";
+		return mm_uffd_fail(ret, "the kernel refuses to register memory");
 	uffd.state = STARTING;
+	/* Any failure counts as a shortage, so that a bypassing process stays uncached. */
 	if (mm_thread_start(&uffd.thread, reader))
-		return no_thread;
+		return mm_uffd_fail(-EAGAIN, NULL);
 	uffd.joinable = true;
 	while (uffd.state == STARTING)
 		mm_wait(&uffd.state, STARTING, MM_FOREVER);
-	if (uffd.state == STARVED)
-		return no_room;
-	return uffd.state == RUNNING ? NULL
-				     : "its descriptor cannot be put out of the program's reach";
+	if (uffd.state != RUNNING)
+		return mm_uffd_fail(uffd.isolate_error,
+				    "its descriptor cannot be put out of the program's reach");
+	return success;
 }
 
 /* Makes an event. Under mlockall() the page must be unlocked first. */
@@ -198,17 +196,17 @@ static bool move_wake_page(void)
 	return true;
 }
 
-static const char *self_test(void)
+static struct mm_uffd_failure self_test(void)
 {
 	unsigned long before = reading;
 
 	if (!move_wake_page())
-		return no_memory;
+		return mm_uffd_fail(-ENOMEM, NULL);
 	if (!wake_reader() || reading == before)
-		return "no event arrived in the self-test";
-	return mm_uffd_drain(READER_TIMEOUT) || !uffd.broken
-		       ? NULL
-		       : "it cannot tell when an event is in flight";
+		return mm_uffd_fail(0, "no event arrived in the self-test");
+	if (!mm_uffd_drain(READER_TIMEOUT) && uffd.broken)
+		return mm_uffd_fail(0, "it cannot tell when an event is in flight");
+	return success;
 }
 
 static bool quit(void)
@@ -274,16 +272,13 @@ struct mm_uffd_failure mm_uffd_start(void)
 	struct mm_uffd_failure failure = open_descriptor();
 
 	if (!failure.why) {
-		const char *why;
-
 		/* A hit that raced the last stop may have found the descriptor closed. */
 		uffd.broken = false;
 		uffd.number = uffd.shared.fd;
-		why = start_reader() ?: self_test();
-		failure = (struct mm_uffd_failure){
-			why, MM_BROKEN, why == no_memory || why == no_thread || why == no_room
-		};
+		failure = start_reader();
 	}
+	if (!failure.why)
+		failure = self_test();
 	if (failure.why)
 		mm_uffd_stop();
 	return publish(failure);

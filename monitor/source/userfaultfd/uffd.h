@@ -16,7 +16,9 @@ struct mm_uffd_failure {
 	bool is_shortage; /* of descriptors, memory or threads, which may pass */
 };
 
-bool mm_uffd_is_shortage(long error);
+/* The failure for a negative errno: `why`, unless the error means a shortage. */
+struct mm_uffd_failure mm_uffd_fail(long error, const char *why);
+
 struct mm_uffd_failure mm_uffd_open(struct mm_fd *fd, uint64_t *features);
 
 /* Gives the calling thread a descriptor table of its own, which holds only `fd`. */
@@ -149,7 +151,10 @@ void mm_uffd_expire(struct memmon_watch *watch, struct mm_range pages);
 void mm_uffd_unsubscribe(struct memmon_watch *watch, struct mm_range pages);
 bool mm_uffd_valid(struct memmon_watch *watch);
 
-/* Under the control lock, in a process that has turned out plain. False if it is not safe. */
+/*
+ * Under the control lock, in a process that has turned out plain: unregisters all watches, and
+ * keeps them live. Returns false, and does nothing, if a release may have gone unreported.
+ */
 bool mm_uffd_leave_watches_to_hooks(void);
 
 /* In a forked child: the threads that were in mm_uffd_begin_move() are gone. */
