@@ -389,7 +389,8 @@ static int start(struct fid_mem_monitor *monitor)
 				cache.count * (cache.unsubscribes ? 1 : mm_mr_cache_count());
 			log_sources();
 			log_process_kind();
-			/* Last: a second domain does not wait for this start before it registers.
+			/*
+			 * Last: a second domain does not wait for this start before it registers.
 			 */
 			cache.client = client;
 		}

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The sources' ops tables, and the little else that a source offers to the others or to monitor/.
+/*
+ * The sources' ops tables, and the little else that a source offers to the others or to monitor/.
  */
 #pragma once
 

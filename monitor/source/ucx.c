@@ -40,7 +40,8 @@ bool mm_ucx_subscribe_cuda(const struct mm_patch *patch, mm_ucm_handler *handler
 	void *library = path && !strncmp(basename(path), module, strlen(module))
 				? dlopen(path, RTLD_LAZY | RTLD_NOLOAD)
 				: NULL;
-	/* The module links libucm. Its handle is kept, so that both stay loaded with the handler.
+	/*
+	 * The module links libucm. Its handle is kept, so that both stay loaded with the handler.
 	 */
 	bool subscribed = library && subscribe(dlsym(library, MM_UCM_SUBSCRIBE),
 					       MM_UCM_MEM_TYPE_FREE, handler, &done);

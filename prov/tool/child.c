@@ -30,7 +30,8 @@ static bool is_for_child(const siginfo_t *info, pid_t child)
 	if (info->si_code == SI_KERNEL)
 		return info->si_signo == SIGALRM ||
 		       (info->si_signo == SIGHUP && getsid(0) == getpid());
-	/* Our own signals come from failed writes. The child's were meant for its group or parent.
+	/*
+	 * Our own signals come from failed writes. The child's were meant for its group or parent.
 	 */
 	return info->si_pid != getpid() && info->si_pid != child;
 }

@@ -107,7 +107,8 @@ static void prepare_open_mpi_4(const char *env)
 	setenv("OMPI_MCA_orte_launch_agent", keep(mm_format("%s %s", env, agent ?: "orted")), 1);
 }
 
-/* Adds to a comma list the variables that are set, and that it does not name; `except` names more.
+/*
+ * Adds to a comma list the variables that are set, and that it does not name; `except` names more.
  */
 static char *extend_list_but(const char *list, const char *except)
 {

@@ -60,7 +60,8 @@ static struct request parse(int argc, char **argv)
 	return request;
 }
 
-/* Makes a folder for this run's reports. Each host has its own file: NFS cannot append atomically.
+/*
+ * Makes a folder for this run's reports. Each host has its own file: NFS cannot append atomically.
  */
 static char *create_folder(const char *parent)
 {

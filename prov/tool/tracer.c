@@ -61,7 +61,8 @@ static struct mm_ring *create_ring(void)
 	if (!getrlimit(RLIMIT_FSIZE, &limit) && limit.rlim_cur < sizeof(*ring))
 		mm_refuse("a trace needs a file size limit (ulimit -f) of %zu bytes",
 			  sizeof(*ring));
-	/* The pages are allocated now, so that no traced process gets SIGBUS when memory is short.
+	/*
+	 * The pages are allocated now, so that no traced process gets SIGBUS when memory is short.
 	 */
 	errno = posix_fallocate(fd, 0, sizeof(*ring));
 	if (!errno)

@@ -121,7 +121,8 @@ static void *use_in_most_rounds(void *domain)
 	return NULL;
 }
 
-/* Before libfabric 2.6, the other threads' lookups run in the middle of a purge from subscribe().
+/*
+ * Before libfabric 2.6, the other threads' lookups run in the middle of a purge from subscribe().
  */
 VARIANTS(registrations, threads_domains_race_for_a_reused_address, both_kinds)
 ParameterizedTest(struct variant *variant, registrations, threads_domains_race_for_a_reused_address)

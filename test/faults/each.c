@@ -29,7 +29,8 @@ static struct tally {
 
 static bool lasting, opening;
 
-/* The program's calls of mmap() are made by a hook too. It maps no such memory without an address.
+/*
+ * The program's calls of mmap() are made by a hook too. It maps no such memory without an address.
  */
 static bool is_memmons_own(const struct request *request)
 {
@@ -76,7 +77,8 @@ static bool fail_in_turn(struct request *request, long *result)
 {
 	long turn;
 
-	/* The first run finds what memmon keeps at most: unable to test mprotect(), it hooks that.
+	/*
+	 * The first run finds what memmon keeps at most: unable to test mprotect(), it hooks that.
 	 */
 	if (!tally->files && request->nr == SYS_vmsplice) {
 		*result = -ENOMEM;

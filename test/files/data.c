@@ -20,7 +20,8 @@ char zeroed[1 << 21];
 
 static void *library;
 
-/* The setting must not matter for this memory, and with it no file source can be what accepts it.
+/*
+ * The setting must not matter for this memory, and with it no file source can be what accepts it.
  */
 static void begin(const struct variant *variant)
 {

@@ -27,7 +27,8 @@ static struct mm_range allocation_at(uintptr_t address)
 	size_t size = 0;
 	void *values[] = { &start, &size };
 
-	/* For a pointer that it does not know, cuPointerGetAttributes() succeeds and gives zeros.
+	/*
+	 * For a pointer that it does not know, cuPointerGetAttributes() succeeds and gives zeros.
 	 */
 	if (attributes_of && !attributes_of(MM_COUNT(wanted), wanted, values, address) &&
 	    address - start < size)
@@ -54,7 +55,8 @@ static void note_lowest(struct memmon_watch *watch, struct mm_range pages, void 
 		search->lowest = pages;
 }
 
-/* The pages of the lowest live watch of device memory, or of pinned host memory, from an address.
+/*
+ * The pages of the lowest live watch of device memory, or of pinned host memory, from an address.
  */
 static struct mm_range next_watch(uintptr_t from, bool device)
 {

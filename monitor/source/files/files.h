@@ -53,7 +53,8 @@ struct mm_name {
 /* Unlike snprintf(), this is safe in a signal handler. */
 struct mm_name mm_name_numbered(const char *prefix, uint64_t number);
 
-/* inotify.c: one inotify instance, and the files that it watches. Only stopping is not for hooks.
+/*
+ * inotify.c: one inotify instance, and the files that it watches. Only stopping is not for hooks.
  */
 
 #define MM_INOTIFY_FILES 256

@@ -98,7 +98,8 @@ struct mm_uffd_failure mm_uffd_open(struct mm_fd *fd, uint64_t *features)
 	ret = open_with(fd, features);
 	if (ret)
 		return explain(ret);
-	/* Missing mode makes page faults wait for the reader, and hangs system calls that take one.
+	/*
+	 * Missing mode makes page faults wait for the reader, and hangs system calls that take one.
 	 */
 	if (!(*features & UFFD_FEATURE_PAGEFAULT_FLAG_WP))
 		return (struct mm_uffd_failure){

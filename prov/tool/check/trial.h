@@ -70,7 +70,8 @@ struct mm_loopback {
 /* Hints for a verbs domain whose registrations are cached. `type` is an enum fi_ep_type. */
 struct fi_info *mm_loopback_hints(unsigned int type);
 
-/* Opens the first verbs domain that fits the hints, and frees them. Enough for mm_loopback_key().
+/*
+ * Opens the first verbs domain that fits the hints, and frees them. Enough for mm_loopback_key().
  */
 int mm_loopback_open_domain(struct mm_loopback *loopback, struct fi_info *hints);
 int mm_loopback_connect(struct mm_loopback *loopback);
