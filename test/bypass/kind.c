@@ -209,6 +209,40 @@ Test(bypassing, library_that_is_malformed)
 	check_bypassing("copy-", "");
 }
 
+static void mount_own_tmpfs(const char *folder)
+{
+	if (unshare(CLONE_NEWNS) || mount("none", "/", "none", MS_REC | MS_PRIVATE, NULL) ||
+	    mount("none", folder, "tmpfs", 0, NULL))
+		cr_skip("no mount namespace here");
+}
+
+/* From Linux 5.9, the first file of each tmpfs has the same inode number. */
+static void load_from_new_tmpfs(const char *library, const char *folder)
+{
+	int from = open(library, O_RDONLY), to;
+	char path[PATH_MAX];
+
+	cr_assert(zero(int, mkdir(folder, 0700)));
+	mount_own_tmpfs(folder);
+	snprintf(path, sizeof(path), "%s/copy.so", folder);
+	to = open(path, O_WRONLY | O_CREAT, 0700);
+	cr_assert(gt(long, sendfile(to, from, NULL, INT_MAX), 0));
+	close(from);
+	close(to);
+	load(path);
+}
+
+Test(bypassing, library_between_two_with_its_inode_number)
+{
+	need_plain_program();
+	mount_own_tmpfs("/dev/shm");
+	load_from_new_tmpfs(LIBRARY("harmless"), "/dev/shm/above");
+	load_from_new_tmpfs(LIBRARY("discarder"), "/dev/shm/between");
+	load_from_new_tmpfs(LIBRARY("harmless"), "/dev/shm/below");
+	client_open("auto");
+	check_bypassing("between/copy.so", "inline madvise");
+}
+
 /* The loader knows it by a name that no longer leads anywhere. */
 Test(plain, library_with_a_relative_path)
 {
@@ -343,9 +377,7 @@ static void pretend_hmm(const char *disabled)
 {
 	FILE *parameter;
 
-	if (unshare(CLONE_NEWNS) || mount("none", "/", "none", MS_REC | MS_PRIVATE, NULL) ||
-	    mount("none", "/sys/module", "tmpfs", 0, NULL))
-		cr_skip("no mount namespace here");
+	mount_own_tmpfs("/sys/module");
 	cr_assert(zero(int, mkdir("/sys/module/nvidia_uvm", 0755)));
 	cr_assert(zero(int, mkdir("/sys/module/nvidia_uvm/parameters", 0755)));
 	parameter = fopen("/sys/module/nvidia_uvm/parameters/uvm_disable_hmm", "w");

@@ -42,7 +42,7 @@ holds() {
 	jq -es "$2" "$1" >/dev/null || { echo "not true of $1: $2" && head -c 3000 "$1" && false; }
 }
 
-# await COMMAND...: repeats a command until it succeeds, for a minute at most.
+# await COMMAND...: repeats a command until it succeeds, for five minutes at most.
 await() {
 	local deadline=$((SECONDS + 300))
 	until "$@"; do

@@ -23,6 +23,8 @@ if with_trace and cc.has_header_symbol('infiniband/verbs.h', 'ibv_reg_dmabuf_mr'
     programs += executable('plant' + suffix, 'plant.c',
       include_directories: test_headers, link_with: libraries, dependencies: [libibverbs, dl])
   endforeach
+  programs += executable('plant-no-pie', 'plant.c', link_args: '-no-pie',
+    include_directories: test_headers, link_with: verbs_standin, dependencies: [libibverbs, dl])
   programs += tracer
 endif
 if mpi.found()

@@ -61,6 +61,15 @@ says_why_unused() {
 	grep 'not used .*MAX_COUNT=0' out
 }
 
+another_version() {
+	local record at
+	start subject open use wait
+	record=$(find "/proc/$pid/fd" -lname '/memfd:memmon-stats*')
+	at=$(grep -abom1 'memmon [0-9]' "$record")
+	printf x | dd of="$record" bs=1 seek=$((${at%%:*} + 7)) conv=notrunc
+	refused 2 'another version of memmon' stat "$pid"
+}
+
 foreign_process() {
 	start subject open use wait
 	# By descriptor, since the other user may not be able to enter the build folder.
@@ -74,6 +83,7 @@ also 'an interval ends with the process' interval_ends_with_the_process
 also 'sees a process under fi_memmon run' sees_into_a_run
 also 'a crash leaves no file, and a clear message' crash_leaves_nothing
 also 'says why memmon is unused' says_why_unused
+also 'a process with another version of memmon' another_version
 also 'a process without memmon' refused 1 'has not loaded memmon' stat $$
 if ((EUID != 0)); then
 	skip "another user's process" 'only root can become another user'

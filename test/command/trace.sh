@@ -58,6 +58,13 @@ all_clear_needs_evidence() {
 	holds err '.[0].trace.gaps | keys == ["no_registration"]'
 }
 
+offsets_lead_to_the_caller() {
+	local library offset
+	ends 0 fi_memmon run -t trace "$programs/$1"
+	read -r library offset < <(jq -r 'select(.event == "ibv_open_device") | "\(.library) \(.offset)"' trace)
+	addr2line -fe "$library" "$offset" | grep -x main
+}
+
 loaded_only_for_a_trace() {
 	ends 1 fi_memmon run grep memmon-trace /proc/self/maps
 }
@@ -71,6 +78,8 @@ else
 	skip 'the releases in a trace' 'the tests need both memhooks and userfaultfd'
 fi
 check 'lifetimes are in time order' lifetimes_are_in_order
+check 'offsets lead to the caller' offsets_lead_to_the_caller plant-standin
+check 'also in a program that is not PIE' offsets_lead_to_the_caller plant-no-pie
 check 'a full disk does not harm the program' full_disk
 check 'an unwritable file' refused 2 'cannot write /no/such/file' run -t /no/such/file true
 check 'the wrappers are loaded only for a trace' loaded_only_for_a_trace
