@@ -77,6 +77,7 @@ struct mm_new_mapping {
 	struct mm_range range;
 	int protection, flags, fd; /* as given to mmap(); for other calls, `fd` is -1 */
 	uint64_t offset;
+	bool guessed; /* by mprotect(), which does not tell whether the memory is anonymous */
 };
 
 /* One way to learn of releases. Every op may be NULL. */

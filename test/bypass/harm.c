@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Watching must leave a program's stack, heaps and mappings as they would have been. */
+#include <fcntl.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -123,6 +124,57 @@ ParameterizedTest(struct variant *variant, harm, adjacent_mappings_still_merge)
 }
 
 /* UFFDIO_UNREGISTER takes time by the size of its range, so what it was given shows the cost. */
+/* The hook on mprotect() treats the memory beside a registered range as a heap that grows. */
+static void check_mprotect_beside_registered(int flags)
+{
+	int fd = flags == MAP_SHARED ? memfd_create("file", 0) : open("/proc/self/exe", O_RDONLY);
+	struct memmon_watch *watch;
+	char *p = fresh(2 * LEN);
+
+	need_hooks();
+	need_userfaultfd_on_files();
+	make_bypassing();
+	client_open("auto");
+	cr_assert(flags != MAP_SHARED || !ftruncate(fd, (off_t)LEN));
+	cr_assert(
+		eq(ptr, mmap(p + LEN - PAGE, PAGE, RW, flags | MAP_FIXED, fd, 0), p + LEN - PAGE));
+	watch = client_watch(p + LEN - PAGE, PAGE);
+	client_watch(p + LEN, LEN);
+	cr_assert(zero(int, mprotect(p + LEN - PAGE, PAGE, RW)));
+	cr_assert(has_vm_flag(p + LEN - PAGE, "uw"));
+	cr_assert(memmon_valid(watch));
+	map_inline(p + LEN - PAGE, PAGE, PRIVATE | MAP_FIXED, -1);
+	cr_assert(not(memmon_valid(watch)));
+}
+
+Test(harm, mprotect_leaves_a_shared_file_registered)
+{
+	check_mprotect_beside_registered(MAP_SHARED);
+}
+
+Test(harm, mprotect_leaves_a_private_file_registered)
+{
+	check_mprotect_beside_registered(MAP_PRIVATE);
+}
+
+/* Unregistering the page could crash Linux 6.12, even if nothing watches it. */
+Test(harm, mprotect_never_unregisters_a_file)
+{
+	char *p = fresh(2 * LEN);
+	int fd = memfd_create("file", 0);
+
+	need_hooks();
+	need_userfaultfd_on_files();
+	make_bypassing();
+	client_open("auto");
+	cr_assert(zero(int, ftruncate(fd, (off_t)LEN)));
+	cr_assert(eq(ptr, mmap(p, LEN, RW, MAP_SHARED | MAP_FIXED, fd, 0), p));
+	cr_assert(zero(int, memmon_unwatch(client_watch(p, PAGE))));
+	client_watch(p + LEN, LEN);
+	cr_assert(zero(int, mprotect(p, LEN, RW)));
+	cr_assert(has_vm_flag(p + LEN - PAGE, "uw"));
+}
+
 static void check_small_discard(void)
 {
 	char *p = mm_map_fenced(64 * MIB);

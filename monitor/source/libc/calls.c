@@ -107,10 +107,11 @@ static bool make(struct mm_call *call)
 }
 
 /* Tells listeners of private memory that has become writable by another call than mmap(). */
-static void tell_of_growth(struct mm_range pages)
+static void tell_of_growth(struct mm_range pages, bool guessed)
 {
 	if (mm_table.listeners && !mm_range_empty(pages))
-		mm_table_mapped(&(struct mm_new_mapping){ pages, PROT_WRITE, PRIVATE, -1 });
+		mm_table_mapped(&(struct mm_new_mapping){ pages, PROT_WRITE, PRIVATE, -1,
+							  .guessed = guessed });
 }
 
 static bool move_break(struct mm_call *call)
@@ -124,7 +125,7 @@ static bool move_break(struct mm_call *call)
 	if (to <= from || !mm_table.listeners)
 		return false;
 	make(call);
-	tell_of_growth((struct mm_range){ from, mm_pages(0, (size_t)call->number).end });
+	tell_of_growth((struct mm_range){ from, mm_pages(0, (size_t)call->number).end }, false);
 	return true;
 }
 
@@ -141,7 +142,7 @@ static bool protect(struct mm_call *call)
 	if (!(protection & PROT_WRITE) || !(mm_table.listeners & MM_SOURCE(MM_BY_USERFAULTFD)))
 		return false;
 	if (make(call))
-		tell_of_growth(pages);
+		tell_of_growth(pages, true);
 	return true;
 }
 
@@ -273,7 +274,8 @@ void mm_calls_handle_ucx(int type, struct mm_ucm_event *event, void *arg)
 		release(pages, MM_WILL_DISCARD);
 	else if (mm_generation() && mm_table.listeners)
 		tell_of_growth(
-			(struct mm_range){ mm_pages(0, (size_t)event->address).end, pages.end });
+			(struct mm_range){ mm_pages(0, (size_t)event->address).end, pages.end },
+			false);
 }
 
 bool mm_calls_handle(struct mm_call *call)

@@ -91,18 +91,15 @@ static void enter(uint32_t state)
 	mm_wake(&uffd.state);
 }
 
-/* Registering first proves that no part belongs to a userfaultfd of the program's. */
-void mm_uffd_unregister_if_ours(struct mm_range range)
-{
-	if (!mm_uffd_register(range))
-		mm_uffd_unregister(range);
-}
-
-/* Mappings of files are left to close(); see mm_uffd_registers_files(). */
+/*
+ * Mappings of files are left to close(); see mm_uffd_registers_files(). Registering first proves
+ * that the mapping does not belong to a userfaultfd of the program's.
+ */
 static bool unregister_mapping(const struct mm_mapping *mapping, void *unused)
 {
-	if (!(mapping->kind & MM_UFFD_FILE_KINDS) || !mm_uffd_registers_files())
-		mm_uffd_unregister_if_ours(mapping->range);
+	if ((!(mapping->kind & MM_UFFD_FILE_KINDS) || !mm_uffd_registers_files()) &&
+	    !mm_uffd_register(mapping->range))
+		mm_uffd_unregister(mapping->range);
 	return true;
 }
 

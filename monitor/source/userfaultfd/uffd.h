@@ -69,9 +69,6 @@ bool mm_uffd_registers_files(void);
 int mm_uffd_register(struct mm_range range);
 void mm_uffd_unregister(struct mm_range range);
 
-/* Leaves the range alone if part of it belongs to a userfaultfd of the program's. */
-void mm_uffd_unregister_if_ours(struct mm_range range);
-
 /* Unregisters the range or, if the descriptor is lost, everything. */
 void mm_uffd_unsplit(struct mm_range range);
 
