@@ -126,6 +126,8 @@ void mm_notifier_wait(struct memmon *client)
 void mm_notifier_drain(void)
 {
 	/* The wait is bounded: the callback may want a lock that the forking thread holds. */
-	for (long waited = 0; calling && !in_callback() && waited < FORK_TIMEOUT; waited += POLL)
+	long deadline = mm_time(CLOCK_MONOTONIC) + FORK_TIMEOUT;
+
+	while (calling && !in_callback() && mm_time(CLOCK_MONOTONIC) < deadline)
 		mm_sleep(POLL);
 }

@@ -4,7 +4,7 @@
 #include "sys.h"
 
 #define TIMEOUT (50 * MM_MILLISECOND)
-/* Signals and other waiters restart the wait, so the tries are limited too. */
+/* Each unlock that another waiter wins restarts the wait, so the tries are limited too. */
 #define MAX_TRIES 1000
 /* As in glibc's mutexes, by which prov/threads.c tells a wait for a lock from other waits. */
 #define CONTENDED 2

@@ -57,11 +57,21 @@ void *mm_map(size_t len)
 
 bool mm_wait(_Atomic uint32_t *word, uint32_t value, long timeout)
 {
-	struct timespec limit = { timeout / 1000000000, timeout % 1000000000 };
-	long ret = mm_syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value,
-			      timeout == MM_FOREVER ? NULL : &limit);
+	long deadline, ret = -EINTR;
 
-	return ret != -ETIMEDOUT;
+	if (timeout == MM_FOREVER) {
+		mm_syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, NULL);
+		return true;
+	}
+	deadline = mm_time(CLOCK_MONOTONIC) + timeout;
+	while (ret == -EINTR && timeout > 0) {
+		struct timespec limit = { timeout / 1000000000, timeout % 1000000000 };
+
+		ret = mm_syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, &limit);
+		if (ret == -EINTR)
+			timeout = deadline - mm_time(CLOCK_MONOTONIC);
+	}
+	return ret != -ETIMEDOUT && ret != -EINTR;
 }
 
 void mm_wake(_Atomic uint32_t *word)
