@@ -49,6 +49,15 @@ static void warn_of_named_sources(const struct mm_coverage *coverage)
 	warned = true;
 }
 
+static void warn_of_importers_alone(void)
+{
+	static bool warned;
+
+	if (!warned && mm_source_chosen(MM_BY_MEMHOOKS) && mm_source_chosen(MM_BY_USERFAULTFD))
+		warn("a release can be missed: only a runtime's own monitor runs", HOOKS | KERNEL);
+	warned = true;
+}
+
 struct mm_coverage mm_sources_update(bool for_watch)
 {
 	struct mm_coverage coverage = { for_watch, .cuda_asked = cuda_asked,
@@ -69,6 +78,8 @@ struct mm_coverage mm_sources_update(bool for_watch)
 			mm_sources[i]->update(&coverage, first);
 	if (mm_settings()->named)
 		warn_of_named_sources(&coverage);
+	else if (coverage.importers && !coverage.hooks && !coverage.userfaultfd)
+		warn_of_importers_alone();
 	return coverage;
 }
 

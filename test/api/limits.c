@@ -148,10 +148,12 @@ static void check_shortage(unsigned int resource)
 	need_no_sanitizer();
 	make_bypassing();
 	client_open("auto");
+	capture_stderr();
 	cr_assert(zero(int, getrlimit(resource, &was)));
 	cr_assert(zero(int, setrlimit(resource, &(struct rlimit){ 0, was.rlim_max })));
 	cr_assert(eq(int, client_refusal(p, LEN), ENOMEM));
 	cr_assert(zero(int, setrlimit(resource, &was)));
+	cr_assert(ne(ptr, strstr(captured_stderr(), "not cached for now"), NULL));
 	client_check_inline(p, LEN);
 }
 

@@ -231,6 +231,20 @@ Test(import, imports_alone_cache_only_while_one_is_there)
 	cr_assert(ne(ptr, strstr(captured_stderr(), "no source works"), NULL));
 }
 
+Test(import, being_left_with_an_importer_alone_is_reported)
+{
+	struct runtime *runtime;
+
+	forbid_userfaultfd();
+	forbid_writable_code();
+	unsetenv("FI_MEMMON_SOURCES");
+	capture_stderr();
+	runtime = import_runtime();
+	domain_open(&loopback);
+	check_report(runtime);
+	cr_assert(ne(ptr, strstr(captured_stderr(), "only a runtime's own monitor"), NULL));
+}
+
 Test(import, import_before_libfabric_starts_is_reported)
 {
 	struct runtime *runtime = new_runtime();

@@ -113,6 +113,17 @@ static void warn_of_inline_calls(void)
 	}
 }
 
+static void warn_of_shortage(void)
+{
+	static bool warned;
+
+	if (!warned && !(mm_settings()->named & MM_SOURCE(MM_BY_USERFAULTFD)))
+		memmon_private_warn("registrations are not cached for now: this process needs "
+				    "userfaultfd, which cannot start (%s)",
+				    mm_stats->sources[MM_BY_USERFAULTFD].note);
+	warned = true;
+}
+
 static void warn_of_hmm(void)
 {
 	static bool warned;
@@ -144,12 +155,14 @@ static void update(struct mm_coverage *coverage, bool first)
 		warn_of_hmm();
 	} else if (next == MM_RUNNING && !coverage->userfaultfd && coverage->hooks &&
 		   !coverage->plain) {
-		if (progress == UNTRIED)
+		if (progress == UNTRIED) {
 			coverage->refusal = MM_NO_RESOURCES;
-		else if (mm_uffd_has_reader())
+			warn_of_shortage();
+		} else if (mm_uffd_has_reader()) {
 			coverage->refusal = MM_TRY_AGAIN;
-		else
+		} else {
 			warn_of_inline_calls();
+		}
 	}
 }
 
