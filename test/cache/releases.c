@@ -44,7 +44,7 @@ static char *look_up(const char *release, const char *sources)
 /* Whether the buffer is ordinary private memory. */
 static bool is_private(const struct mm_release *release)
 {
-	return fnmatch("@(*-shared|*-huge|*-remove*|posix_madvise|shmdt|remap_file_pages)",
+	return fnmatch("@(*-shared|*-huge|*-remove*|posix_madvise|shmdt|remap_file_pages|file-*)",
 		       release->name, FNM_EXTMATCH);
 }
 

@@ -3,6 +3,7 @@
 #include <linux/magic.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -119,6 +120,40 @@ Test(declines, setting_on_caches_everything)
 	/* And what can be watched still is. */
 	watch = client_watch(scratch_map(&file, LEN, MAP_SHARED), LEN);
 	cr_assert(change_file(file.fd, PUNCH));
+	cr_assert(not(memmon_valid(watch)));
+}
+
+Test(declines, setting_on_still_watches_the_rest_of_a_range)
+{
+	char *orphan = map_orphan("/dev/shm", 2 * LEN, MAP_PRIVATE);
+	struct scratch file = scratch_create(NULL);
+	struct memmon_watch *watch;
+
+	need_hooks();
+	cr_assert(eq(ptr, mmap(orphan + LEN, LEN, RW, MAP_SHARED | MAP_FIXED, file.fd, 0),
+		     orphan + LEN));
+	begin(&(struct variant){ "memhooks" }, "on");
+	watch = client_watch(orphan, 2 * LEN);
+	cr_assert(memmon_valid(watch));
+	cr_assert(change_file(file.fd, PUNCH));
+	cr_assert(not(memmon_valid(watch)));
+}
+
+/* A hidden /proc/self/pagemap leaves the buffer no alias. */
+Test(declines, small_buffer_without_an_alias_takes_the_open_descriptor)
+{
+	struct scratch file = scratch_create("/dev/shm");
+	char *p = scratch_map(&file, LEN, MAP_SHARED);
+	struct memmon_watch *watch;
+
+	cr_assert(zero(int, unlink(file.path)));
+	own_mounts();
+	cr_assert(
+		zero(int, mount("/dev/null", "/proc/thread-self/pagemap", "none", MS_BIND, NULL)));
+	begin(&setups[0], NULL);
+	watch = client_watch(p, LEN);
+	cr_assert(memmon_valid(watch));
+	cr_assert(change_file(file.fd, TRUNCATE));
 	cr_assert(not(memmon_valid(watch)));
 }
 

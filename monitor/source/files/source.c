@@ -60,15 +60,28 @@ static void reset(void)
 	pool.free = NULL;
 }
 
-/* Searching the process's descriptors is not worth it for a small buffer that can have an alias. */
-static enum mm_reason watch_by_inotify(const struct mm_mapping *mapping, struct mm_range pages,
-				       struct mm_file *file)
+static enum mm_reason watch_by_search(const struct mm_mapping *mapping, struct mm_file *file)
 {
-	enum mm_reason reason = mm_inotify_add(file, &pending.set);
+	return file->handle < 0 && mm_file_search(mapping, file)
+		       ? mm_inotify_add(file, &pending.set)
+		       : MM_NO_HANDLE;
+}
 
-	if (reason == MM_NO_HANDLE && file->handle < 0 &&
-	    !(is_small(pages) && mm_file_has_alias(file)) && mm_file_search(mapping, file))
-		reason = mm_inotify_add(file, &pending.set);
+/* Searching the process's descriptors is slow, so a small buffer tries an alias before that. */
+static enum mm_reason watch_file(const struct mm_request *request, const struct mm_mapping *mapping,
+				 struct mm_range pages, struct mm_file *file)
+{
+	bool alias_first = is_small(pages) && mm_file_has_alias(file);
+	enum mm_reason reason = mm_inotify_add(file, &pending.set);
+	bool needs_handle = reason == MM_NO_HANDLE;
+
+	if (needs_handle && !alias_first)
+		reason = watch_by_search(mapping, file);
+	if (reason != MM_ACCEPTED && mm_file_has_alias(file))
+		reason = mm_alias_add(&pending.alias, pages, request);
+	if (reason != MM_ACCEPTED && needs_handle && alias_first &&
+	    watch_by_search(mapping, file) == MM_ACCEPTED)
+		return MM_ACCEPTED;
 	return reason;
 }
 
@@ -101,13 +114,13 @@ static enum mm_reason watch_mapping(const struct mm_request *request,
 	struct mm_file file;
 	enum mm_reason reason = mm_file_identify(mapping, &file);
 
-	if (reason == MM_ACCEPTED) {
-		reason = watch_by_inotify(mapping, pages, &file);
-		if (reason != MM_ACCEPTED && mm_file_has_alias(&file))
-			reason = mm_alias_add(&pending.alias, pages, request);
-	}
+	if (reason == MM_ACCEPTED)
+		reason = watch_file(request, mapping, pages, &file);
 	mm_file_close(&file);
-	return reason == MM_ACCEPTED && lost_pinned_pages(request, pages) ? MM_TRY_AGAIN : reason;
+	if (reason == MM_ACCEPTED)
+		return lost_pinned_pages(request, pages) ? MM_TRY_AGAIN : MM_ACCEPTED;
+	return mm_settings()->files == MM_FILES_ALL && reason != MM_TRY_AGAIN ? MM_ACCEPTED
+									      : reason;
 }
 
 static enum mm_reason watch_region(const struct mm_request *request)
@@ -154,7 +167,7 @@ static enum mm_reason admit(struct mm_request *request)
 		}
 	}
 	request->uncovered = mode == MM_FILES_ALL ? 0 : request->uncovered & ~(unsigned int)MM_FILE;
-	return mode == MM_FILES_ALL && reason != MM_TRY_AGAIN ? MM_ACCEPTED : reason;
+	return reason;
 }
 
 static enum mm_reason subscribe(struct mm_request *request)
