@@ -20,8 +20,10 @@ static int enter(struct entry *entry)
 	entry->saved_errno = errno;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &entry->cancel_state);
 	ret = mm_control_lock();
-	if (ret)
+	if (ret) {
 		pthread_setcancelstate(entry->cancel_state, NULL);
+		errno = entry->saved_errno;
+	}
 	return ret;
 }
 

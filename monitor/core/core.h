@@ -19,6 +19,8 @@ struct memmon {
 	struct memmon *next;
 };
 
+_Static_assert(MM_SOURCES <= 8, "a watch has one byte for a mask of sources");
+
 struct memmon_watch {
 	/* All that a hit reads. */
 	_Atomic uint8_t state; /* enum mm_state */

@@ -16,7 +16,9 @@ extern long mm_probe_anchor;
 
 static inline bool mm_probe_is(const struct mm_call *call)
 {
-	return call->args[0] == MM_PROBE || call->args[1] == MM_PROBE;
+	/* The registers of arguments that a call lacks may hold anything, such as an old probe. */
+	return call->args[call->number == SYS_shmat || call->number == SYS_process_madvise] ==
+	       MM_PROBE;
 }
 
 /* For handlers. */

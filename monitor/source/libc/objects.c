@@ -216,6 +216,8 @@ static void *run(void *unused)
 		unsigned int requests = mm_process_deferred_scans();
 
 		scan_all(true);
+		/* A library that was unloaded unscanned may have mapped files past the hooks. */
+		mm_vma_cache_discard();
 		mm_process_scanned(requests);
 	}
 	lock_between_forks();
