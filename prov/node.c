@@ -63,15 +63,24 @@ bool mm_node_uses_kdreg2(const char *monitor)
 		mm_libfabric_contains(" Userfaultfd is the default"));
 }
 
-/* `filter` is FI_PROVIDER: a list of the providers to use, or after "^", of those to leave out. */
+/*
+ * `filter` is FI_PROVIDER: a list of the providers to use, or after "^", of those to leave out. As
+ * in ofi_apply_prov_init_filter(), "verbs;ofi_rxm" keeps verbs, but never leaves it out.
+ */
 static bool is_filtered_out(const char *provider, const char *filter)
 {
+	size_t len = strlen(provider);
+	bool negated;
+
 	if (!filter || !*filter)
 		return false;
-	/* A utility provider in the list may run over any core provider. */
-	if (*filter != '^' && strcasestr(filter, "ofi_"))
-		return false;
-	return (strcasestr(filter, provider) != NULL) == (*filter == '^');
+	negated = *filter == '^';
+	for (const char *name = filter + negated; *name; name += strcspn(name, ",")) {
+		name += strspn(name, ",");
+		if (!strncasecmp(name, provider, len) && strchr(negated ? "," : ",;", name[len]))
+			return negated;
+	}
+	return !negated;
 }
 
 struct search {

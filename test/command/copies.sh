@@ -86,8 +86,16 @@ separate_by_library_path() {
 }
 
 excluded_provider_is_harmless() {
+	local filter
 	FI_PROVIDER=verbs FI_PROVIDER_PATH=$FI_PROVIDER_PATH:$top/efa ends 0 subject open use
 	[[ ! -s err ]]
+	for filter in 'tcp;ofi_rxm' ^udp,VERBS; do
+		FI_PROVIDER=$filter FI_PROVIDER_PATH=$FI_PROVIDER_PATH:$top/verbs ends 0 fi_info -l
+		[[ $(<err) != *memmon* ]]
+	done
+	for filter in '^verbs;ofi_rxd' 'tcp,verbs;ofi_rxm'; do
+		separate verbs "FI_PROVIDER=$filter" "FI_PROVIDER_PATH=$FI_PROVIDER_PATH:$top/verbs"
+	done
 }
 
 # loads RESULT BUILD MAJOR MINOR [VARIABLE=VALUE...]: on a node that has /dev/kdreg2.
