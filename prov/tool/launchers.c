@@ -17,6 +17,8 @@
 
 #define PATH_VARIABLE "FI_PROVIDER_PATH"
 #define ENV_LIST_VARIABLE "OMPI_MCA_mca_base_env_list"
+/* The options that take a name and a value. */
+#define PAIR_OPTIONS "mca gmca omca prtemca pmixmca genv env"
 /* What a shell takes literally, both inside double quotes and outside. */
 #define SHELL_SAFE "%+,-./:=@_"
 
@@ -149,19 +151,6 @@ static const char *extend_export(const char *list)
 											 : "");
 }
 
-static void prepare_slurm(void)
-{
-	/* "sbatch --export" sets the first for the job's steps. */
-	static const char *const names[] = { "SLURM_EXPORT_ENV", "SRUN_EXPORT_ENV" };
-
-	for (size_t i = 0; i < MM_COUNT(names); i++) {
-		const char *list = getenv(names[i]);
-
-		if (list)
-			setenv(names[i], extend_export(list), 1);
-	}
-}
-
 /* Adds the plugin to a FI_PROVIDER_PATH=VALUE in an argument, which may be a list. */
 static char *extend_assignment(char *word)
 {
@@ -177,25 +166,46 @@ static char *extend_assignment(char *word)
 			      value + len));
 }
 
+static void prepare_slurm(void)
+{
+	/* "sbatch --export" sets the first for the job's steps. */
+	static const char *const names[] = { "SLURM_EXPORT_ENV", "SRUN_EXPORT_ENV" };
+
+	for (size_t i = 0; i < MM_COUNT(names); i++) {
+		const char *list = getenv(names[i]);
+
+		if (list)
+			setenv(names[i],
+			       extend_export(extend_assignment(keep(mm_format("%s", list)))), 1);
+	}
+}
+
 static bool is_option(const char *word, const char *names)
 {
 	return *word == '-' && mm_list_has(names, " ", word + 1 + (word[1] == '-'));
 }
 
+/* Whether an argument is the value of an option, which may well be the name of a command too. */
+static bool is_value(char *const *word, char *const *launcher)
+{
+	if (is_option(word[-1], "A C J M p q w x account job-name partition qos host hosts H "
+				"launcher launcher-exec bootstrap bootstrap-exec launch-agent "
+				"prolog epilog task-prolog task-epilog map-by rank-by bind-to "
+				"mpi export " PAIR_OPTIONS))
+		return true;
+	/* Hydra also takes "-genv NAME=VALUE". */
+	return word - 2 > launcher && is_option(word[-2], PAIR_OPTIONS) && !strchr(word[-1], '=');
+}
+
 /* Whether an argument of a launcher is the program, whose own arguments must be left alone. */
-static bool is_program(const char *word, const char *before)
+static bool is_program(char *const *word, char *const *launcher)
 {
 	char *path;
 	bool found;
 
-	/* These options have a value that may well be the name of a command, such as "test". */
-	if (*word == '-' ||
-	    is_option(before, "A C J M p q w x account job-name partition qos host "
-			      "hosts H launcher launcher-exec bootstrap bootstrap-exec "
-			      "launch-agent prolog epilog task-prolog task-epilog") ||
-	    strstr(before, "agent"))
+	if (**word == '-' || is_value(word, launcher) || strstr(word[-1], "agent"))
 		return false;
-	path = mm_find_program(word);
+	path = mm_find_program(*word);
 	found = path;
 	free(path);
 	return found;
@@ -243,12 +253,13 @@ void mm_launchers_prepare(char **argv)
 	char *env_list = getenv(ENV_LIST_VARIABLE);
 	const char *launcher = NULL;
 	bool in_options = true;
-	char **word = argv;
+	char **word = argv, **start;
 	char *env;
 
 	/* The launcher may follow a wrapper, such as env or timeout. */
 	while (*word && !(launcher = as_launcher(*word)))
 		word++;
+	start = word;
 	env = env_command(launcher && strcmp(launcher, "srun") != 0);
 	if (env_list) {
 		env_list = extend_assignment(keep(mm_format("%s", env_list)));
@@ -258,7 +269,7 @@ void mm_launchers_prepare(char **argv)
 		/* A colon starts the options of another program in the same job. */
 		if (!strcmp(*word, ":"))
 			in_options = true;
-		else if (in_options && is_program(*word, word[-1]))
+		else if (in_options && is_program(word, start))
 			in_options = false;
 		else if (in_options)
 			extend_argument(word, env, launcher);

@@ -28,6 +28,12 @@ lists_are_extended() {
 	becomes "-genv FI_PROVIDER_PATH $ours:/a true" mpiexec -genv FI_PROVIDER_PATH /a true
 	becomes "--mca tmpdir /tmp --mca mca_base_env_list A;FI_PROVIDER_PATH=$ours:/a;B true" \
 		mpiexec --mca tmpdir /tmp --mca mca_base_env_list 'A;FI_PROVIDER_PATH=/a;B' true
+	becomes '-genv A true -genvlist B,FI_PROVIDER_PATH true' mpiexec -genv A true -genvlist B true
+	becomes '-genv A=1 true -genvlist B' mpiexec -genv A=1 true -genvlist B
+	becomes "--mca plm sh --map-by env -x FI_PROVIDER_PATH=$ours:/a true" \
+		mpiexec --mca plm sh --map-by env -x FI_PROVIDER_PATH=/a true
+	[[ $(SRUN_EXPORT_ENV=ALL,FI_PROVIDER_PATH=/a fi_memmon run printenv SRUN_EXPORT_ENV) == \
+		"ALL,FI_PROVIDER_PATH=$ours:/a" ]]
 	[[ $(SLURM_EXPORT_ENV=NONE fi_memmon run printenv SLURM_EXPORT_ENV) == \
 		FI_PROVIDER_PATH,MEMMON_RUN_RECORDS ]]
 	[[ $(SLURM_EXPORT_ENV=NONE fi_memmon run --local printenv SLURM_EXPORT_ENV) == NONE ]]
