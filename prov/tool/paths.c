@@ -94,15 +94,6 @@ json_t *mm_probe(const char *libfabric)
 	return run_probe(libfabric, NULL);
 }
 
-char *mm_default_providers(const char *libfabric)
-{
-	json_t *answers = run_probe(libfabric, "--no-providers");
-	char *folder = mm_format("%s", mm_get_text(answers, "default", MM_DEFAULT_PROVIDERS));
-
-	json_decref(answers);
-	return folder;
-}
-
 static bool holds_provider(const char *path)
 {
 	DIR *folder = opendir(path);
@@ -131,25 +122,34 @@ static size_t append(FILE *path, const char *list, const char *ours, bool (*want
 	return folders;
 }
 
+/* What the system's libfabric says of its paths. Starting it is slow, so it is asked once. */
+static const char *system_path(const char *which, const char *fallback)
+{
+	static json_t *answers;
+
+	if (!answers)
+		answers = run_probe("libfabric.so.1", "--paths");
+	return mm_get_text(answers, which, fallback);
+}
+
 char *mm_provider_path(const char *theirs)
 {
 	char *ours = mm_plugin_folder(), *text = NULL;
-	bool ordered = *theirs == '@';
+	bool ordered;
 	size_t len;
 	FILE *path = mm_need(open_memstream(&text, &len));
 
 	if (strchr(ours, ':'))
 		mm_refuse("FI_PROVIDER_PATH cannot name %s, because of the colon", ours);
+	if (!*theirs)
+		theirs = system_path("conf", "");
+	ordered = *theirs == '@';
 	fprintf(path, "%s%s", ordered ? "@" : "", ours);
 	/* Without a path, libfabric also asks the loader for providers. */
 	if (!*theirs)
 		append(path, getenv("LD_LIBRARY_PATH"), ours, holds_provider);
-	if (!append(path, theirs + ordered, ours, NULL)) {
-		char *usual = mm_default_providers("libfabric.so.1");
-
-		append(path, usual, ours, NULL);
-		free(usual);
-	}
+	if (!append(path, theirs + ordered, ours, NULL))
+		append(path, system_path("default", MM_DEFAULT_PROVIDERS), ours, NULL);
 	fclose(path);
 	free(ours);
 	return mm_need(text);

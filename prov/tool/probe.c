@@ -1,14 +1,16 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * fi_memmon-probe LIBFABRIC [--no-providers]
+ * fi_memmon-probe LIBFABRIC [--paths]
  *
  * Starts a libfabric as a job does, in a process that has none of memmon's libraries yet, and
- * prints lines of NAME=VALUE:
+ * prints lines of NAME=VALUE. With --paths it ignores the environment's FI_PROVIDER_PATH, and loads
+ * no provider unless libfabric.conf names some.
  *
  *   error    why the library cannot be loaded; then there is no other line
  *   path     its file
  *   version  such as 1.17
  *   default  the folder in which it looks for providers unless told another
+ *   conf     with --paths, the FI_PROVIDER_PATH of libfabric.conf
  *   plugin   the libmemmon-fi.so that it loaded
  *   broken   the loader's message about a libmemmon-fi.so that it found and could not load
  */
@@ -26,6 +28,7 @@
 
 #define PLUGIN "libmemmon-fi.so"
 #define TIMEOUT_SECONDS 60
+#define NOWHERE "/dev/null"
 
 static void try_file(const char *path)
 {
@@ -73,6 +76,16 @@ static void find_default(const struct fi_param *parameter, char folder[PATH_MAX]
 	}
 }
 
+static void print_configured_path(void *libfabric)
+{
+	int (*get)(void *provider, const char *name, char **value) =
+		dlsym(libfabric, "fi_param_get");
+	char *path;
+
+	if (get && !get(NULL, "provider_path", &path) && strcmp(path, NOWHERE) != 0)
+		printf("conf=%s\n", path);
+}
+
 static void examine(void *libfabric)
 {
 	__typeof__(&fi_getparams) get_parameters = dlsym(libfabric, "fi_getparams");
@@ -101,8 +114,12 @@ int main(int argc, char **argv)
 
 	if (argc < 2)
 		return 2;
-	if (argc > 2)
-		setenv("FI_PROVIDER_PATH", "/dev/null", 1);
+	if (argc > 2) {
+		setenv("FI_PROVIDER_PATH", NOWHERE, 1);
+		setenv("FI_PREFER_SYSCONFIG", "1", 1);
+		/* If the file names memmon, this process must not count among those of a run. */
+		unsetenv("MEMMON_RUN_RECORDS");
+	}
 	signal(SIGALRM, SIG_DFL);
 	alarm(TIMEOUT_SECONDS);
 	libfabric = dlopen(argv[1], RTLD_NOW | RTLD_GLOBAL);
@@ -110,6 +127,8 @@ int main(int argc, char **argv)
 		examine(libfabric);
 	else
 		printf("error=%s\n", dlerror());
+	if (libfabric && argc > 2)
+		print_configured_path(libfabric);
 	/* _exit(), so that the plugin writes no report for this process. */
 	_exit(fflush(stdout) ? 2 : 0);
 }

@@ -113,9 +113,6 @@ char *mm_find_program(const char *name);
  */
 json_t *mm_probe(const char *libfabric);
 
-/* The folder in which a libfabric looks for providers by default; to be freed. */
-char *mm_default_providers(const char *libfabric);
-
 /*
  * Returns a value for FI_PROVIDER_PATH, to be freed: the plugin's folder, and then every folder
  * that libfabric would search with the value `theirs`.

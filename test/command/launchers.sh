@@ -63,7 +63,10 @@ configuration_file() {
 	mkdir -p "$libfabric_2/etc"
 	recipe conf >"$libfabric_2/etc/libfabric.conf"
 	LD_LIBRARY_PATH=$libfabric_2/lib "$programs/reread" >result
+	echo FI_PROVIDER_PATH=/site >"$libfabric_2/etc/libfabric.conf"
+	LD_LIBRARY_PATH=$libfabric_2/lib env -u FI_PROVIDER_PATH fi_memmon run printenv FI_PROVIDER_PATH >path
 	rm "$libfabric_2/etc/libfabric.conf"
+	[[ $(<path) == */libfabric:/site ]]
 	[[ $(<result) == right ]]
 	ends 0 fi_memmon report "/var/tmp/memmon-$(id -un).json"
 }
