@@ -142,14 +142,12 @@ Test(declines, setting_on_still_watches_the_rest_of_a_range)
 /* A hidden /proc/self/pagemap leaves the buffer no alias. */
 Test(declines, small_buffer_without_an_alias_takes_the_open_descriptor)
 {
-	struct scratch file = scratch_create("/dev/shm");
+	struct scratch file = scratch_create(mount_scratch("tmpfs", NULL));
 	char *p = scratch_map(&file, LEN, MAP_SHARED);
 	struct memmon_watch *watch;
 
 	cr_assert(zero(int, unlink(file.path)));
-	own_mounts();
-	cr_assert(
-		zero(int, mount("/dev/null", "/proc/thread-self/pagemap", "none", MS_BIND, NULL)));
+	cr_assert(zero(int, mount("/dev/null", "/proc/self/pagemap", "none", MS_BIND, NULL)));
 	begin(&setups[0], NULL);
 	watch = client_watch(p, LEN);
 	cr_assert(memmon_valid(watch));
