@@ -152,6 +152,7 @@ struct mm_stats {
 	alignas(64) _Atomic uint64_t watches;
 	_Atomic uint64_t file_watches; /* those that the files source takes part in */
 	_Atomic uint64_t shared_flushes; /* times that every watch of shared memory went stale */
+	_Atomic uint64_t blind_releases; /* hooks saw a release, but not which pages it took */
 	_Atomic uint64_t invalidated[MM_CAUSES];
 	_Atomic uint64_t declined[MM_REASONS];
 	/* Bytes in the registrations that caches hold, as far as they have told memmon. */
@@ -206,7 +207,7 @@ void mm_stats_symbol(const char *name, const char *owner, int seen);
 #define MM_RECORDS_NAME "memmon-stats"
 #define MM_RECORDS_VARIABLE "MEMMON_RUN_RECORDS"
 /* Raise the last number with any change to struct mm_record: running jobs outlive an upgrade. */
-#define MM_RECORD_MAGIC "memmon " MM_VERSION " 2"
+#define MM_RECORD_MAGIC "memmon " MM_VERSION " 3"
 
 /* Names the file for a report, as FI_MEMMON_REPORT does. "fi_memmon run --shared" sets it. */
 #define MM_SHARED_VARIABLE "MEMMON_RUN_SHARED"

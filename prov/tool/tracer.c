@@ -206,10 +206,14 @@ void mm_tracer_review(const struct mm_record *record)
 		add_gap("forked", "after a fork, userfaultfd does not watch older registrations");
 	if (stats->process != MM_PLAIN && stats->invalidated[MM_BY_FLUSH])
 		add_gap("flushed", "after a flush, userfaultfd does not watch older registrations");
+	if (stats->blind_releases)
+		add_gap("flushed", "the hooks saw a release, but not which pages it took");
 	if (stats->shared_flushes)
 		add_gap("shared", "shared memory may have been released through another mapping");
+	/* In a plain process, the hooks need no watch to see a release. */
 	for (enum mm_reason reason = 0; reason < MM_REASONS; reason++)
-		if (stats->declined[reason] && reason != MM_TRY_AGAIN)
+		if (stats->declined[reason] &&
+		    (reason != MM_TRY_AGAIN || stats->process != MM_PLAIN))
 			add_gap("declined", "some registered memory could not be watched");
 	if (stats->file_watches)
 		add_gap("files", "a file was registered, and its truncation is not traced");
@@ -223,7 +227,10 @@ json_t *mm_tracer_finish(const struct mm_summary *summary)
 	drain_to_end();
 	mm_pinned_forget_all();
 	check_file(true);
-	fclose(tracer.file);
+	if (fclose(tracer.file) && !tracer.failed) {
+		mm_complain("cannot write %s: %s", tracer.path, strerror(errno));
+		tracer.failed = true;
+	}
 	if (!json_object_size(tracer.registering))
 		add_gap("no_registration", "no registration was traced");
 	json_object_foreach(tracer.registering, pid, reviewed)

@@ -7,18 +7,24 @@
  *   plant file       the same, of a memfd
  *   plant alias      a stale one, whose pages MADV_REMOVE takes through another mapping
  *   plant flush      one that is live while a runtime's import flushes the table
+ *   plant unreadable one that is live during a release whose range the hooks cannot read
  *   plant device     also the calls that need a driver
  *   plant flood N    then N more releases
  *   plant stop N     the same, with its parent stopped
  */
 #include <dlfcn.h>
 #include <infiniband/verbs.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/uio.h>
 
 #include "base/base.h"
 #include "need.h"
 
+#define PROCESS_MADVISE 440
 #define LEN (64 * 1024UL)
 
 static char *map(void)
@@ -78,6 +84,24 @@ static void register_across_flush(struct ibv_pd *pd)
 	NEED(!ibv_dereg_mr(mr));
 }
 
+/* The hook reads the call's ranges with process_vm_readv(), which a sandbox may forbid. */
+static void discard_unreadably(struct ibv_pd *pd)
+{
+	struct sock_filter steps[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_process_vm_readv, 0, 1),
+		BPF_STMT(BPF_RET, SECCOMP_RET_ERRNO | EPERM),
+		BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
+	};
+	struct sock_fprog filter = { sizeof(steps) / sizeof(*steps), steps };
+	struct ibv_mr *mr = register_pages(pd, map());
+
+	NEED(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) &&
+	     !prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter));
+	syscall(PROCESS_MADVISE, -1, &(struct iovec){ mr->addr, LEN }, 1, MADV_DONTNEED, 0);
+	NEED(!ibv_dereg_mr(mr));
+}
+
 static void use_driver(struct ibv_pd *pd)
 {
 	struct ibv_cq_ex *cq =
@@ -121,6 +145,8 @@ int main(int argc, char **argv)
 		remove_through_alias(pd);
 	else if (sound && !strcmp(argv[1], "flush"))
 		register_across_flush(pd);
+	else if (sound && !strcmp(argv[1], "unreadable"))
+		discard_unreadably(pd);
 	else if (sound)
 		NEED(!ibv_dereg_mr(register_pages(pd, !strcmp(argv[1], "file") ? map_file() : p)));
 	else

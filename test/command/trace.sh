@@ -54,6 +54,8 @@ all_clear_needs_evidence() {
 	holds err '.[0].trace.gaps | keys == ["shared"]'
 	ends 0 fi_memmon run -j -t trace plant-standin flush
 	holds err '.[0].trace.gaps | keys == ["flushed"]'
+	ends 0 fi_memmon run -j -t trace plant-standin unreadable
+	holds err '.[0].trace.gaps | keys == ["flushed"]'
 	ends 0 fi_memmon run -j -t trace true
 	holds err '.[0].trace.gaps | keys == ["no_registration"]'
 }

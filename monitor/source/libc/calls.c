@@ -28,6 +28,12 @@ static void release(struct mm_range pages, enum mm_timing timing)
 	mm_table_release(pages, MM_BY_MEMHOOKS, timing);
 }
 
+static void release_unknown(const char *why)
+{
+	mm_count(&mm_stats->blind_releases);
+	mm_table_flush(MM_BY_MEMHOOKS, why);
+}
+
 static struct mm_range pages_at(long addr, long len)
 {
 	return mm_pages((uintptr_t)addr, (size_t)len);
@@ -89,8 +95,7 @@ static __attribute__((noinline)) void advise_list(long list, size_t count, int a
 
 		if (ret != sizeof(range)) {
 			if (ret != -EFAULT)
-				mm_table_flush(MM_BY_MEMHOOKS,
-					       "the ranges of a process_madvise() cannot be read");
+				release_unknown("the ranges of a process_madvise() cannot be read");
 			return;
 		}
 		advise(mm_pages((uintptr_t)range.iov_base, range.iov_len), advice);
@@ -136,7 +141,7 @@ static bool protect(struct mm_call *call)
 
 	/* Any change of the flags takes the write bit from the page table entries. */
 	if (mm_mprotect_releases && (protection & PROT_GROWSDOWN))
-		mm_table_flush(MM_BY_MEMHOOKS, "mprotect() has changed the whole stack");
+		release_unknown("mprotect() has changed the whole stack");
 	else if (mm_mprotect_releases)
 		release(pages, MM_REPORTED);
 	if (!(protection & PROT_WRITE) || !(mm_table.listeners & MM_SOURCE(MM_BY_USERFAULTFD)))
