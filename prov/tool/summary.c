@@ -341,7 +341,9 @@ void mm_summary_print_json(FILE *out, const struct mm_summary *summary, json_t *
 	if (summary->missing) {
 		json_object_set_new(head, "ranks_seen", json_integer(summary->ranks_seen));
 		json_object_set_new(head, "size",
-				    summary->size ? json_integer(summary->size) : json_null());
+				    summary->size && !summary->size_unknown
+					    ? json_integer(summary->size)
+					    : json_null());
 	}
 	json_object_update(head, extra);
 	text = mm_need(json_dumps(head, JSON_COMPACT | JSON_EMBED));

@@ -73,6 +73,9 @@ first_release() {
 		declined, symbols, sources: {memhooks: {running: true}, userfaultfd: {running: true}}}' >old
 	ends 0 fi_memmon report old
 	grep "^memmon: NOT VERIFIED.*size is not known" out
+	{ tail -n 1 old && job 2 .; } >mixed
+	fi_memmon report -j mixed >out || true
+	holds out '.[0].size == null'
 	{ head -n 1 old && job 3 'select(.rank == 2)'; } >mixed
 	fi_memmon report -j mixed >out || true
 	holds out '.[0] | .total.hits == 42 and .missing_ranks == [1]'

@@ -102,7 +102,7 @@ enum mm_trial_mode {
 	MM_BY_RDMA_WITH_STOCK,
 };
 
-/* Connects the first verbs domain that can be connected to itself. */
+/* Opens the first verbs domain, and connects it to itself. */
 int mm_connect_first_domain(struct mm_loopback *loopback);
 
 /* Exits unless each pattern matches a release. */

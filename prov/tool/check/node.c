@@ -264,7 +264,11 @@ json_t *mm_check_node(unsigned int needs)
 	add_devices(result, connection, needs);
 	add_process(result, &connection->record);
 	add_sources(result, &bypassing->record);
-	judge_sources(&bypassing->record.stats, needs);
+	if (bypassing->outcome == MM_SEEN)
+		judge_sources(&bypassing->record.stats, needs);
+	else
+		mm_finding("failed", "the sources could not be tried: %s",
+			   bypassing->text[0] ? bypassing->text : "their process hung or crashed");
 	if (fi_version() >= FI_VERSION(2, 6))
 		mm_note("libfabric_race", MM_LIBFABRIC_RACE);
 	return result;

@@ -17,12 +17,28 @@ static const char *file_name(const char *path)
 	return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
 }
 
-/* Adds a file and the libraries that the loader gives it to `files`, whose keys are the paths. */
+/* `files` has a path as the key, and the same without links as its value. */
+static void add_file(json_t *files, const char *path)
+{
+	char *real = realpath(path, NULL);
+	json_t *resolved = mm_need(json_string_nocheck(real ?: path)), *value;
+	bool known = false;
+	const char *key;
+
+	json_object_foreach(files, key, value)
+		known |= json_equal(value, resolved);
+	if (!known)
+		json_object_set_nocheck(files, path, resolved);
+	json_decref(resolved);
+	free(real);
+}
+
+/* Adds a file and the libraries that the loader gives it to `files`. */
 static void add_with_libraries(json_t *files, const char *path)
 {
 	char *output = mm_child_output("ldd", "--", path), *rest = output;
 
-	json_object_set_new_nocheck(files, path, json_null());
+	add_file(files, path);
 	/* A line is "\tNAME => PATH (ADDRESS)", "\tPATH (ADDRESS)" or "\tNAME => not found". */
 	for (char *line; (line = strsep(&rest, "\n"));) {
 		char *arrow = strstr(line, " => "), *address = strrchr(line, '(');
@@ -34,7 +50,7 @@ static void add_with_libraries(json_t *files, const char *path)
 				   line + strspn(line, "\t"));
 		} else if (*line == '\t' && address && address > library && strchr(library, '/')) {
 			address[-1] = '\0';
-			json_object_set_new_nocheck(files, library, json_null());
+			add_file(files, library);
 		}
 	}
 	free(output);
@@ -168,7 +184,7 @@ static void judge_shared(json_t *copy, const char *path)
 	const char *folder = mm_get_text(here.probe, "default", "");
 	const char *version = mm_get_text(here.probe, "version", NULL);
 
-	if (code && (here.loaded || strcmp(code, "not_loaded") != 0))
+	if (code && strcmp(code, "not_loaded") != 0)
 		mm_finding(code, "memmon is not in charge of %s: %s", path, why);
 	else if (code_under_run && code)
 		mm_finding(code_under_run, "memmon is not in charge of %s: %s", path,
