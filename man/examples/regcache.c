@@ -103,7 +103,7 @@ struct ibv_mr *regcache_get(struct regcache *cache, void *addr, size_t len)
 
 void regcache_put(struct regcache *cache, struct ibv_mr *mr)
 {
-	for (struct slot *slot = cache->slots; slot < cache->slots + SLOTS; slot++)
+	for (struct slot *slot = cache->slots; mr && slot < cache->slots + SLOTS; slot++)
 		if (slot->mr == mr && !--slot->users && !memmon_valid(slot->watch))
 			empty(slot);
 }

@@ -25,7 +25,7 @@ static void unsubscribe(struct fid_mem_monitor *monitor, const void *addr, size_
 {
 }
 
-/* Asked on each hit. This runtime reports every release, so it has nothing to add. */
+/* Asked on each hit. This runtime reports its releases as it makes them, so it adds nothing. */
 static bool valid(struct fid_mem_monitor *monitor, const void *addr, size_t len)
 {
 	return true;
@@ -49,7 +49,8 @@ int runtime_start(void)
 
 void runtime_stop(void)
 {
-	fi_close(&self.fid);
+	if (self.import_ops)
+		fi_close(&self.fid);
 	self.import_ops = NULL;
 }
 

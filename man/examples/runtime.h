@@ -1,14 +1,15 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * An example for fi_memmon(7): a runtime that tells libfabric of the memory that it releases.
- * It uses only libfabric's API, so it works without memmon too; with memmon, any number can.
+ * It reports only its own releases, and leaves those of free() and munmap() to memmon.
+ * Start and stop it while no other thread uses it.
  * Build with: cc -c runtime.c $(pkg-config --cflags libfabric)
  */
 #pragma once
 
 #include <stddef.h>
 
-/* Call after fi_getinfo(), which loads memmon. Returns a negative libfabric error. */
+/* Call after fi_getinfo(), which loads memmon. Returns 0 or a negative libfabric error. */
 int runtime_start(void);
 void runtime_stop(void);
 
