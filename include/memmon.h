@@ -43,7 +43,7 @@ int memmon_close(struct memmon *client);
 int memmon_watch(struct memmon *client, const void *addr, size_t len, struct memmon_watch **watch);
 int memmon_unwatch(struct memmon_watch *watch);
 
-/* Returns 1 only while the watched pages are in place. After one 0, it never returns 1 again. */
+/* Returns 1 until a source sees a watched page released. After one 0, the watch stays stale. */
 int memmon_valid(struct memmon_watch *watch);
 
 int memmon_report(const void *addr, size_t len);
