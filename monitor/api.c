@@ -90,13 +90,15 @@ static int close_client(struct memmon *client, bool wait)
 
 	if (!client || !atomic_exchange(&client->open, false) || enter(&entry))
 		return -EINVAL;
-	mm_table_remove_client(client);
 	if (wait) {
+		mm_table_cancel_callbacks(client);
 		/* The control lock is dropped, since the callback may be asking for a watch. */
 		leave(&entry, 0);
 		mm_notifier_wait(client);
 		enter(&entry);
 	}
+	/* Only now: the callback may have used its watch, whose record another client gets next. */
+	mm_table_remove_client(client);
 	*(closed_first ? &closed_last->next : &closed_first) = client;
 	closed_last = client;
 	mm_sources_put();

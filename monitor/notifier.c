@@ -33,7 +33,8 @@ static bool deliver(void)
 	for (calling = &anyone; !mm_fork_page->forks && mm_table_pop(&notice); calling = &anyone) {
 		any = true;
 		calling = notice.client;
-		notice.stale(notice.context, notice.addr, notice.len);
+		if (notice.stale)
+			notice.stale(notice.context, notice.addr, notice.len);
 		if (mm_generation() != generation)
 			pthread_exit(NULL); /* the callback forked, and this is the child */
 	}

@@ -220,6 +220,9 @@ void mm_table_cancel(struct mm_request *request);
 int mm_table_remove(struct memmon_watch *watch);
 void mm_table_remove_client(struct memmon *client);
 
+/* From now on, the notices of this client have no callback. */
+void mm_table_cancel_callbacks(struct memmon *client);
+
 /* Why the table was flushed since the last call, or NULL. */
 const char *mm_table_flush_reason(void);
 

@@ -396,6 +396,13 @@ void mm_table_remove_client(struct memmon *client)
 	mm_table_unlock();
 }
 
+void mm_table_cancel_callbacks(struct memmon *client)
+{
+	mm_table_lock();
+	client->stale = NULL;
+	mm_table_unlock();
+}
+
 void mm_table_expire(struct memmon_watch *watch, enum mm_cause cause, bool urgent)
 {
 	if (!mm_table_timedlock())

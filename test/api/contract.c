@@ -264,6 +264,31 @@ Test(contract, close_waits_for_the_callback)
 	cr_assert(zero(int, calls.count));
 }
 
+static _Atomic int unwatched = 1;
+
+static void unwatch_during_close(void)
+{
+	struct memmon_watch *refused;
+
+	while (memmon_watch(client, calls.addr, 1, &refused) != -EINVAL)
+		usleep(100);
+	unwatched = memmon_unwatch(released);
+}
+
+/* A watch that was freed before that could be another client's by now. */
+Test(contract, close_leaves_a_running_callback_its_watch)
+{
+	char *p = fresh(LEN);
+
+	open_with_callback(unwatch_during_close);
+	released = client_watch(p, LEN);
+	replace(p, LEN);
+	while (!calls.addr)
+		usleep(100);
+	cr_assert(zero(int, memmon_close(client)));
+	cr_assert(zero(int, unwatched));
+}
+
 VARIANTS(contract, last_close_leaves_nothing_running, both_kinds)
 ParameterizedTest(struct variant *variant, contract, last_close_leaves_nothing_running)
 {
