@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Admission: decides whether a range can be watched, and by which sources. */
-#include <errno.h>
-
 #include "monitor.h"
 
 static enum mm_trust trust_for(const struct mm_request *request)
@@ -32,7 +30,7 @@ static enum mm_reason describe(struct mm_request *request, bool exactly)
 	}
 	ret = mm_vma_describe(pages, exactly ? MM_ASK_KERNEL : trust_for(request),
 			      &request->region);
-	return !ret ? MM_ACCEPTED : ret == -EFAULT ? MM_UNMAPPED : MM_NO_RESOURCES;
+	return ret ? mm_vma_reason(ret) : MM_ACCEPTED;
 }
 
 /* Declines the kinds of memory whose release the running sources would miss. */

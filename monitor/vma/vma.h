@@ -2,6 +2,8 @@
 /* What kind of memory lies at an address. */
 #pragma once
 
+#include <errno.h>
+
 #include "base/base.h"
 
 /* A mask, since a range can span several mappings. */
@@ -56,6 +58,12 @@ size_t mm_vma_count(void);
 /* describe.c; under the control lock. Both return -EFAULT if a page is unmapped. */
 int mm_vma_describe(struct mm_range pages, enum mm_trust trust, struct mm_region *region);
 int mm_vma_find(uintptr_t addr, struct mm_mapping *mapping);
+
+/* The reason to decline a range for which one of them has failed. */
+static inline enum mm_reason mm_vma_reason(int error)
+{
+	return error == -EFAULT ? MM_UNMAPPED : MM_NO_RESOURCES;
+}
 
 /* mm_vma_find() from /proc/self/maps alone, which is slow but owes nothing to the VMA cache. */
 int mm_vma_read(uintptr_t addr, struct mm_mapping *mapping);

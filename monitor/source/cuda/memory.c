@@ -52,8 +52,10 @@ static enum mm_reason find_managed(const struct mm_region *region)
 	char path[sizeof(MANAGED_DEVICE)];
 
 	for (uintptr_t at = region->pages.start; at < region->pages.end; at = mapping.range.end) {
-		if (mm_vma_find(at, &mapping))
-			return MM_UNMAPPED;
+		int ret = mm_vma_find(at, &mapping);
+
+		if (ret)
+			return mm_vma_reason(ret);
 		if (!(mapping.kind & MM_NVIDIA))
 			continue;
 		if (!mm_vma_path(mapping.range, path, sizeof(path)))

@@ -131,9 +131,12 @@ static enum mm_reason watch_region(const struct mm_request *request)
 	for (uintptr_t at = request->region.pages.start;
 	     at < request->region.pages.end && reason == MM_ACCEPTED; at = mapping.range.end) {
 		/* An inline mmap() may have put another file where the VMA cache has one. */
-		if (!request->coverage.plain && !mm_vma_can_query() ? mm_vma_read(at, &mapping)
-								    : mm_vma_find(at, &mapping))
-			return MM_UNMAPPED;
+		int ret = !request->coverage.plain && !mm_vma_can_query()
+				  ? mm_vma_read(at, &mapping)
+				  : mm_vma_find(at, &mapping);
+
+		if (ret)
+			return mm_vma_reason(ret);
 		if (mapping.kind & MM_FILE)
 			reason = watch_mapping(request, &mapping);
 	}
