@@ -12,14 +12,11 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 /* Slots visited for each subscription. */
 #define SWEEP_STEPS 8
 #define MAX_NESTED 16
 #define DEFAULT_COUNT 1024
-/* efa sizes its cache by the registrations that the device allows. */
-#define EFA_COUNT 262144
 /* The ticks of `last_used` in which as many subscriptions come as the caches hold. */
 #define TICKS_TO_EVICTION 64
 
@@ -419,15 +416,6 @@ struct fi_ops_mem_monitor mm_cache_ops = {
 	sizeof(mm_cache_ops), start, stop, subscribe, unsubscribe, valid,
 };
 
-/* efa raises FI_MR_CACHE_MAX_COUNT for every cache, when it opens a domain. */
-static size_t efa_count(void)
-{
-	const char *setting = getenv("FI_EFA_MR_MAX_CACHED_COUNT");
-	size_t count = setting ? strtoul(setting, NULL, 0) : 0;
-
-	return count || access("/sys/module/efa", F_OK) ? count : EFA_COUNT;
-}
-
 void mm_cache_init(struct fid_mem_monitor *monitor, size_t count, bool enabled)
 {
 	mm_mr_cache_init(monitor);
@@ -435,7 +423,7 @@ void mm_cache_init(struct fid_mem_monitor *monitor, size_t count, bool enabled)
 	mm_dontfork_init();
 	cache.enabled = enabled;
 	cache.unsubscribes = FI_VERSION_GE(mm_libfabric.version, FI_VERSION(2, 1));
-	cache.count = mm_min(mm_max(mm_max(count, efa_count()), DEFAULT_COUNT), SIZE_MAX >> 16);
+	cache.count = mm_min(mm_max(count, DEFAULT_COUNT), SIZE_MAX >> 16);
 }
 
 bool mm_cache_finish(void)

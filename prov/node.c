@@ -4,8 +4,12 @@
 #include <dlfcn.h>
 #include <fnmatch.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "provider.h"
+
+/* efa sizes its cache by the registrations that the device allows. */
+#define EFA_COUNT 262144
 
 /* The providers whose cache takes libfabric's default monitor, and a parameter of each. */
 static const struct {
@@ -34,6 +38,14 @@ static bool folder_holds(const char *path, const char *pattern)
 bool mm_node_has_hfi1(void)
 {
 	return folder_holds("/sys/class/infiniband", "hfi1*") || folder_holds("/dev", "hfi1_*");
+}
+
+size_t mm_node_efa_cache_count(void)
+{
+	const char *setting = getenv("FI_EFA_MR_MAX_CACHED_COUNT");
+	size_t count = setting ? strtoul(setting, NULL, 0) : 0;
+
+	return count || access("/sys/module/efa", F_OK) ? count : EFA_COUNT;
 }
 
 /*
@@ -105,8 +117,13 @@ static const char *file_name(const char *path)
 
 static void judge_by_name(struct search *search, const char *path)
 {
+	const char *name = file_name(path);
+
+	if (fnmatch("*fi.so", name, 0))
+		return;
+	name += strncmp(name, "lib", 3) ? 0 : 3;
 	for (size_t i = 0; i < MM_COUNT(caching); i++)
-		if (!fnmatch("*fi.so", path, 0) && strstr(file_name(path), caching[i].name))
+		if (!strncmp(name, caching[i].name, strlen(caching[i].name)))
 			suspect(search, caching[i].name, path);
 }
 

@@ -197,6 +197,7 @@ static void choose_role(const struct mm_settings *settings, const char *monitor)
 
 	if (has_parameters())
 		mm_libfabric.param_get(NULL, "mr_cache_max_count", &count);
+	count = mm_max(count, mm_node_efa_cache_count());
 	if (!count && settings->stance != MM_OFF)
 		stand_aside(MM_ROLE_CACHE_DISABLED,
 			    "the cache is switched off by FI_MR_CACHE_MAX_COUNT=0");

@@ -71,6 +71,9 @@ static inline bool mm_log_enabled(int level)
 /* node.c: what this node has that memmon must not displace, or cannot. */
 bool mm_node_has_hfi1(void);
 
+/* efa replaces FI_MR_CACHE_MAX_COUNT, even 0, when it opens a domain. Returns 0 without efa. */
+size_t mm_node_efa_cache_count(void);
+
 /* Whether libfabric will use kdreg2. `monitor` is the value of FI_MR_CACHE_MONITOR, or NULL. */
 bool mm_node_uses_kdreg2(const char *monitor);
 

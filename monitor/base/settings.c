@@ -170,6 +170,7 @@ void memmon_private_configure(const struct mm_words *words, struct mm_settings *
 	if (first && parsed->error[0])
 		memmon_private_warn("%s; nothing is cached", parsed->error);
 	parsed->sources = current.sources;
+	memcpy(parsed->error, current.error, sizeof(parsed->error));
 }
 
 static __attribute__((noinline)) void configure_from_environment(void)

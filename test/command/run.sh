@@ -98,6 +98,16 @@ unused() {
 	grep "^memmon was not used by pid [0-9]* on $HOSTNAME: .*$1" err
 }
 
+efa_ignores_a_count_of_zero() {
+	mkdir separate && touch separate/lib{efa,default}-fi.so
+	export FI_PROVIDER_PATH=$PWD/separate FI_MR_CACHE_MAX_COUNT=0 FI_EFA_MR_MAX_CACHED_COUNT=9
+	ends 1 fi_memmon run -j --require subject open
+	grep '"role":"separate_provider"' err
+	rm separate/libefa-fi.so
+	ends 0 fi_memmon run -j subject open
+	holds err '.[0].processes[0].role == "monitor"'
+}
+
 separate_verbs() {
 	mkdir separate && touch separate/libverbs-fi.so
 	FI_PROVIDER_PATH=$PWD/separate unused 'verbs is a library of its own' subject open
@@ -127,6 +137,7 @@ also 'the exit status passes through' status_passes
 also 'signals pass through' signals_pass
 also 'ignored signals and descriptors are as without it' dispositions_and_descriptors_are_kept
 also 'unused: the cache is off' unused 'MAX_COUNT=0' FI_MR_CACHE_MAX_COUNT=0 subject open use
+also 'efa caches although the count is 0' efa_ignores_a_count_of_zero
 also 'unused: switched off' unused 'SOURCES is off' FI_MEMMON_SOURCES=off subject open
 also 'unused: an earlier import' \
 	unused 'another monitor was imported' IMPORTER="$programs/libimporter.so" subject import open
