@@ -76,14 +76,14 @@ static void find_default(const struct fi_param *parameter, char folder[PATH_MAX]
 	}
 }
 
-static void print_configured_path(void *libfabric)
+/* From the environment or libfabric.conf, whichever counts. */
+static const char *provider_path(void *libfabric)
 {
 	int (*get)(void *provider, const char *name, char **value) =
 		dlsym(libfabric, "fi_param_get");
 	char *path;
 
-	if (get && !get(NULL, "provider_path", &path) && strcmp(path, NOWHERE) != 0)
-		printf("conf=%s\n", path);
+	return get && !get(NULL, "provider_path", &path) ? path : getenv("FI_PROVIDER_PATH") ?: "";
 }
 
 static void examine(void *libfabric)
@@ -104,7 +104,7 @@ static void examine(void *libfabric)
 	       FI_MINOR(version()));
 	for (int i = 0; i < count; i++)
 		find_default(&parameters[i], folder);
-	if (!dl_iterate_phdr(print_plugin, NULL) && !try_list(getenv("FI_PROVIDER_PATH") ?: ""))
+	if (!dl_iterate_phdr(print_plugin, NULL) && !try_list(provider_path(libfabric)))
 		try_list(folder);
 }
 
@@ -127,8 +127,8 @@ int main(int argc, char **argv)
 		examine(libfabric);
 	else
 		printf("error=%s\n", dlerror());
-	if (libfabric && argc > 2)
-		print_configured_path(libfabric);
+	if (libfabric && argc > 2 && strcmp(provider_path(libfabric), NOWHERE) != 0)
+		printf("conf=%s\n", provider_path(libfabric));
 	/* _exit(), so that the plugin writes no report for this process. */
 	_exit(fflush(stdout) ? 2 : 0);
 }

@@ -232,7 +232,7 @@ json_t *mm_tracer_finish(const struct mm_summary *summary)
 		tracer.failed = true;
 	}
 	if (!json_object_size(tracer.registering))
-		add_gap("no_registration", "no registration was traced");
+		add_gap("no_registration", "no registration that pins pages was traced");
 	json_object_foreach(tracer.registering, pid, reviewed)
 		if (!json_is_true(reviewed))
 			add_gap("no_record", "a process that registered memory left no statistics");

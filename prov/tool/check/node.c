@@ -202,7 +202,7 @@ static void add_default_loading(json_t *result, const char *libfabric, unsigned 
 	const char *why, *code = mm_loading_fault(&loading, &why);
 	const char *plugin = mm_get_text(loading.probe, "plugin", NULL);
 
-	if (code && !strcmp(code, "plugin_broken"))
+	if (code && mm_list_has("plugin_broken libfabric_failed", " ", code))
 		mm_finding(code, "%s", why);
 	if (!loading.loaded || loading.other_version)
 		(needs & MM_NEED_DEFAULT ? mm_finding : mm_note)(

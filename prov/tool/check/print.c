@@ -179,7 +179,7 @@ void mm_check_print(const json_t *result)
 	if (json_object_get(result, "program"))
 		print_program(json_object_get(result, "program"));
 	puts(mm_get_flag(result, "rdma")
-		     ? "\nEach release that can be made here was verified by RDMA read."
+		     ? "\nA release that is seen was verified by RDMA read."
 		     : "\nNo RDMA device can be used, so only memmon's sources were tested.\n"
 		       "What one source misses alone is no finding.");
 	print_trials(json_object_get(result, "trials"));

@@ -186,9 +186,9 @@ static void judge_shared(json_t *copy, const char *path)
 
 	if (code && strcmp(code, "not_loaded") != 0)
 		mm_finding(code, "memmon is not in charge of %s: %s", path, why);
-	else if (code_under_run && code)
-		mm_finding(code_under_run, "memmon is not in charge of %s: %s", path,
-			   why_under_run);
+	else if (code_under_run)
+		mm_finding(code_under_run, "under fi_memmon run, memmon is not in charge of %s: %s",
+			   path, why_under_run);
 	else if (code)
 		advise_loading(path, folder);
 	if (*folder)
