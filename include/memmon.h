@@ -22,7 +22,7 @@ struct memmon_watch;
 struct memmon_attr {
 	size_t size; /* sizeof(struct memmon_attr) */
 	uint64_t flags;
-	/* Optional. Runs on memmon's thread soon after a watch of this range went stale. */
+	/* Optional. Runs on memmon's thread soon after a watch went stale, with its range. */
 	void (*stale)(void *context, const void *addr, size_t len);
 	void *context;
 };
@@ -43,7 +43,7 @@ int memmon_close(struct memmon *client);
 int memmon_watch(struct memmon *client, const void *addr, size_t len, struct memmon_watch **watch);
 int memmon_unwatch(struct memmon_watch *watch);
 
-/* Returns 1 until a source sees a watched page released. After one 0, the watch stays stale. */
+/* Returns 0 once the watch is stale, as after a release of one of its pages; until then, 1. */
 int memmon_valid(struct memmon_watch *watch);
 
 int memmon_report(const void *addr, size_t len);

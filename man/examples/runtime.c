@@ -56,7 +56,7 @@ void runtime_stop(void)
 
 int runtime_purge(void *addr, size_t len)
 {
-	/* Before the call: once the pages are gone, another thread may have the address. */
+	/* Before the call: once the pages are gone, no lookup may find their registration. */
 	if (self.import_ops)
 		self.import_ops->notify(&self, addr, len);
 	return madvise(addr, len, MADV_DONTNEED) ? -errno : 0;
