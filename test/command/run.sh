@@ -101,10 +101,10 @@ unused() {
 efa_ignores_a_count_of_zero() {
 	mkdir separate && touch separate/lib{efa,default}-fi.so
 	export FI_PROVIDER_PATH=$PWD/separate FI_MR_CACHE_MAX_COUNT=0 FI_EFA_MR_MAX_CACHED_COUNT=9
-	ends 1 fi_memmon run -j --require subject open
+	ends 1 fi_memmon run -j --require fi_info -l
 	grep '"role":"separate_provider"' err
 	rm separate/libefa-fi.so
-	ends 0 fi_memmon run -j subject open
+	ends 0 fi_memmon run -j fi_info -l
 	holds err '.[0].processes[0].role == "monitor"'
 }
 
