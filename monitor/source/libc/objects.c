@@ -16,11 +16,13 @@
 
 #include "libc.h"
 
+#define MAX_PASSES 4
 #define IO_URING "anon_inode:[io_uring]"
 
 struct pass {
 	struct mm_scan *scan;
 	bool background;
+	bool changed; /* a mapping was gone by the time its file was to be opened */
 	struct mm_mapping last; /* of the file that was looked at last */
 };
 
@@ -190,17 +192,26 @@ static bool visit(const struct mm_mapping *mapping, void *arg)
 	} else if (must_be_read(mapping, &search, pass->background)) {
 		mm_process_bypasses(name, fd == -ESTALE ? "has been replaced or deleted"
 							: "cannot be read");
+	} else {
+		pass->changed |= !mapping->shared;
 	}
 	return mm_process_kind() != MM_BYPASSING;
 }
 
+/* The loader splits a library's mapping before it lists it, which looks like an unloading. */
 static void scan_all(bool background)
 {
-	struct pass pass = { mm_scan_create(), background };
+	struct mm_scan *scan = mm_scan_create();
+	bool again = true;
 
-	if (mm_process_kind() != MM_BYPASSING && mm_vma_scan(visit, &pass))
-		mm_process_bypasses("/proc/self/maps", "cannot be read");
-	mm_scan_destroy(pass.scan);
+	for (int i = 0; i < MAX_PASSES && again && mm_process_kind() != MM_BYPASSING; i++) {
+		struct pass pass = { scan, background };
+
+		if (mm_vma_scan(visit, &pass))
+			mm_process_bypasses("/proc/self/maps", "cannot be read");
+		again = pass.changed;
+	}
+	mm_scan_destroy(scan);
 }
 
 void mm_objects_scan(void)
