@@ -405,6 +405,25 @@ Test(hmm, a_plain_process_caches_and_a_bypassing_one_is_told)
 	cr_assert(not(has_vm_flag(NULL, "uw")));
 }
 
+/* Reports call such a process uncached. */
+Test(hmm, coming_later_drops_what_the_hooks_alone_had)
+{
+	struct memmon_watch *watch, *next;
+	char *p = fresh(LEN);
+
+	need_plain_program();
+	mount_own_tmpfs("/sys/module");
+	forbid_userfaultfd();
+	make_bypassing();
+	unsetenv("FI_MEMMON_SOURCES");
+	cr_assert(zero(int, memmon_open(NULL, &client)));
+	watch = client_watch(p, LEN);
+	pretend_hmm("N");
+	while (!memmon_watch(client, p, LEN, &next))
+		usleep(20000);
+	cr_assert(not(memmon_valid(watch)));
+}
+
 Test(hmm, naming_userfaultfd_overrides_it)
 {
 	pretend_hmm("N");

@@ -66,6 +66,8 @@ static void act_on(enum mm_status next)
 
 	if (decision == MM_RUNNING)
 		stop();
+	if (next == MM_BESIDE_HMM)
+		mm_table_flush(MM_BY_FLUSH, "NVIDIA's HMM is on");
 	decision = next;
 	if (next != MM_RUNNING)
 		mm_stats_source(MM_BY_USERFAULTFD, next, "%s", notes[next]);
