@@ -61,7 +61,8 @@ const _Atomic size_t *memmon_private_start_polling(struct memmon *client);
 bool memmon_private_poll(struct mm_range *bytes);
 
 /*
- * Has `observer` told of each release that a source sees, watched or not, until the process ends.
+ * Has `observer` told of each range that a source sees released, until the process ends. shmdt()
+ * names none, so for that it is told of the watches in the segment.
  * It runs where hooks do, and under their rules. Several sources may tell of one release.
  */
 void memmon_private_observe(mm_observer *observer);

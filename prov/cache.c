@@ -93,7 +93,7 @@ static bool is_purged(struct mm_held *held)
 }
 
 /*
- * Before 2.1 the ranges that libfabric has evicted would pile up here. Once there are twice as many
+ * Before 2.1 the ranges that libfabric has evicted would pile up here. Once there are 7/4 as many
  * as the caches can hold, those are purged that an LRU list of that size would have lost.
  */
 static bool is_crowded(void)

@@ -181,7 +181,7 @@ static void take_charge(const struct mm_settings *settings, size_t count, bool h
 			    mm_libfabric.path);
 	} else {
 		mm_mr_cache_attach(mm_purge.in_lookup || has_hfi1);
-		if (count)
+		if (count || has_hfi1)
 			check_providers();
 		if (settings->stance == MM_CACHE_DISABLED)
 			stand_aside(MM_ROLE_CACHE_DISABLED, "FI_MR_CACHE_MONITOR is disabled");
@@ -193,12 +193,14 @@ static void choose_role(const struct mm_settings *settings, const char *monitor)
 {
 	bool free_choice =
 		!settings->insisted && !settings->error[0] && settings->stance != MM_CACHE_DISABLED;
+	bool has_hfi1 = settings->stance != MM_OFF && mm_node_has_hfi1();
 	size_t count = DEFAULT_CACHE_COUNT;
 
 	if (has_parameters())
 		mm_libfabric.param_get(NULL, "mr_cache_max_count", &count);
 	count = mm_max(count, mm_node_efa_cache_count());
-	if (!count && settings->stance != MM_OFF)
+	/* opx, like efa, caches even if the count is 0. */
+	if (!count && !has_hfi1 && settings->stance != MM_OFF)
 		stand_aside(MM_ROLE_CACHE_DISABLED,
 			    "the cache is switched off by FI_MR_CACHE_MAX_COUNT=0");
 
@@ -218,12 +220,12 @@ static void choose_role(const struct mm_settings *settings, const char *monitor)
 	else if (free_choice && mm_node_uses_kdreg2(monitor))
 		stand_aside(MM_ROLE_KDREG2,
 			    "libfabric uses kdreg2; set FI_MEMMON_SOURCES to override");
-	else if (free_choice && mm_node_has_hfi1())
+	else if (free_choice && has_hfi1)
 		stand_aside(MM_ROLE_HFI1,
 			    "this node has an hfi1 device, and opx does not ask whether "
 			    "an entry is valid; set FI_MEMMON_SOURCES to override");
 	else
-		take_charge(settings, count, !free_choice && mm_node_has_hfi1());
+		take_charge(settings, count, has_hfi1);
 }
 
 static void begin(void)

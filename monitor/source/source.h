@@ -39,7 +39,7 @@ bool mm_uffd_drain(long timeout);
 
 /*
  * Around a second try of an mremap() that failed with EFAULT: unregisters the range, so that its
- * pieces merge, and keeps new watches from splitting it. Returns false if nothing is registered.
+ * pieces merge, and keeps new watches from splitting it. Returns false if there is no reader.
  */
 bool mm_uffd_begin_move(struct mm_range pages);
 void mm_uffd_end_move(void);

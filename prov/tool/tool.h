@@ -243,7 +243,7 @@ const char *mm_verdict_name(enum mm_verdict verdict);
 /* The number of processes whose "protection" is this. */
 size_t mm_count_protection(const struct mm_summary *summary, const char *protection);
 
-/* Whether memmon was unused or incomplete somewhere, or a rank aborted, differs or is missing. */
+/* Whether memmon was unused somewhere, input was bad, or a rank aborted, differs or is missing. */
 bool mm_summary_has_finding(const struct mm_summary *summary);
 
 /* differences.c: groups of processes. A group has "ranks", "hosts", and "pids" for the unranked. */

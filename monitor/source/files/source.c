@@ -77,8 +77,11 @@ static enum mm_reason watch_file(const struct mm_request *request, const struct 
 
 	if (needs_handle && !alias_first)
 		reason = watch_by_search(mapping, file);
-	if (reason != MM_ACCEPTED && mm_file_has_alias(file))
-		reason = mm_alias_add(&pending.alias, pages, request);
+	if (reason != MM_ACCEPTED && mm_file_has_alias(file)) {
+		enum mm_reason alias = mm_alias_add(&pending.alias, pages, request);
+
+		reason = alias == MM_NO_HANDLE && reason == MM_FILE_LIMIT ? reason : alias;
+	}
 	if (reason != MM_ACCEPTED && needs_handle && alias_first &&
 	    watch_by_search(mapping, file) == MM_ACCEPTED)
 		return MM_ACCEPTED;

@@ -6,7 +6,7 @@
 #include "uffd.h"
 
 #define BIT MM_SOURCE(MM_BY_USERFAULTFD)
-/* Events can follow each other without a gap. A hit and the miss after it wait under 1 ms. */
+/* Events can follow each other without a gap. A hit and its miss wait under 1 ms for one. */
 #define HIT_TIMEOUT (7 * MM_MILLISECOND / 10)
 #define MISS_TIMEOUT (MM_MILLISECOND / 10)
 
