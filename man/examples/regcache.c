@@ -92,6 +92,9 @@ struct ibv_mr *regcache_get(struct regcache *cache, void *addr, size_t len)
 			return slot->mr;
 		}
 	}
+	for (struct slot *slot = cache->slots; slot < cache->slots + SLOTS; slot++)
+		if (!slot->mr)
+			return fill(cache, slot, addr, len);
 	for (size_t tries = 0; tries < SLOTS; tries++) {
 		struct slot *slot = &cache->slots[cache->next_victim++ % SLOTS];
 
