@@ -233,10 +233,8 @@ static void pinned(struct mm_text *text, const struct mm_record *record)
 void mm_report_format(struct mm_text *text, const struct mm_record *record, const char *ended)
 {
 	const struct mm_stats *stats = &record->stats;
-	uint64_t misses = stats->watches;
+	uint64_t misses = mm_stats_misses(stats);
 
-	for (size_t i = 0; i < MM_REASONS; i++)
-		misses += stats->declined[i];
 	mm_text_char(text, '{');
 	number(text, MM_REPORT_KEY, MM_REPORT_FORMAT);
 	identity(text, record);

@@ -9,9 +9,6 @@
 
 #include "sys.h"
 
-/* Room for the records that others append between the check of a memfd's size and our write. */
-#define HEADROOM 1024
-
 static struct mm_record unpublished;
 static struct mm_record *record = &unpublished;
 struct mm_stats *mm_stats = &unpublished.stats;
@@ -58,7 +55,7 @@ static struct mm_record *publish(const struct mm_record *content, void *where)
 	if (mm_memfd_is(link, MM_RECORDS_NAME))
 		mapped = join(
 			(int)mm_syscall(SYS_openat, AT_FDCWD, link, O_RDWR | O_APPEND | O_CLOEXEC),
-			HEADROOM, padded, where);
+			MM_RECORDS_HEADROOM, padded, where);
 	if (!mapped)
 		mapped = join(mm_memfd_create(MM_RECORDS_NAME), 1, padded, where);
 	mm_syscall(SYS_munmap, padded, mm_record_stride());

@@ -184,6 +184,15 @@ static inline uint64_t mm_stats_hits(const struct mm_stats *stats)
 	return hits;
 }
 
+static inline uint64_t mm_stats_misses(const struct mm_stats *stats)
+{
+	uint64_t misses = stats->watches;
+
+	for (size_t i = 0; i < MM_REASONS; i++)
+		misses += stats->declined[i];
+	return misses;
+}
+
 /* Starts a process's own counts; a forked child's begin at zero. */
 void mm_stats_reset(void);
 
@@ -206,6 +215,8 @@ void mm_stats_symbol(const char *name, const char *owner, int seen);
  */
 #define MM_RECORDS_NAME "memmon-stats"
 #define MM_RECORDS_VARIABLE "MEMMON_RUN_RECORDS"
+/* Room for the records that others append between the check of a memfd's size and a write. */
+#define MM_RECORDS_HEADROOM 1024
 /* Raise the last number with any change to struct mm_record: running jobs outlive an upgrade. */
 #define MM_RECORD_MAGIC "memmon " MM_VERSION " 3"
 

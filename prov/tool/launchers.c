@@ -188,7 +188,9 @@ static bool is_option(const char *word, const char *names)
 /* Whether an argument is the value of an option, which may well be the name of a command too. */
 static bool is_value(char *const *word, char *const *launcher)
 {
-	if (is_option(word[-1], "A C J M p q w x account job-name partition qos host hosts H "
+	if (strstr(*launcher, "srun") && is_option(word[-1], "A C J M p q w"))
+		return true;
+	if (is_option(word[-1], "x account job-name partition qos host hosts H "
 				"launcher launcher-exec bootstrap bootstrap-exec launch-agent "
 				"prolog epilog task-prolog task-epilog map-by rank-by bind-to "
 				"mpi export " PAIR_OPTIONS))

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 
 #include "tool.h"
 
@@ -30,6 +31,19 @@ int mm_share(const char *name, const char *variable)
 	setenv(variable, link, 1);
 	free(link);
 	return fd;
+}
+
+bool mm_records_fit(void)
+{
+	size_t needed = MM_RECORDS_HEADROOM * mm_record_stride();
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_FSIZE, &limit) || limit.rlim_cur >= needed)
+		return true;
+	mm_complain("collecting processes' statistics needs a file size limit (ulimit -f) above "
+		    "%zu bytes",
+		    needed);
+	return false;
 }
 
 int mm_records_create(void)

@@ -117,6 +117,7 @@ static void collect_folder(const char *path, struct collection *collection)
 
 	if (!folder) {
 		mm_complain("cannot read %s: %s", path, strerror(errno));
+		collection->job->unreadable++;
 		return;
 	}
 	for (const struct dirent *entry; (entry = readdir(folder));) {
@@ -201,6 +202,7 @@ int mm_run_main(int argc, char **argv)
 	mm_enable_plugin();
 	out = request.output ? mm_create(request.output) : stderr;
 	records = mm_records_create();
+	mm_records_fit();
 	if (request.trace)
 		mm_tracer_start(request.trace);
 	collection.job = mm_summary_create(request.json);

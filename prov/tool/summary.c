@@ -75,6 +75,9 @@ static void add_source_facts(json_t *facts, const char *name, const json_t *sour
 	bool on_demand = !strcmp(mm_get_text(source, "status", ""), "not_needed") &&
 			 strcmp(name, "import") != 0;
 
+	/* Before Linux 5.19, a running userfaultfd has a note, which one that is not needed lacks.
+	 */
+	on_demand |= !strcmp(name, "userfaultfd") && mm_get_flag(source, "running");
 	set_fact(facts, mm_format(MM_FACT_SOURCE "%s", name), mm_describe_source(source));
 	set_fact(facts, mm_format("source %s", name),
 		 on_demand ? mm_format("on") : mm_describe_source(source));

@@ -137,6 +137,9 @@ int mm_share(const char *name, const char *variable);
 /* Makes a memfd in which every descendant that uses memmon puts its record. */
 int mm_records_create(void);
 
+/* Whether RLIMIT_FSIZE lets a process add its record; if not, it says so. */
+bool mm_records_fit(void);
+
 /* Visits the records in a memfd, oldest first. Returns how many are of another version. */
 size_t mm_records_visit(int fd, void (*visit)(const struct mm_record *record, void *arg),
 			void *arg);

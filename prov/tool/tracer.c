@@ -190,7 +190,7 @@ void mm_tracer_review(const struct mm_record *record)
 
 	drain_to_end();
 	if (!json_object_get(tracer.registering, pid_key(key, record->pid))) {
-		if (stats->watches && record->started)
+		if (mm_stats_misses(stats) && record->started)
 			add_gap("untraced", "a process's cache registered memory past the trace");
 		return;
 	}
@@ -210,10 +210,8 @@ void mm_tracer_review(const struct mm_record *record)
 		add_gap("flushed", "the hooks saw a release, but not which pages it took");
 	if (stats->shared_flushes)
 		add_gap("shared", "shared memory may have been released through another mapping");
-	/* In a plain process, the hooks need no watch to see a release. */
 	for (enum mm_reason reason = 0; reason < MM_REASONS; reason++)
-		if (stats->declined[reason] &&
-		    (reason != MM_TRY_AGAIN || stats->process != MM_PLAIN))
+		if (stats->declined[reason])
 			add_gap("declined", "some registered memory could not be watched");
 	if (stats->file_watches)
 		add_gap("files", "a file was registered, and its truncation is not traced");

@@ -66,6 +66,15 @@ static void mark_seen(const struct mm_process *process, unsigned char *mark)
 		*mark |= *mark & COUNTED ? TWICE : COUNTED;
 }
 
+static bool lacks_size(const struct mm_process *process, json_int_t largest)
+{
+	/* The first release wrote none, so its reports go by that of the others. */
+	if (process->size == MM_ABSENT)
+		return process->rank >= largest;
+	/* Every command of a batch script has rank 0, but no size or step: it is not a job's. */
+	return !has_size(process) && (process->rank > 0 || (!process->rank && *process->step));
+}
+
 void mm_summary_count_ranks(struct mm_summary *summary)
 {
 	const struct mm_process *end = summary->processes + summary->count, *process;
@@ -78,11 +87,8 @@ void mm_summary_count_ranks(struct mm_summary *summary)
 		if (has_rank(process) && process->rank >= limit)
 			limit = process->rank + 1;
 	}
-	/* Every command of a batch script has rank 0, but no size or step: it is not a job's. */
 	for (process = summary->processes; process < end; process++)
-		summary->size_unknown |=
-			process->rank >= summary->size &&
-			(process->rank || *process->step || process->size == MM_ABSENT);
+		summary->size_unknown |= lacks_size(process, summary->size);
 	limit = summary->size > limit ? summary->size : limit;
 	marks = mm_need(calloc((size_t)limit + 1, 1));
 	for (process = summary->processes; process < end; process++)

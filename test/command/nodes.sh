@@ -29,6 +29,7 @@ lists_are_extended() {
 	becomes "--mca tmpdir /tmp --mca mca_base_env_list A;FI_PROVIDER_PATH=$ours:/a;B true" \
 		mpiexec --mca tmpdir /tmp --mca mca_base_env_list 'A;FI_PROVIDER_PATH=/a;B' true
 	becomes '-genv A true -genvlist B,FI_PROVIDER_PATH true' mpiexec -genv A true -genvlist B true
+	becomes '-q true -envnone' mpiexec -q true -envnone
 	becomes '-genv A=1 true -genvlist B' mpiexec -genv A=1 true -genvlist B
 	becomes "--mca plm sh --map-by env -x FI_PROVIDER_PATH=$ours:/a true" \
 		mpiexec --mca plm sh --map-by env -x FI_PROVIDER_PATH=/a true

@@ -81,6 +81,18 @@ first_release() {
 	holds out '.[0] | .total.hits == 42 and .missing_ranks == [1]'
 }
 
+size_of_each_launch() {
+	{ job 4 && job 2 'select(.rank == 1) | .size = null | .step = "other"'; } >two
+	fi_memmon report -j two >out || true
+	holds out '.[0].verdict == "unverified"'
+}
+
+note_of_an_old_kernel() {
+	job 3 '.sources.userfaultfd = if .rank == 0 then {running: true, status: "running", note: "old"}
+		else {running: false, status: "not_needed", note: null} end' >kinds
+	ends 0 fi_memmon report kinds
+}
+
 # The limit is on the address space, and 20,000 parsed reports would take several times as much.
 little_memory() {
 	awk '{ for (i = 0; i < 20000; i++) { line = $0; sub(/"rank":0/, "\"rank\":" i, line); print line } }' real |
@@ -117,6 +129,8 @@ check 'the last ranks are missed too' last_ranks_are_missed
 check 'duplicates are named' duplicates_are_named
 check 'of two ranks, the one that hits less is named' the_sick_rank_is_named
 check "the first release's reports still merge" first_release
+check 'a launch of unknown size beside a larger one' size_of_each_launch
+check 'an old kernel makes no difference between ranks' note_of_an_old_kernel
 if [[ $sanitizers == none ]]; then
 	check 'many reports need little memory' little_memory
 fi

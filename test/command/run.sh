@@ -108,6 +108,13 @@ efa_ignores_a_count_of_zero() {
 	holds err '.[0].processes[0].role == "monitor"'
 }
 
+small_file_size_limit() {
+	ulimit -f 100
+	ends 0 fi_memmon run subject open use
+	grep 'ulimit -f' err
+	refused 2 'ulimit -f' check munmap
+}
+
 separate_verbs() {
 	mkdir separate && touch separate/libverbs-fi.so
 	FI_PROVIDER_PATH=$PWD/separate unused 'verbs is a library of its own' subject open
@@ -137,6 +144,7 @@ also 'the exit status passes through' status_passes
 also 'signals pass through' signals_pass
 also 'ignored signals and descriptors are as without it' dispositions_and_descriptors_are_kept
 also 'unused: the cache is off' unused 'MAX_COUNT=0' FI_MR_CACHE_MAX_COUNT=0 subject open use
+also 'a small file size limit is named' small_file_size_limit
 also 'efa caches although the count is 0' efa_ignores_a_count_of_zero
 also 'unused: switched off' unused 'SOURCES is off' FI_MEMMON_SOURCES=off subject open
 also 'unused: an earlier import' \

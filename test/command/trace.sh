@@ -62,7 +62,7 @@ all_clear_needs_evidence() {
 
 offsets_lead_to_the_caller() {
 	local library offset
-	ends 0 fi_memmon run -t trace "$programs/$1"
+	ends 0 fi_memmon run -t trace "$1"
 	read -r library offset < <(jq -r 'select(.event == "ibv_open_device") | "\(.library) \(.offset)"' trace)
 	addr2line -fe "$library" "$offset" | grep -x main
 }

@@ -83,6 +83,8 @@ int main(int argc, char **argv)
 	json_t *result, *program;
 	bool finding;
 
+	if (!mm_records_fit())
+		return MM_EXIT_USAGE;
 	/* The trials are no part of a job that this command may run in. */
 	unsetenv("FI_MEMMON_REPORT");
 	unsetenv(MM_RECORDS_VARIABLE);

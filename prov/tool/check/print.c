@@ -82,8 +82,10 @@ static const char *describe_charge(const json_t *copy)
 	return mm_get_flag(copy, "in_charge_under_run") ? "NO, only under fi_memmon run" : "NO";
 }
 
-static void print_program(const json_t *program)
+static void print_program(const json_t *result)
 {
+	const json_t *program = json_object_get(result, "program");
+	const json_t *hooks = json_object_get(json_object_get(result, "sources"), "memhooks");
 	const json_t *bypassers = json_object_get(program, "bypassers");
 	json_t *entry;
 	size_t i;
@@ -100,8 +102,9 @@ static void print_program(const json_t *program)
 		mm_line(stdout, LABEL "%s", "  in charge", describe_charge(entry));
 	}
 	mm_line(stdout, LABEL "%s", "  process",
-		json_array_size(bypassers)
-			? "bypassing"
+		json_array_size(bypassers) ? "bypassing"
+		: !mm_get_flag(hooks, "running")
+			? "unknown, since the hooks do not run"
 			: "plain, unless a library that it loads later bypasses libc");
 	json_array_foreach(bypassers, i, entry)
 		mm_line(stdout, LABEL "%s %s", "", mm_get_text(entry, "path", ""),
@@ -177,7 +180,7 @@ void mm_check_print(const json_t *result)
 		process);
 	free(process);
 	if (json_object_get(result, "program"))
-		print_program(json_object_get(result, "program"));
+		print_program(result);
 	puts(mm_get_flag(result, "rdma")
 		     ? "\nA release that is seen was verified by RDMA read."
 		     : "\nNo RDMA device can be used, so only memmon's sources were tested.\n"

@@ -19,6 +19,7 @@
 #define LEN (16 * PAGE)
 #define LARGE (64UL << 20)
 #define HUGE_PAGE (2UL << 20)
+#define HUGE_2MB (21 << MAP_HUGE_SHIFT)
 
 /* Newer than some headers. */
 enum { DONTNEED_LOCKED = 24, GUARD_INSTALL = 102, GUARD_REMOVE = 103, DONTUNMAP = 4 };
@@ -93,7 +94,8 @@ static int shared(struct mm_buffer *b)
 
 static int huge(struct mm_buffer *b)
 {
-	return optional(!take(b, mmap(NULL, HUGE_PAGE, RW, PRIVATE | MAP_HUGETLB, -1, 0), LEN));
+	return optional(
+		!take(b, mmap(NULL, HUGE_PAGE, RW, PRIVATE | MAP_HUGETLB | HUGE_2MB, -1, 0), LEN));
 }
 
 static int file(struct mm_buffer *b, int flags)

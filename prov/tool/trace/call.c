@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <link.h>
 #include <stdlib.h>
+#include <sys/auxv.h>
 
 #include "private.h"
 #include "trace.h"
@@ -42,7 +43,10 @@ void mm_call_begin(struct mm_traced *call, const char *name, enum mm_event_kind 
 				    .outermost = !depth++ && mm_ring_ready() };
 	MM_COPY_NAME(call->event.call, name);
 	if (call->outermost && dladdr1(caller, &info, (void **)&object, RTLD_DL_LINKMAP)) {
-		MM_COPY_NAME(call->event.library, info.dli_fname);
+		/* For the program, dladdr() gives argv[0], which need not be a path. */
+		MM_COPY_NAME(call->event.library, object->l_name[0]
+							  ? info.dli_fname
+							  : (const char *)getauxval(AT_EXECFN));
 		/* The byte before the return address makes addr2line name the call's line. */
 		call->event.offset = (uintptr_t)caller - 1 - object->l_addr;
 	}
