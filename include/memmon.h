@@ -16,7 +16,7 @@ extern "C" {
 struct memmon;
 struct memmon_watch;
 
-/* Also see CUDA's frees, once the program has loaded the driver. */
+/* Has memmon watch CUDA's frees too, for the whole process; see fi_memmon_cuda(7). */
 #define MEMMON_CUDA UINT64_C(1)
 
 struct memmon_attr {
@@ -27,7 +27,7 @@ struct memmon_attr {
 	void *context;
 };
 
-/* Totals for the process, over all clients. */
+/* Totals over all clients, since the process first used memmon. */
 struct memmon_counters {
 	size_t size; /* sizeof(struct memmon_counters) */
 	uint64_t watches; /* ranges accepted */

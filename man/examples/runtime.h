@@ -2,7 +2,7 @@
 /*
  * An example for fi_memmon(7): a runtime that tells libfabric of the memory that it releases.
  * It reports only its own releases, and leaves those of free() and munmap() to memmon. So use it
- * only where "fi_memmon check" passes: as libfabric's only monitor, it would miss those.
+ * only where memmon is in charge: as libfabric's only monitor, it would miss those.
  * Start and stop it while no other thread uses it.
  * Build with: cc -c runtime.c $(pkg-config --cflags libfabric)
  */
@@ -14,5 +14,5 @@
 int runtime_start(void);
 void runtime_stop(void);
 
-/* Gives whole pages back to the kernel, and keeps their address. */
+/* Gives pages back to the kernel, and keeps their address. The range must be of whole pages. */
 int runtime_purge(void *addr, size_t len);
