@@ -214,8 +214,10 @@ static void choose_role(const struct mm_settings *settings, const char *monitor)
 			    "%s has a copy of libfabric built in, without symbols; link it with "
 			    "libfabric.so, or do not strip it",
 			    mm_libfabric.path);
-	else if (!mm_libfabric.open)
-		stand_aside(MM_ROLE_OLD_LIBFABRIC, "the libfabric in %s has no fi_open()",
+	/* 1.13 accepts an import, but the notify() of 1.13.0 walks a list that it has not set up.
+	 */
+	else if (!mm_libfabric.open || mm_libfabric.version < API_VERSION)
+		stand_aside(MM_ROLE_OLD_LIBFABRIC, "the libfabric in %s is older than 1.14",
 			    mm_libfabric.path);
 	else if (free_choice && mm_node_uses_kdreg2(monitor))
 		stand_aside(MM_ROLE_KDREG2,

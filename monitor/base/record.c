@@ -151,7 +151,11 @@ static struct mm_record *own_record(void)
 
 void memmon_private_note_role(enum mm_role role, const char *why)
 {
-	if (own_record()->role > MM_ROLE_MONITOR)
+	uint32_t before = own_record()->role;
+
+	/* kdreg2 counts as safe, and must not hide a second copy of libfabric that is not. */
+	if (before > MM_ROLE_MONITOR &&
+	    (before != MM_ROLE_KDREG2 || role != MM_ROLE_SECOND_LIBFABRIC))
 		return;
 	snprintf(record->why, sizeof(record->why), "%s", why);
 	record->role = role;

@@ -303,7 +303,7 @@ struct mm_record *memmon_private_record(void);
  */
 const void *memmon_private_claim_libfabric(const void *base, const char *path, uint32_t version);
 
-/* Records the plugin's role. A reason for not being the monitor is never replaced. */
+/* Records the plugin's role. The first reason for not being the monitor normally stays. */
 void memmon_private_note_role(enum mm_role role, const char *why);
 
 /* Records that a domain's cache has taken memmon as its monitor. */

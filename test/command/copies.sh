@@ -125,6 +125,14 @@ kdreg2_without_its_device() {
 	[[ -e /dev/kdreg2 || $(FI_MR_CACHE_MONITOR=kdreg2 loader-kdreg2 "$plugin" 2 4) == imported* ]]
 }
 
+too_old() {
+	ends 0 loader-ordinary "$plugin" 1 13
+	[[ $(<out) == 'stood aside'* ]]
+	grep 'not in charge: .* is older than 1.14' err
+	ends 0 loader-ordinary "$plugin" 1 14
+	[[ $(<out) == imported* ]]
+}
+
 read_only_operations() {
 	ends 0 loader-ordinary "$plugin" 2 6
 	[[ $(<out) == 'imported, bind replaced' && ! -s err ]]
@@ -155,6 +163,7 @@ also 'separate efa, in a later folder' separate efa FI_PROVIDER_PATH="$FI_PROVID
 also 'separate verbs, as +file' separate verbs FI_PROVIDER_PATH="$FI_PROVIDER_PATH:+$top/vendor.so"
 also 'a provider that FI_PROVIDER excludes is harmless' excluded_provider_is_harmless
 also 'kdreg2 without its device is not relied on' kdreg2_without_its_device
+also 'libfabric 1.13 is left alone' too_old
 also 'a read-only table of operations is left alone' read_only_operations
 if unshare --mount true 2>/dev/null; then
 	also 'separate verbs, through LD_LIBRARY_PATH' separate_by_library_path
