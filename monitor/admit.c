@@ -77,6 +77,9 @@ static enum mm_reason attempt(struct mm_request *request, bool exactly, struct m
 		flushes = mm_table.flushes;
 		request->coverage = mm_sources_update(true);
 	} while (flushes != mm_table.flushes);
+	/* That loop may have taken in the flush of a fork that gave up waiting for this thread. */
+	if (mm_fork_page->forks)
+		return MM_TRY_AGAIN;
 	if (coverage->refusal != MM_ACCEPTED)
 		return coverage->refusal;
 	if (!coverage->hooks && !coverage->userfaultfd && !coverage->importers) {

@@ -211,6 +211,8 @@ static void scan_all(bool background)
 			mm_process_bypasses("/proc/self/maps", "cannot be read");
 		again = pass.changed;
 	}
+	if (again)
+		mm_process_bypasses("the loaded code", "changes faster than it can be scanned");
 	mm_scan_destroy(scan);
 }
 

@@ -15,6 +15,11 @@ static void recount(void)
 {
 	size_t used = mm_vma_count(), ceiling;
 
+	/* The maps cannot be read now, so the last answer stands. */
+	if (!used) {
+		credit = LEAST_CREDIT;
+		return;
+	}
 	limit = mm_read_number("/proc/sys/vm/max_map_count", DEFAULT_LIMIT);
 	ceiling = limit / 4 * 3;
 	if (used >= ceiling) {
@@ -29,7 +34,9 @@ static void recount(void)
 
 enum mm_allowance mm_budget_allowance(size_t ranges)
 {
-	if (allowance == MM_NO_RANGE)
+	/* Unmaps refund what new ranges spend, so a restriction would never be reviewed otherwise.
+	 */
+	if (allowance != MM_ANY_RANGE)
 		credit--;
 	if (credit <= 0)
 		recount();
