@@ -133,7 +133,10 @@ static char *extend_list(const char *list)
 	return extend_list_but(list, "");
 }
 
-/* PMIx's list would override the user's mca_base_env_list, so it leaves out what that names. */
+/*
+ * PMIx's list would override the user's mca_base_env_list and, before Open MPI 5.0.8, a value given
+ * with -x. So it leaves out what those name.
+ */
 static void prepare_open_mpi_5(const char *env_list)
 {
 	static const char name[] = "PMIX_MCA_pmdl_ompi_include_envars";
@@ -253,7 +256,7 @@ static const char *as_launcher(const char *word)
 void mm_launchers_prepare(char **argv)
 {
 	char *env_list = getenv(ENV_LIST_VARIABLE);
-	const char *launcher = NULL;
+	const char *launcher = NULL, *assigned = "";
 	bool in_options = true;
 	char **word = argv, **start;
 	char *env;
@@ -277,9 +280,11 @@ void mm_launchers_prepare(char **argv)
 			extend_argument(word, env, launcher);
 		if (in_options && !strcmp(word[-1], "mca_base_env_list"))
 			env_list = *word;
+		if (in_options && is_option(word[-1], "x") && strchr(*word, '='))
+			assigned = keep(mm_format("%s;%s", assigned, *word));
 	}
 	prepare_open_mpi_4(env);
-	prepare_open_mpi_5(env_list ?: "");
+	prepare_open_mpi_5(keep(mm_format("%s%s", env_list ?: "", assigned)));
 	prepare_slurm();
 	free(env);
 }

@@ -95,7 +95,7 @@ static void print(const struct request *request, const struct mm_summary *summar
 	char *who = mm_group_name(group);
 
 	if (!summary->count)
-		puts("No process that you may inspect has loaded memmon.");
+		puts("No process that you may inspect has statistics of this memmon.");
 	else if (request->count > 1)
 		mm_processes_print(stdout, summary, first || !request->pid);
 	else

@@ -204,7 +204,8 @@ void mm_tracer_review(const struct mm_record *record)
 			"userfaultfd did not run in a process that may bypass libc");
 	if (stats->process != MM_PLAIN && stats->invalidated[MM_BY_FORK])
 		add_gap("forked", "after a fork, userfaultfd does not watch older registrations");
-	if (stats->process != MM_PLAIN && stats->invalidated[MM_BY_FLUSH])
+	if (stats->process != MM_PLAIN &&
+	    (stats->invalidated[MM_BY_FLUSH] || stats->invalidated[MM_BY_EVICTION]))
 		add_gap("flushed", "after a flush, userfaultfd does not watch older registrations");
 	if (stats->blind_releases)
 		add_gap("flushed", "the hooks saw a release, but not which pages it took");

@@ -76,7 +76,7 @@ ParameterizedTest(struct variant *variant, releases, table)
 	if (!strcmp(release->name, "free"))
 		need_no_sanitizer();
 	variant_apply(variant);
-	/* Under "auto", a plain process loads the inline call only when the buffer is cached. */
+	/* Under "auto", the process is plain until the buffer's maker loads the inline call. */
 	if (release->bypasses && strcmp(variant->sources, "auto") != 0)
 		make_bypassing();
 	domain_open(&loopback);
