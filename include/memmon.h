@@ -27,7 +27,7 @@ struct memmon_attr {
 	void *context;
 };
 
-/* Totals over all clients, since the process first used memmon. */
+/* Totals over all clients; see memmon_counters(3). */
 struct memmon_counters {
 	size_t size; /* sizeof(struct memmon_counters) */
 	uint64_t watches; /* ranges accepted */

@@ -68,7 +68,7 @@ static bool covers(const struct ibv_mr *mr, const char *addr, size_t len)
 static struct ibv_mr *fill(struct regcache *cache, struct slot *slot, void *addr, size_t len)
 {
 	empty(slot);
-	/* Watch first, so that a release during the registration is seen too. */
+	/* Watch first, so that a release that begins during the registration is seen too. */
 	if (memmon_watch(cache->memmon, addr, len, &slot->watch))
 		slot->watch = NULL;
 	slot->mr = ibv_reg_mr(cache->pd, addr, len, cache->access);

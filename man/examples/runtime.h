@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * An example for fi_memmon(7): a runtime that tells libfabric of the memory that it releases.
- * It reports only its own releases, and leaves those of free() and munmap() to memmon. So use it
- * only where memmon is in charge: as libfabric's only monitor, it would miss those.
+ * An example for memmon(3): a runtime that tells libfabric of the memory that it releases.
+ * It reports only its own releases, and leaves those of free() and munmap() to memmon. Where
+ * memmon is absent, or has no other source, those would be missed.
  * Start and stop it while no other thread uses it.
  * Build with: cc -c runtime.c $(pkg-config --cflags libfabric)
  */

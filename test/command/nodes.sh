@@ -35,7 +35,7 @@ lists_are_extended() {
 		mpiexec --mca plm sh --map-by env -x FI_PROVIDER_PATH=/a true
 	# shellcheck disable=SC2016
 	[[ $(FI_MEMMON_CUDA=on fi_memmon run sh -c 'echo "$PMIX_MCA_pmdl_ompi_include_envars"' mpirun \
-		-x FI_MEMMON_CUDA=off -x FI_MEMMON_FILES) == *FI_PROVIDER_PATH,FI_MEMMON_FILES ]]
+		-x FI_MEMMON_CUDA=off -x FI_PROVIDER_PATH) == *,FI_PROVIDER_PATH ]]
 	[[ $(SRUN_EXPORT_ENV=ALL,FI_PROVIDER_PATH=/a fi_memmon run printenv SRUN_EXPORT_ENV) == \
 		"ALL,FI_PROVIDER_PATH=$ours:/a" ]]
 	[[ $(SLURM_EXPORT_ENV=NONE fi_memmon run printenv SLURM_EXPORT_ENV) == \
