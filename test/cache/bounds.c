@@ -27,7 +27,8 @@ static void stays_flat(bool frees)
 		char *p = area + round * 3 * PAGE % (span - LEN);
 
 		domain_key(&loopback, p, 1 + round % PAGE);
-		if (frees)
+		/* The first rounds fill the tables, as a stall of the notifier could at any time. */
+		if (frees && round >= 10000)
 			cr_assert(zero(int, madvise(p, PAGE, MADV_DONTNEED)));
 		if (round == 30000)
 			early = resident_kib();
