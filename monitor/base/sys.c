@@ -71,7 +71,7 @@ bool mm_wait(_Atomic uint32_t *word, uint32_t value, long timeout)
 		if (ret == -EINTR)
 			timeout = deadline - mm_time(CLOCK_MONOTONIC);
 	}
-	return ret != -ETIMEDOUT && ret != -EINTR;
+	return (ret != -ETIMEDOUT && ret != -EINTR) || *word != value;
 }
 
 void mm_wake(_Atomic uint32_t *word)

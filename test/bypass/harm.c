@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "client.h"
+#include "patchers.h"
 
 #define MIB (1UL << 20)
 
@@ -123,7 +124,6 @@ ParameterizedTest(struct variant *variant, harm, adjacent_mappings_still_merge)
 	check_growth(variant, map, false);
 }
 
-/* UFFDIO_UNREGISTER takes time by the size of its range, so what it was given shows the cost. */
 /* The hook on mprotect() treats the memory beside a registered range as a heap that grows. */
 static void check_mprotect_beside_registered(int flags)
 {
@@ -175,6 +175,27 @@ Test(harm, mprotect_never_unregisters_a_file)
 	cr_assert(has_vm_flag(p + LEN - PAGE, "uw"));
 }
 
+/* UCX reports every mmap(). With UFFDIO_UNREGISTER forbidden, a page that memmon tried stays. */
+Test(harm, a_file_that_ucx_maps_is_left_alone)
+{
+	char *p = fresh(2 * LEN);
+	int fd = memfd_create("file", 0);
+
+	need_hooks();
+	need_no_sanitizer();
+	need_userfaultfd_on_files();
+	load_ucx(false);
+	make_bypassing();
+	client_open("auto");
+	cr_assert(zero(int, ftruncate(fd, (off_t)LEN)));
+	cr_assert(zero(int, mprotect(p, LEN, PROT_NONE)));
+	client_watch(p + LEN, LEN);
+	forbid_uffd_unregister();
+	cr_assert(eq(ptr, mmap(p, LEN, RW, MAP_SHARED | MAP_FIXED, fd, 0), p));
+	cr_assert(not(has_vm_flag(p + LEN - PAGE, "uw")));
+}
+
+/* UFFDIO_UNREGISTER takes time by the size of its range, so what it was given shows the cost. */
 static void check_small_discard(void)
 {
 	char *p = mm_map_fenced(64 * MIB);

@@ -205,6 +205,11 @@ void forbid_procmap_query(void)
 	forbid(~0U, PROCMAP_QUERY_REQUEST, ENOTTY);
 }
 
+void forbid_uffd_unregister(void)
+{
+	forbid(~0U, UFFDIO_UNREGISTER, EPERM);
+}
+
 void forbid_writable_code(void)
 {
 	if (prctl(SET_MDWE, 1, 0, 0, 0))

@@ -45,6 +45,7 @@ void need_threads_after_fork(void);
 /* As a container's filter would. They skip the case where that cannot be done. */
 void forbid_userfaultfd(void);
 void forbid_procmap_query(void);
+void forbid_uffd_unregister(void);
 void forbid_writable_code(void);
 
 /* Sends standard error to a file; the second call returns what was written since. */

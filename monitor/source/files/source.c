@@ -139,7 +139,9 @@ static enum mm_reason watch_region(const struct mm_request *request)
 				  : mm_vma_find(at, &mapping);
 
 		if (ret)
-			return mm_vma_reason(ret);
+			return ret != -EFAULT && mm_settings()->files == MM_FILES_ALL
+				       ? MM_ACCEPTED
+				       : mm_vma_reason(ret);
 		if (mapping.kind & MM_FILE)
 			reason = watch_mapping(request, &mapping);
 	}

@@ -10,7 +10,6 @@
 
 /* The code that is scanned while the program waits: this much in all, and any small object. */
 #define FOREGROUND_SIZE (32L << 20)
-#define SMALL_OBJECT_SIZE (2L << 20)
 
 enum verdict { NONE, BEING_WRITTEN, WRITTEN };
 
@@ -169,7 +168,8 @@ static bool is_known_plain(uint64_t identity)
 static bool is_too_large(long size)
 {
 	/* Until the first scan has ended, small objects count too: there may be hundreds. */
-	return scanned_size + size > FOREGROUND_SIZE && (size > SMALL_OBJECT_SIZE || !scanned_once);
+	return scanned_size + size > FOREGROUND_SIZE &&
+	       (size > MM_SMALL_OBJECT_SIZE || !scanned_once);
 }
 
 void mm_process_scan(struct mm_scan *scan, int fd, bool may_defer)

@@ -119,13 +119,18 @@ static void tell_of_growth(struct mm_range pages, bool guessed)
 							  .guessed = guessed });
 }
 
+static uintptr_t current_break(void)
+{
+	return mm_pages(0, (size_t)mm_syscall(SYS_brk, 0)).end;
+}
+
 static bool move_break(struct mm_call *call)
 {
 	uintptr_t to = mm_pages(0, (size_t)call->args[0]).end, from;
 
 	if (!to)
 		return false;
-	from = mm_pages(0, (size_t)mm_syscall(SYS_brk, 0)).end;
+	from = current_break();
 	release((struct mm_range){ to, from }, MM_WILL_UNMAP);
 	if (to <= from || !mm_table.listeners)
 		return false;
@@ -277,7 +282,10 @@ void mm_calls_handle_ucx(int type, struct mm_ucm_event *event, void *arg)
 		mm_probe_heard_by_ucx();
 	else if (type == MM_UCM_VM_UNMAPPED)
 		release(pages, MM_WILL_DISCARD);
-	else if (mm_generation() && mm_table.listeners)
+	/* UCX tells of all its mappings, files too, but only its brk() passes the hook on
+	 * syscall(). */
+	else if (mm_generation() && (mm_table.listeners & MM_SOURCE(MM_BY_USERFAULTFD)) &&
+		 pages.end == current_break())
 		tell_of_growth(
 			(struct mm_range){ mm_pages(0, (size_t)event->address).end, pages.end },
 			false);

@@ -42,6 +42,9 @@ bool mm_probe_mprotect_copies(void);
 
 /* bypass.c: whether the process is plain or bypassing. Once it is bypassing, it stays so. */
 
+/* The hook on the loader scans a library with this much code itself. */
+#define MM_SMALL_OBJECT_SIZE (2L << 20)
+
 enum mm_process_kind mm_process_kind(void);
 
 /* Makes the process bypassing: `who` does `what`. Safe in a hook. */

@@ -22,7 +22,7 @@
 struct pass {
 	struct mm_scan *scan;
 	bool background;
-	bool changed; /* a mapping was gone by the time its file was to be opened */
+	bool changed; /* a large mapping was gone by the time its file was to be opened */
 	struct mm_mapping last; /* of the file that was looked at last */
 };
 
@@ -193,7 +193,8 @@ static bool visit(const struct mm_mapping *mapping, void *arg)
 		mm_process_bypasses(name, fd == -ESTALE ? "has been replaced or deleted"
 							: "cannot be read");
 	} else {
-		pass->changed |= !mapping->shared;
+		pass->changed |=
+			!mapping->shared && mm_range_len(mapping->range) > MM_SMALL_OBJECT_SIZE;
 	}
 	return mm_process_kind() != MM_BYPASSING;
 }

@@ -143,10 +143,12 @@ static void join(struct mm_range page, bool guessed)
 	    mm_uffd_register(page))
 		return;
 	/* A page of a file stays registered; see mm_uffd_registers_files(). */
-	if (guessed && mm_uffd_registers_files() && !mm_uffd_confirms_private(page))
+	if (guessed && mm_uffd_registers_files() && !mm_uffd_confirms_private(page)) {
 		mm_uffd_note_untracked();
-	else
+		mm_budget_spend();
+	} else {
 		mm_uffd_unregister(page);
+	}
 }
 
 static void share_anon_vma(uintptr_t page, uintptr_t neighbour, bool guessed)
