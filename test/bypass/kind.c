@@ -253,6 +253,22 @@ Test(plain, library_with_a_relative_path)
 	open_plain();
 }
 
+/* Closing any descriptor of a file drops the process's POSIX locks on it. */
+Test(plain, the_scan_keeps_a_lock_on_generated_code)
+{
+	struct flock lock = { .l_type = F_WRLCK };
+	char path[PATH_MAX];
+	int fd = copy_library(path, LIBRARY("harmless"));
+
+	cr_assert(ne(ptr, mmap(NULL, PAGE, PROT_READ | PROT_EXEC, MAP_SHARED, fd, 0), MAP_FAILED));
+	cr_assert(zero(int, fcntl(fd, F_SETLK, &lock)));
+	setenv("FI_MEMMON_SOURCES", "auto", 1);
+	cr_assert(zero(int, memmon_open(NULL, &client)));
+	unlink(path);
+	cr_assert(zero(int, fcntl(fd, F_OFD_GETLK, &lock)));
+	cr_assert(eq(int, lock.l_type, F_WRLCK));
+}
+
 static void set_up_ring(void)
 {
 	uint32_t parameters[30] = { 0 };

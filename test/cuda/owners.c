@@ -97,7 +97,7 @@ Test(owners, another_patcher_is_left_alone)
 	watcher_open("patch");
 	cr_assert(watcher_state_is(false, "someone else"));
 	cr_assert(zero(int, memcmp(function, jump, size)));
-	cr_assert(ne(ptr, strstr(captured_stderr(), "may be missed"), NULL));
+	cr_assert(ne(ptr, strstr(captured_stderr(), "is not cached"), NULL));
 }
 
 static standin_free *load_caller(const char *file)

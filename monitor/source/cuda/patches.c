@@ -86,7 +86,7 @@ static bool fall_back(const struct mm_cuda_entry *unseen, uint32_t missed, enum 
 		memmon_private_warn("%s() cannot be patched (%s), so %s", unseen->form->symbol,
 				    unseen->why,
 				    rebound >= 0 ? "only its calls through the GOT are seen"
-						 : "CUDA's frees may be missed");
+						 : "device memory is not cached");
 	warned = true;
 	return rebound >= 0;
 }

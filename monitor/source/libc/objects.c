@@ -145,8 +145,7 @@ static bool is_elf(long fd)
 }
 
 /*
- * An executable mapping that the loader does not list is in another namespace, is being loaded, or
- * holds code that was generated at run time. Such code is in a shared mapping if it has a file.
+ * An executable mapping that the loader does not list is in another namespace, or is being loaded.
  */
 static bool must_be_read(const struct mm_mapping *mapping, struct search *search, bool background)
 {
@@ -154,8 +153,7 @@ static bool must_be_read(const struct mm_mapping *mapping, struct search *search
 
 	/* Asked anew, since the object may have been unloaded meanwhile. */
 	return is_listed(search, background) ||
-	       ((mapping->kind & MM_EXECUTABLE) && !mapping->shared &&
-		mm_vma_path(mapping->range, path, sizeof(path)));
+	       ((mapping->kind & MM_EXECUTABLE) && mm_vma_path(mapping->range, path, sizeof(path)));
 }
 
 static bool is_same_file(const struct mm_mapping *a, const struct mm_mapping *b)
@@ -172,8 +170,9 @@ static bool visit(const struct mm_mapping *mapping, void *arg)
 	char name[PATH_MAX];
 	long fd;
 
-	if (!(mapping->kind & MM_FILE) || is_same_file(mapping, &pass->last) ||
-	    (mapping->shared && !executable))
+	/* A shared mapping is no library, and closing its file would drop the program's POSIX
+	 * locks. */
+	if (!(mapping->kind & MM_FILE) || is_same_file(mapping, &pass->last) || mapping->shared)
 		return true;
 	name[0] = '\0';
 	search.name = name;
@@ -193,8 +192,7 @@ static bool visit(const struct mm_mapping *mapping, void *arg)
 		mm_process_bypasses(name, fd == -ESTALE ? "has been replaced or deleted"
 							: "cannot be read");
 	} else {
-		pass->changed |=
-			!mapping->shared && mm_range_len(mapping->range) > MM_SMALL_OBJECT_SIZE;
+		pass->changed |= mm_range_len(mapping->range) > MM_SMALL_OBJECT_SIZE;
 	}
 	return mm_process_kind() != MM_BYPASSING;
 }

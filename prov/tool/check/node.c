@@ -24,15 +24,14 @@ static const struct {
 	{ ANY_SOURCE, MM_NOT_CHOSEN, "unset FI_MEMMON_SOURCES and FI_MR_CACHE_MONITOR" },
 	{ ANY_SOURCE, MM_NOT_BUILT, "build memmon with -Dhooks=enabled" },
 	{ MM_BY_USERFAULTFD, MM_FORBIDDEN,
-	  "allow userfaultfd in the sandbox's seccomp profile; before Linux 5.11, set "
+	  "allow userfaultfd in the sandbox's seccomp profile, or use a kernel with "
+	  "CONFIG_USERFAULTFD; before Linux 5.11, set "
 	  "vm.unprivileged_userfaultfd=1" },
-	{ MM_BY_USERFAULTFD, MM_OLD_KERNEL,
-	  "use Linux 5.7 or later (6.10 on Arm) with CONFIG_USERFAULTFD" },
+	{ MM_BY_USERFAULTFD, MM_OLD_KERNEL, "use Linux 5.7 or later (6.10 on Arm)" },
 	{ MM_BY_USERFAULTFD, MM_BESIDE_HMM,
 	  "load nvidia-uvm with uvm_disable_hmm=1, or set FI_MEMMON_SOURCES=auto,userfaultfd" },
 	{ MM_BY_USERFAULTFD, MM_BROKEN,
 	  "run outside Valgrind, and raise the limits on descriptors, threads and memory" },
-	{ MM_BY_FILES, MM_BROKEN, "raise the limits on descriptors and inotify, and mount /proc" },
 	{ ANY_SOURCE, MM_FORBIDDEN,
 	  "let processes write to their code (SELinux, MemoryDenyWriteExecute)" },
 	{ ANY_SOURCE, MM_OLD_KERNEL, "use a newer kernel" },
