@@ -229,7 +229,9 @@ static int purge_both(struct mm_held *held, const void *addr, size_t len)
 	if (held && held->holders) {
 		if (purged && held->watch == cache.purging)
 			forget(held);
-		else
+		/* From 2.6 a stale watch is queued or deferred already, and must not be so twice.
+		 */
+		else if (!mm_purge.in_lookup || memmon_private_state(held->watch) == MM_WATCH_LIVE)
 			memmon_private_expire(held->watch, MM_BY_FLUSH);
 	}
 	/* A purged entry is reported as accepted, or libfabric would take it out a second time. */

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* What the cache costs in the long run, counted on the stand-in. MEMMON_ROUNDS lengthens it. */
+#include <pthread.h>
 #include <stdlib.h>
 
 #include "domain.h"
@@ -27,7 +28,7 @@ static void stays_flat(bool frees)
 		char *p = area + round * 3 * PAGE % (span - LEN);
 
 		domain_key(&loopback, p, 1 + round % PAGE);
-		/* The first rounds fill the tables, as a stall of the notifier could at any time. */
+		/* The first rounds fill the tables, as a stalled notifier could at any time. */
 		if (frees && round >= 10000)
 			cr_assert(zero(int, madvise(p, PAGE, MADV_DONTNEED)));
 		if (round == 30000)
@@ -50,6 +51,41 @@ ParameterizedTest(struct variant *variant, bounds, memory_stays_flat_without_fre
 {
 	variant_apply(variant);
 	stays_flat(false);
+}
+
+static _Atomic enum { STARTING, COMPUTING, DONE } phase;
+
+static void *register_and_compute(void *buffer)
+{
+	static struct mm_loopback own;
+
+	domain_open_unconnected(&own);
+	domain_key(&own, buffer, LEN);
+	for (phase = COMPUTING; phase != DONE;)
+		continue;
+	return NULL;
+}
+
+/* From libfabric 2.6 the busy thread's entry cannot be purged, and each miss tries again. */
+Test(bounds, memory_stays_flat_beside_a_busy_threads_stale_entry)
+{
+	char *p = fresh(LEN);
+	pthread_t thread;
+	size_t early;
+
+	need_no_sanitizer();
+	domain_open(&loopback);
+	cr_assert(zero(int, pthread_create(&thread, NULL, register_and_compute, p)));
+	while (phase == STARTING)
+		usleep(100);
+	replace(p, LEN);
+	domain_key(&loopback, p, LEN);
+	early = resident_kib();
+	for (int round = 0; round < 20000; round++)
+		domain_key(&loopback, p, LEN);
+	cr_assert(le(sz, resident_kib(), early + 150));
+	phase = DONE;
+	cr_assert(zero(int, pthread_join(thread, NULL)));
 }
 
 VARIANTS(bounds, busy_buffers_survive_eviction, both_kinds)
