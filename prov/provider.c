@@ -21,6 +21,8 @@ static struct fid_mem_monitor self = {
 static struct fi_ops *shared_ops;
 static bind_function *stock_bind;
 
+static bool was_off; /* for the first copy of libfabric, perhaps by its libfabric.conf */
+
 /* libfabric calls this before it takes its monitors apart. The program's threads may run on. */
 static void cleanup(void)
 {
@@ -237,6 +239,7 @@ static void begin(void)
 
 	read_settings(&words);
 	memmon_private_configure(&words, &settings);
+	was_off = settings.stance == MM_OFF;
 	/* If memmon is off and no report is wanted, it does not even keep a descriptor. */
 	if (!mm_report_at_exit(settings.report, words.report) && settings.stance == MM_OFF &&
 	    !getenv(MM_RECORDS_VARIABLE))
@@ -251,7 +254,7 @@ static bool switched_off(void)
 
 	memmon_private_configure(&(struct mm_words){ .sources = getenv("FI_MEMMON_SOURCES") },
 				 &settings);
-	return settings.stance == MM_OFF;
+	return was_off || settings.stance == MM_OFF;
 }
 
 __attribute__((visibility("default"))) struct fi_provider *fi_prov_ini(void);

@@ -99,12 +99,12 @@ unused() {
 }
 
 efa_ignores_a_count_of_zero() {
-	mkdir separate && touch separate/lib{efa,default}-fi.so
+	mkdir separate && touch separate/lib{verbs,noverbs}-fi.so
 	export FI_PROVIDER_PATH=$PWD/separate FI_MR_CACHE_MAX_COUNT=0 FI_EFA_MR_MAX_CACHED_COUNT=9
-	ends 1 fi_memmon run -j --require fi_info -l
+	ends 1 fi_memmon run -j --require subject open
 	grep '"role":"separate_provider"' err
-	rm separate/libefa-fi.so
-	ends 0 fi_memmon run -j fi_info -l
+	rm separate/libverbs-fi.so
+	ends 0 fi_memmon run -j subject open
 	holds err '.[0].processes[0].role == "monitor"'
 }
 

@@ -170,8 +170,7 @@ static bool visit(const struct mm_mapping *mapping, void *arg)
 	char name[PATH_MAX];
 	long fd;
 
-	/* A shared mapping is no library, and closing its file would drop the program's POSIX
-	 * locks. */
+	/* A shared mapping is no library, and closing its file would drop POSIX locks. */
 	if (!(mapping->kind & MM_FILE) || is_same_file(mapping, &pass->last) || mapping->shared)
 		return true;
 	name[0] = '\0';

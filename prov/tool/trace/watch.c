@@ -7,7 +7,7 @@
 #include "trace.h"
 
 static struct memmon *client;
-/* Protects `watches`. No lock is taken under it but malloc()'s. */
+/* Protects `watches`. Under it come malloc()'s lock, and the timed locks of hooks and of fork(). */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 /* The key is the address of the struct ibv_mr. */
 static struct mm_ranges watches;
