@@ -14,9 +14,11 @@ static int read_lines(long fd, bool (*visit)(const struct mm_mapping *, void *),
 	char buffer[4096] = "", line[MAX_LINE];
 	struct mm_mapping mapping;
 	size_t used = 0;
+	int ret = -ESRCH; /* the file is empty if its thread has ended */
 	long len;
 
 	while ((len = mm_syscall(SYS_read, fd, buffer, sizeof(buffer))) > 0) {
+		ret = 0;
 		for (long i = 0; i < len; i++) {
 			if (buffer[i] != '\n') {
 				if (used < sizeof(line) - 1)
@@ -31,12 +33,12 @@ static int read_lines(long fd, bool (*visit)(const struct mm_mapping *, void *),
 				return 0;
 		}
 	}
-	return (int)len;
+	return len ? (int)len : ret;
 }
 
-int mm_vma_scan(bool (*visit)(const struct mm_mapping *, void *), void *arg)
+static int read_file(const char *path, bool (*visit)(const struct mm_mapping *, void *), void *arg)
 {
-	long fd = mm_syscall(SYS_openat, AT_FDCWD, "/proc/self/maps", O_RDONLY | O_CLOEXEC);
+	long fd = mm_syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
 	int ret;
 
 	if (fd < 0)
@@ -44,6 +46,14 @@ int mm_vma_scan(bool (*visit)(const struct mm_mapping *, void *), void *arg)
 	ret = read_lines(fd, visit, arg);
 	mm_syscall(SYS_close, fd);
 	return ret;
+}
+
+/* qemu-user emulates only the first, which the main thread's end empties. */
+int mm_vma_scan(bool (*visit)(const struct mm_mapping *, void *), void *arg)
+{
+	int ret = read_file("/proc/self/maps", visit, arg);
+
+	return ret == -ESRCH ? read_file("/proc/thread-self/maps", visit, arg) : ret;
 }
 
 static bool count_one(const struct mm_mapping *mapping, void *count)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* What cannot be watched is declined with a reason of its own, and what FI_MEMMON_FILES changes. */
 #include <linux/magic.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/mount.h>
@@ -153,6 +154,38 @@ Test(declines, small_buffer_without_an_alias_takes_the_open_descriptor)
 	cr_assert(memmon_valid(watch));
 	cr_assert(change_file(file.fd, TRUNCATE));
 	cr_assert(not(memmon_valid(watch)));
+}
+
+static void *watch_after_main_thread(void *buffer)
+{
+	char first;
+	int maps;
+
+	for (ssize_t len = 1; len > 0; close(maps)) {
+		maps = open("/proc/self/maps", O_RDONLY);
+		len = read(maps, &first, 1);
+	}
+	_exit(!client_refusal(fresh(LEN), LEN) && client_refusal(buffer, LEN) ? 0 : 1);
+}
+
+/* /proc/self/maps is empty from then on, which must not make a file look like private memory. */
+VARIANTS(declines, file_after_the_main_thread_has_ended, setups)
+ParameterizedTest(struct variant *variant, declines, file_after_the_main_thread_has_ended)
+{
+	char *p = map_orphan("/dev/shm", LEN, MAP_PRIVATE);
+	pthread_t thread;
+	pid_t child;
+
+	need_hooks();
+	need_no_sanitizer();
+	child = fork();
+	if (!child) {
+		begin(variant, NULL);
+		if (pthread_create(&thread, NULL, watch_after_main_thread, p))
+			_exit(2);
+		syscall(SYS_exit, 0);
+	}
+	cr_assert(zero(int, wait_for(child)));
 }
 
 Test(declines, setting_off_caches_no_file)
