@@ -163,24 +163,24 @@ static const char *why_unused(const struct mm_record *record, uint64_t misses)
 static const char *protection(const struct mm_record *record)
 {
 	const struct mm_stats *stats = &record->stats;
+	/* Without a domain or a trace, watches are those of a client's own cache. */
+	bool has_client = stats->watches && !record->started && !record->traced;
+	const char *if_exposed = has_client && !mm_sources_suffice(stats) ? "partial" : NULL;
 
 	switch (record->role) {
 	case MM_ROLE_MONITOR:
 		break;
 	case MM_ROLE_CACHE_DISABLED:
-		return "uncached";
+		return if_exposed ?: "uncached";
 	case MM_ROLE_KDREG2:
-		return "kdreg2";
+		return if_exposed ?: "kdreg2";
 	case MM_ROLE_NOT_LOADED:
-		/* A client of the C API has a cache of its own. */
-		if (!record->traced && stats->watches)
-			return mm_sources_suffice(stats) ? "full" : "partial";
-		return "none";
+		return if_exposed ?: has_client ? "full" : "none";
 	default:
 		return "none";
 	}
 	if (!record->started)
-		return "idle";
+		return if_exposed ?: "idle";
 	if (mm_sources_suffice(stats))
 		return "full";
 	if (!stats->watches)

@@ -125,6 +125,20 @@ kdreg2_without_its_device() {
 	[[ -e /dev/kdreg2 || $(FI_MR_CACHE_MONITOR=kdreg2 loader-kdreg2 "$plugin" 2 4) == imported* ]]
 }
 
+client_beside_an_idle_plugin() {
+	cat >client.c <<-'EOF'
+		#include <memmon.h>
+		#include <rdma/fabric.h>
+		int main(void) {
+			struct fi_param *parameters; struct memmon *m; struct memmon_watch *w; int count;
+			return fi_getparams(&parameters, &count) || memmon_open(0, &m) || memmon_watch(m, &m, 1, &w);
+		}
+	EOF
+	cc -o client client.c -I"$MEMMON_SOURCE/include" -L"$MEMMON_BUILD/monitor" -lmemmon -lfabric
+	LD_PRELOAD=$MEMMON_BUILD/prov/libmemmon-inline.so FI_MEMMON_SOURCES=memhooks ends 0 fi_memmon run -j ./client
+	holds err '.[0].processes[0] | .role == "monitor" and .protection == "partial"'
+}
+
 too_old() {
 	ends 0 loader-ordinary "$plugin" 1 13
 	[[ $(<out) == 'stood aside'* ]]
@@ -163,6 +177,7 @@ also 'separate efa, in a later folder' separate efa FI_PROVIDER_PATH="$FI_PROVID
 also 'separate verbs, as +file' separate verbs FI_PROVIDER_PATH="$FI_PROVIDER_PATH:+$top/vendor.so"
 also 'a provider that FI_PROVIDER excludes is harmless' excluded_provider_is_harmless
 also 'kdreg2 without its device is not relied on' kdreg2_without_its_device
+also "a client's own cache counts beside an idle plugin" client_beside_an_idle_plugin
 also 'libfabric 1.13 is left alone' too_old
 also 'a read-only table of operations is left alone' read_only_operations
 if unshare --mount true 2>/dev/null; then
