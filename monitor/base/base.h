@@ -4,6 +4,7 @@
 
 #include "object.h"
 #include "range.h"
+#include "record.h"
 #include "settings.h"
 #include "stats.h"
 #include "sys.h"

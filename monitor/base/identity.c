@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "stats.h"
+#include "record.h"
 
 static const char *first_set(const char *const *names)
 {

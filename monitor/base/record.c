@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Publishes the process's record in a memfd. If that fails, the record stays private. */
-#include "stats.h"
+#include "record.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -2,14 +2,12 @@
 /* What memmon has done in this process, and why. Plain data, which another process can read. */
 #pragma once
 
-#include <fcntl.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "range.h"
+#include "reasons.h"
 
 /* The sources, with the names that settings and reports use. Each defines mm_NAME_source. */
 // clang-format off
@@ -38,60 +36,6 @@ static const char *const mm_cause_names[MM_CAUSES] = {
 	"doubt",
 	"eviction",
 };
-
-/* Why a range was not watched. mm_reason_name() gives the name that reports use. */
-enum mm_reason {
-	MM_NO_SOURCE,
-	MM_BAD_SETTING,
-	MM_UNMAPPED,
-	MM_FILE_BACKED,
-	MM_SYSTEM_V, /* and no hook sees shmdt() */
-	MM_LOADER, /* the loader unmaps it past every hook */
-	MM_VALGRIND_HEAP,
-	MM_KERNEL_REFUSED, /* userfaultfd cannot take this kind of memory */
-	MM_OTHER_USERFAULTFD,
-	MM_MAP_COUNT, /* too close to vm.max_map_count */
-	MM_NO_RESOURCES, /* memory, descriptors or /proc */
-	MM_TRY_AGAIN, /* an old entry is still cached, or a fork or a flush came between */
-	MM_IMPORTER_REFUSED,
-	MM_FILE_SYSTEM, /* a network, FUSE or unknown file system */
-	MM_DEVICE, /* the mapping of a device */
-	MM_NO_HANDLE, /* neither a path nor a descriptor leads to the file */
-	MM_FILE_LIMIT, /* memmon's share of inotify or of mappings is used up */
-	MM_GPU_MEMORY, /* and no running source sees its free */
-	MM_MANAGED_MEMORY, /* CUDA moves its pages without a call */
-	MM_HMM, /* it needs userfaultfd, which NVIDIA's HMM does not tolerate */
-	MM_REASONS,
-	MM_ACCEPTED = MM_REASONS,
-};
-
-static inline const char *mm_reason_name(enum mm_reason reason)
-{
-	static const char *const names[MM_REASONS] = {
-		[MM_NO_SOURCE] = "no_source",
-		[MM_BAD_SETTING] = "bad_setting",
-		[MM_UNMAPPED] = "unmapped",
-		[MM_FILE_BACKED] = "file_backed",
-		[MM_SYSTEM_V] = "system_v",
-		[MM_LOADER] = "library_data",
-		[MM_VALGRIND_HEAP] = "valgrind_heap",
-		[MM_KERNEL_REFUSED] = "kernel_refused",
-		[MM_OTHER_USERFAULTFD] = "other_userfaultfd",
-		[MM_MAP_COUNT] = "map_count",
-		[MM_NO_RESOURCES] = "no_resources",
-		[MM_TRY_AGAIN] = "settling",
-		[MM_IMPORTER_REFUSED] = "importer_refused",
-		[MM_FILE_SYSTEM] = "file_system",
-		[MM_DEVICE] = "device",
-		[MM_NO_HANDLE] = "no_handle",
-		[MM_FILE_LIMIT] = "file_limit",
-		[MM_GPU_MEMORY] = "gpu_memory",
-		[MM_MANAGED_MEMORY] = "managed_memory",
-		[MM_HMM] = "hmm",
-	};
-
-	return reason < MM_REASONS ? names[reason] : "unknown";
-}
 
 /* Whether a source runs, or why not. fi_memmon chooses its advice by this. */
 enum mm_status {
@@ -144,6 +88,17 @@ struct mm_offender {
 struct mm_hit_counter {
 	alignas(64) _Atomic uint64_t own; /* by the one thread that has claimed this counter */
 	_Atomic uint64_t shared; /* by threads that found every counter claimed */
+	_Atomic uint64_t checked; /* those of both that cost a system call */
+};
+
+/* What the plugin's caches of verbs domains have done, summed over the domains. */
+struct mm_cache_stats {
+	_Atomic uint64_t domains; /* that have had such a cache */
+	_Atomic uint64_t max_count, max_size; /* the limits of each */
+	_Atomic uint64_t evicted_for_count, evicted_for_size; /* entries dropped at each limit */
+	_Atomic uint64_t memlock_retries; /* times that entries were dropped for locked memory */
+	_Atomic uint64_t memlock_failures; /* registrations that failed for it all the same */
+	char why_not[120]; /* why a verbs domain has kept its own cache; or empty */
 };
 
 struct mm_stats {
@@ -157,6 +112,7 @@ struct mm_stats {
 	_Atomic uint64_t declined[MM_REASONS];
 	/* Bytes in the registrations that caches hold, as far as they have told memmon. */
 	_Atomic uint64_t pinned, peak_pinned;
+	struct mm_cache_stats cache;
 	/* A try-lock for `offenders`. Nobody waits for it, and no lock is taken under it. */
 	_Atomic bool offenders_busy;
 	struct mm_offender offenders[MM_MAX_OFFENDERS];
@@ -207,124 +163,3 @@ void mm_stats_decline(enum mm_reason reason, const void *addr, size_t len, const
 void mm_debug(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 void mm_stats_symbol(const char *name, const char *owner, int seen);
-
-/*
- * A process's statistics as other processes read them. Records lie end to end in a memfd: one of
- * the process's own, or the one that "fi_memmon run" keeps for all of its processes. Others reach
- * it through /proc/PID/fd, so the kernel decides who may, and no file outlives its users.
- */
-#define MM_RECORDS_NAME "memmon-stats"
-#define MM_RECORDS_VARIABLE "MEMMON_RUN_RECORDS"
-/* Room for the records that others append between the check of a memfd's size and a write. */
-#define MM_RECORDS_HEADROOM 1024
-/* Raise the last number with any change to struct mm_record: running jobs outlive an upgrade. */
-#define MM_RECORD_MAGIC "memmon " MM_VERSION " 3"
-
-/* Names the file for a report, as FI_MEMMON_REPORT does. "fi_memmon run --shared" sets it. */
-#define MM_SHARED_VARIABLE "MEMMON_RUN_SHARED"
-
-/* Whether the plugin is the monitor of libfabric's caches, or why not. */
-enum mm_role {
-	MM_ROLE_NOT_LOADED,
-	MM_ROLE_MONITOR,
-	MM_ROLE_OFF,
-	MM_ROLE_CACHE_DISABLED,
-	MM_ROLE_KDREG2,
-	MM_ROLE_HFI1,
-	MM_ROLE_EARLIER_IMPORT,
-	MM_ROLE_OLD_LIBFABRIC,
-	MM_ROLE_EMBEDDED_LIBFABRIC, /* whose functions have no symbols */
-	MM_ROLE_SECOND_LIBFABRIC,
-	MM_ROLE_SEPARATE_PROVIDER,
-	MM_ROLES,
-};
-
-struct mm_record {
-	struct mm_stats stats;
-	char magic[32];
-	int32_t pid; /* in the process's own namespace */
-	int32_t rank, size; /* -1 and 0 if no launcher gave them */
-	uint32_t forked;
-	char program[64], host[72], job[64];
-	char step[64]; /* tells apart the launches within a job */
-	uint64_t pinned_limit; /* RLIMIT_MEMLOCK */
-	uint64_t vm_pin; /* the most that a sample of the kernel's VmPin has shown, in bytes */
-
-	char libfabric[192]; /* the file whose libfabric loaded the plugin */
-	uint32_t libfabric_version; /* as from fi_version(), or 0 */
-	uint32_t role; /* enum mm_role */
-	char why[320]; /* the role in words, unless it is MM_ROLE_MONITOR */
-	_Atomic uint32_t started; /* a domain's cache has taken memmon as its monitor */
-
-	_Atomic uint32_t traced; /* the counts include the watches of a verbs trace */
-};
-
-static inline size_t mm_record_stride(void)
-{
-	return mm_range_round(0, sizeof(struct mm_record), (size_t)getpagesize()).end;
-}
-
-/* A memfd that cannot shrink, so that no mapping of it ever gets SIGBUS. Sets errno on failure. */
-static inline int mm_memfd_create(const char *name)
-{
-	int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
-
-	if (fd >= 0)
-		fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK);
-	return fd;
-}
-
-/* Whether a link in /proc/PID/fd leads to a memfd of this name. Opening anything else may act. */
-static inline bool mm_memfd_is(const char *link, const char *name)
-{
-	static const char prefix[] = "/memfd:";
-	char target[64] = "";
-	const char *rest = target + sizeof(prefix) - 1;
-
-	return link && readlink(link, target, sizeof(target) - 1) > 0 &&
-	       !strncmp(target, prefix, sizeof(prefix) - 1) && !strncmp(rest, name, strlen(name)) &&
-	       !strcmp(rest + strlen(name), " (deleted)");
-}
-
-/* Fills in who the calling process is. */
-void mm_record_identify(struct mm_record *record);
-
-#pragma GCC visibility push(default)
-
-/*
- * The caller's record, which the first call publishes; later calls are safe in a signal handler.
- * NULL in a forked child that has not used memmon yet, and so still sees its parent's.
- */
-struct mm_record *memmon_private_record(void);
-
-/*
- * Records the libfabric that has loaded the plugin, and returns NULL. Later calls record nothing,
- * and return the first caller's `base`, which is an address that identifies its libfabric.
- */
-const void *memmon_private_claim_libfabric(const void *base, const char *path, uint32_t version);
-
-/* Records the plugin's role. The first reason for not being the monitor normally stays. */
-void memmon_private_note_role(enum mm_role role, const char *why);
-
-/* Records that a domain's cache has taken memmon as its monitor. */
-void memmon_private_note_domain(void);
-
-/* Records that a verbs trace watches registrations. */
-void memmon_private_note_trace(void);
-
-/* Samples VmPin and RLIMIT_MEMLOCK into the record. Safe in a signal handler. */
-void memmon_private_note_pinned(void);
-
-/*
- * write() of all the bytes. It raises neither SIGPIPE nor SIGXFSZ, and gives up on a pipe that
- * stays full for two seconds. Returns 0 or a negative errno. Safe in a signal handler.
- */
-int memmon_private_write(int fd, const void *bytes, size_t len);
-
-/* One line on standard error, from the first rank of a node. */
-void memmon_private_warn(const char *format, ...) __attribute__((format(printf, 1, 2)));
-
-/* Has `log` called with each line of mm_debug(). */
-void memmon_private_debug_to(void (*log)(const char *line));
-
-#pragma GCC visibility pop

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "stats.h"
+#include "record.h"
 #include "sys.h"
 
 #define FULL_PIPE_SECONDS 2
