@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Reads and rebinds the entries of a loaded object's global offset table. */
 #include "object.h"
-#include "stats.h"
+#include "record.h"
 #include "sys.h"
 
 #define MAX_SLOTS 4

@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "stats.h"
+#include "record.h"
 
 #define MM_SOURCE(cause) (1U << (cause))
 #define MM_SELECTABLE_SOURCES \

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "stats.h"
+#include "record.h"
 
 #include <stdarg.h>
 #include <stdio.h>
