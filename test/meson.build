@@ -22,19 +22,13 @@ sanitized = get_option('b_sanitize') != 'none'
 # This build leaves out the slow suites that race no threads.
 thread_sanitized = get_option('b_sanitize') == 'thread'
 
-# Each program of cases is built for the small runner, as NAME, and for Criterion, as
-# NAME-criterion. A folder loops over `runners`, and registers the last program as its test.
-criterion = dependency('criterion', version: '>=2.4', include_type: 'system',
-  required: meson.is_cross_build() ? false : get_option('tests'))
-with_criterion = criterion.found() and not meson.is_cross_build() and not sanitized
-frameworks = [['', 'lib/runner.c', declare_dependency()]]
-if with_criterion
-  # Its macros set off these warnings, and take long to optimise. The small runner's build has both.
-  quiet = cc.get_supported_arguments('-O0', '-Wno-conversion', '-Wno-discarded-qualifiers',
-    '-Wno-incompatible-pointer-types-discards-qualifiers')
-  frameworks += [['-criterion', 'lib/criterion.c',
-    declare_dependency(compile_args: ['-DWITH_CRITERION', quiet], dependencies: criterion)]]
+# Only Criterion's headers are used, which serve every CPU. lib/runner.c says why.
+if not cc.has_header('criterion/new/assert.h', required: get_option('tests'))
+  subdir_done()
 endif
+# Its macros set off these warnings in gcc. ci/lint has clang-tidy look for conversions.
+criterion = declare_dependency(compile_args: cc.get_supported_arguments('-Wno-conversion',
+  '-Wno-discarded-qualifiers', '-Wno-incompatible-pointer-types-discards-qualifiers'))
 
 verbs_headers = []
 foreach name : ['libibverbs', 'librdmacm']
@@ -45,44 +39,33 @@ foreach name : ['libibverbs', 'librdmacm']
 endforeach
 with_domains = libfabric.found() and verbs_headers.length() == 2
 
-# A runner has a `suffix` and these dependencies:
-#   cases    cases.h, memory.h, patchers.h and process.h
-#   client   those and client.h
-#   standin  those and domain.h, on the stand-in for libibverbs; link with export_dynamic
-runners = []
-foreach framework : frameworks
-  suffix = framework[0]
-  library = {'include_directories': test_headers, 'dependencies': framework[2]}
-  base = declare_dependency(
-    link_whole: static_library('cases' + suffix, framework[1],
-      'lib/cases.c', 'lib/memory.c', 'lib/patchers.c', 'lib/process.c',
-      objects: releases.extract_all_objects(recursive: false), link_depends: test_inline,
-      c_args: '-DWITH_HOOKS=@0@'.format(with_hooks.to_int()), kwargs: library),
-    include_directories: test_headers,
-    dependencies: [framework[2], threads, dl],
-  )
-  runner = {'suffix': suffix, 'cases': base, 'client': declare_dependency(
-    link_with: [static_library('client' + suffix, 'lib/client.c', kwargs: library), libmemmon],
-    dependencies: base,
-  )}
-  if with_domains
-    runner += {'standin': declare_dependency(
-      link_whole: static_library('standin' + suffix,
-        'lib/domain_standin.c', 'lib/standin.c', loopback_source,
-        dependencies: [framework[2], libfabric, verbs_headers], include_directories: test_headers),
-      dependencies: [base, libfabric],
-    )}
-  endif
-  runners += runner
-endforeach
-small_runner = runners[0]
-
+# For cases.h, memory.h, patchers.h and process.h.
+library = {'include_directories': test_headers, 'dependencies': criterion}
+cases = declare_dependency(
+  link_whole: static_library('cases', 'lib/cases.c', 'lib/criterion.c', 'lib/memory.c',
+    'lib/patchers.c', 'lib/process.c', 'lib/runner.c',
+    objects: releases.extract_all_objects(recursive: false), link_depends: test_inline,
+    c_args: '-DWITH_HOOKS=@0@'.format(with_hooks.to_int()), kwargs: library),
+  include_directories: test_headers,
+  dependencies: [criterion, threads, dl],
+)
+# For those and client.h.
+client_cases = declare_dependency(
+  link_with: [static_library('client', 'lib/client.c', kwargs: library), libmemmon],
+  dependencies: cases,
+)
 if with_domains
-  # domain.h over real verbs, for the guest.
+  library += {'dependencies': [criterion, libfabric, verbs_headers]}
+  # For those and domain.h, on the stand-in for libibverbs. Link with export_dynamic.
+  standin_cases = declare_dependency(
+    link_whole: static_library('standin', 'lib/domain_standin.c', 'lib/standin.c', loopback_source,
+      kwargs: library),
+    dependencies: [cases, libfabric],
+  )
+  # The same over real verbs, for the guest.
   real_verbs = declare_dependency(
-    link_whole: static_library('verbs', 'lib/domain_verbs.c', loopback_source,
-      dependencies: [libfabric, verbs_headers], include_directories: test_headers),
-    dependencies: [small_runner['cases'], libfabric],
+    link_whole: static_library('verbs', 'lib/domain_verbs.c', loopback_source, kwargs: library),
+    dependencies: [cases, libfabric],
   )
 endif
 

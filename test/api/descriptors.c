@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* A program that closes memmon's descriptors. It would close Criterion's too. */
+/* A program that closes memmon's descriptors. */
 #include <fcntl.h>
 #include <sys/epoll.h>
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What a forked child gets. These cases assert in the child, so they need the small runner. */
+/* What a forked child gets. */
 #include <signal.h>
 #include <sys/wait.h>
 

@@ -5,15 +5,8 @@ paths = [
   '-DBALLAST="@0@"'.format(ballast.full_path()),
   '-DBLOCKER="@0@"'.format(blocker.full_path()),
 ]
-foreach name : ['contract', 'kernel', 'kinds', 'limits']
-  foreach runner : runners
-    program = executable(name + runner['suffix'], name + '.c', c_args: paths,
-      dependencies: runner['client'], link_depends: [ballast, blocker])
-  endforeach
+foreach name : ['contract', 'descriptors', 'fork', 'kernel', 'kinds', 'limits']
+  program = executable(name, name + '.c', c_args: paths,
+    dependencies: client_cases, link_depends: [ballast, blocker])
   test('api-' + name, program, kwargs: native_test)
-endforeach
-
-foreach name : ['descriptors', 'fork']
-  test('api-' + name, executable(name, name + '.c', dependencies: small_runner['client']),
-    kwargs: native_test)
 endforeach

@@ -16,10 +16,8 @@ foreach name, arguments : {
 endforeach
 
 foreach name : ['harm', 'kind']
-  foreach runner : runners
-    program = executable(name + runner['suffix'], name + '.c',
-      c_args: '-DLIBRARIES="@0@"'.format(meson.current_build_dir()),
-      dependencies: runner['client'], link_depends: modules)
-  endforeach
+  program = executable(name, name + '.c',
+    c_args: '-DLIBRARIES="@0@"'.format(meson.current_build_dir()),
+    dependencies: client_cases, link_depends: modules)
   test('bypass-' + name, program, kwargs: native_test)
 endforeach

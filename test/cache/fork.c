@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The cache across fork() and exit(). A child asserts, so these need the small runner. */
+/* The cache across fork() and exit(). */
 #include <stdlib.h>
 
 #include "domain.h"

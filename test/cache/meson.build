@@ -7,21 +7,19 @@ paths = [
 ]
 foreach name : ['allocator', 'bounds', 'company', 'import', 'loading', 'model', 'purge',
   'registrations', 'releases']
-  foreach runner : runners
-    program = executable(name + '-standin' + runner['suffix'], name + '.c', c_args: paths, link_depends: runtime,
-      dependencies: runner['standin'], export_dynamic: true)
-    if name == 'allocator' and runner['suffix'] == '' and not sanitized
-      test('cache-allocators', find_program('allocators.sh'), args: program, depends: plugin,
-        kwargs: native_test)
-    endif
-  endforeach
+  program = executable(name + '-standin', name + '.c', c_args: paths, link_depends: runtime,
+    dependencies: standin_cases, export_dynamic: true)
+  if name == 'allocator' and not sanitized
+    test('cache-allocators', find_program('allocators.sh'), args: program, depends: plugin,
+      kwargs: native_test)
+  endif
   test('cache-' + name, program, depends: plugin, kwargs: native_test)
 endforeach
 
 test('cache-newest', find_program('newest.sh'), depends: plugin, kwargs: native_test)
 
 test('cache-fork',
-  executable('fork-standin', 'fork.c', dependencies: small_runner['standin'], export_dynamic: true),
+  executable('fork-standin', 'fork.c', dependencies: standin_cases, export_dynamic: true),
   depends: plugin, kwargs: native_test)
 
 foreach name : ['allocator', 'import', 'loading', 'purge', 'releases']

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* A forked child and the stand-in driver. These assert in the child, which Criterion cannot. */
+/* A forked child and the stand-in driver. */
 #include "watcher.h"
 
 static void free_in_child(const void *unused)

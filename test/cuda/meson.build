@@ -19,21 +19,17 @@ endforeach
 gpu = declare_dependency(sources: 'gpu.c',
   compile_args: '-DLIBRARIES="@0@"'.format(meson.current_build_dir()))
 
-foreach runner : runners
-  program = executable('cuda' + runner['suffix'], 'frees.c', 'memory.c', 'owners.c', 'vendors.c',
-    dependencies: [runner['client'], gpu, foreign_jumps])
-  real = executable('real-driver' + runner['suffix'], 'memory.c', c_args: '-DREAL_DRIVER',
-    dependencies: [runner['client'], gpu])
-endforeach
+program = executable('cuda', 'frees.c', 'memory.c', 'owners.c', 'vendors.c',
+  dependencies: [client_cases, gpu, foreign_jumps])
+real = executable('real-driver', 'memory.c', c_args: '-DREAL_DRIVER',
+  dependencies: [client_cases, gpu])
 test('cuda', program, depends: cuda_libraries, kwargs: native_test)
 test('cuda-real-driver', real, kwargs: native_test)
-test('cuda-fork', executable('fork', 'fork.c', dependencies: [small_runner['client'], gpu]),
+test('cuda-fork', executable('fork', 'fork.c', dependencies: [client_cases, gpu]),
   depends: cuda_libraries, kwargs: native_test)
 
 if with_domains
-  foreach runner : runners
-    program = executable('cache' + runner['suffix'], 'cache.c',
-      dependencies: [runner['standin'], gpu], export_dynamic: true)
-  endforeach
+  program = executable('cache', 'cache.c',
+    dependencies: [standin_cases, gpu], export_dynamic: true)
   test('cuda-cache', program, depends: [cuda_libraries, plugin], kwargs: native_test)
 endif

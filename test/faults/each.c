@@ -2,7 +2,6 @@
 /*
  * Fails each system call, allocation and new thread of memmon's in turn, provider included, once or
  * from then on. The outcome may be no caching, but no stale hit, crash, hang or leak.
- * Each turn asserts in a child, so this needs the small runner.
  */
 #include <stdio.h>
 #include <stdlib.h>

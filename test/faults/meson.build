@@ -20,11 +20,9 @@ faulty_plugin = shared_module('memmon-fi', monitor_sources, settings_source,
   link_args: permanent + wrapped,
 )
 
-foreach name, its_runners : {'each': [small_runner], 'files': runners, 'old': runners}
-  foreach runner : its_runners
-    program = executable(name + runner['suffix'], name + '.c', 'kernel.c',
-      dependencies: runner['standin'], implicit_include_directories: false, export_dynamic: true)
-  endforeach
+foreach name : ['each', 'files', 'old']
+  program = executable(name, name + '.c', 'kernel.c',
+    dependencies: standin_cases, implicit_include_directories: false, export_dynamic: true)
   if name != 'each' or not thread_sanitized
     test('faults-' + name, program, depends: faulty_plugin, priority: name == 'each' ? 1 : 0,
       kwargs: native_test + {'env': {'FI_PROVIDER_PATH': meson.current_build_dir()}})

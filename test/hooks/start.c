@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * Fresh processes start the hooks while eight threads map and unmap.
- * MEMMON_STARTS sets how many. They assert, so this needs the small runner.
+ * MEMMON_STARTS sets how many.
  */
 #include "client.h"
 

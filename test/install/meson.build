@@ -5,11 +5,11 @@ static_library('examples', examples, include_directories: public_headers,
   dependencies: [libfabric, verbs_headers])
 examples_test = static_library('examples-test',
   'examples.c', '../lib/cases.c', '../lib/domain_verbs.c', '../lib/memory.c', '../lib/process.c',
-  '../lib/runner.c', loopback_source,
+  '../lib/criterion.c', '../lib/runner.c', loopback_source,
   objects: releases.extract_all_objects(recursive: false), link_depends: test_inline,
   c_args: '-DWITH_HOOKS=@0@'.format(with_hooks.to_int()),
   include_directories: [test_headers, examples_headers],
-  dependencies: [libfabric, verbs_headers],
+  dependencies: [criterion, libfabric, verbs_headers],
 )
 test('examples', find_program('examples.sh'), depends: examples_test, kwargs: guest_test)
 if not sanitized

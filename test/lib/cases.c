@@ -12,7 +12,6 @@
 #include "process.h"
 
 #define MAX_VARIANTS 1024
-#define USUAL_SECONDS 120
 
 const struct variant both_kinds[] = { { "auto" }, { "auto", .bypassing = true } };
 
@@ -42,11 +41,6 @@ struct criterion_test_params variants_added(void)
 
 	returned = added;
 	return cr_make_param_array(struct variant, variants + first, added - first);
-}
-
-const struct variant *variant_at(size_t index)
-{
-	return &variants[index];
 }
 
 void variant_apply(const struct variant *variant)
@@ -88,11 +82,6 @@ void variant_check_kind(const struct variant *variant)
 		usleep(1000);
 	cr_assert(eq(u32, stats->process, bypassing ? MM_BYPASSING : MM_PLAIN), "%s %s",
 		  stats->bypasser, stats->bypass);
-}
-
-unsigned long cases_timeout(void)
-{
-	return cases_scale("MEMMON_TIMEOUT", USUAL_SECONDS);
 }
 
 unsigned long cases_scale(const char *variable, unsigned long usual)

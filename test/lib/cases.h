@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Test cases are written for Criterion. Each file is also built for the small runner of runner.h,
- * which goes where Criterion cannot. Under both, a case has a process of its own, is named
+ * Test cases are written with Criterion's macros: Test, ParameterizedTest, cr_assert with its
+ * criteria, cr_fatal and cr_skip. runner.c runs them. A case has a process of its own, is named
  * SUITE/TEST or SUITE/TEST/VARIANT, and ends up as a line of TAP.
  *
  * MEMMON_TIMEOUT  the seconds that a case may take; 0 for no limit
@@ -9,20 +9,15 @@
  */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-
-#ifdef WITH_CRITERION
 #include <criterion/criterion.h>
 #include <criterion/new/assert.h>
 #include <criterion/parameterized.h>
-#else
-#include "runner.h"
-#endif
+#include <stdbool.h>
+#include <stddef.h>
 
 /*
- * The parameter of every ParameterizedTest. Criterion copies it to a new process, so it holds no
- * pointer. Its name is like "memhooks,userfaultfd+bypassing+no-query/LABEL".
+ * The parameter of every ParameterizedTest. Its name is like
+ * "memhooks,userfaultfd+bypassing+no-query/LABEL".
  */
 struct variant {
 	char sources[32]; /* FI_MEMMON_SOURCES; empty to leave it alone */
@@ -56,9 +51,8 @@ void variant_apply(const struct variant *variant);
 /* Asserts that memmon took the process for the variant's kind. Call it after a watch or a hit. */
 void variant_check_kind(const struct variant *variant);
 
-/* For the runners: the variant that was added as number `index`, and the limit in seconds. */
-const struct variant *variant_at(size_t index);
-unsigned long cases_timeout(void);
+/* Runs part of a case in a forked child and returns its wait status. A skip skips the case. */
+int cases_fork(void (*run)(const void *arg), const void *arg);
 
 /* The number in an environment variable, with which a long run is asked for. */
 unsigned long cases_scale(const char *variable, unsigned long usual);

@@ -1,78 +1,104 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/*
- * main() for Criterion. It takes Criterion's options, and prints TAP on standard output.
- * Criterion's own TAP does not name parameters, and passes a case that fails at exit.
- */
+/* The functions that the macros of Criterion 2.4 call. A failed assertion ends its case. */
+#include <stdarg.h>
 #include <stdio.h>
 
-/* After stdio.h, which they need and do not include. */
-#include <criterion/internal/ordered-set.h>
-#include <criterion/options.h>
-#include <criterion/output.h>
-#include <criterion/stats.h>
-
 #include "cases.h"
+#include "runner.h"
 
-static size_t ran, failed, variants;
+/* The criterion that failed in this thread. */
+static _Thread_local struct cri_assert_node failed;
 
-/* Criterion lists the newest suite and test first, so both functions start from the end. */
-static void print_tests(const struct criterion_test_stats *stats)
+void criterion_internal_test_setup(void)
 {
-	bool ok;
-
-	if (!stats)
-		return;
-	print_tests(stats->next);
-	/* --filter disables the tests that it leaves out. */
-	if (stats->test->data->disabled)
-		return;
-	ok = stats->test_status != CR_STATUS_FAILED && !stats->exit_code && !stats->timed_out;
-	ran++;
-	failed += !ok;
-	printf("%s - %s/%s", ok ? "ok" : "not ok", stats->test->category, stats->test->name);
-	if (stats->test->data->kind_ == CR_TEST_PARAMETERIZED)
-		printf("/%s", variant_at(variants++)->name);
-	if (ok && stats->test_status == CR_STATUS_SKIPPED)
-		printf(" # SKIP %s", stats->message);
-	if (stats->exit_code)
-		printf("\n# exit status %d", stats->exit_code);
-	putchar('\n');
 }
 
-static void print_suites(const struct criterion_suite_stats *stats)
+void criterion_internal_test_teardown(void)
 {
-	if (!stats)
-		return;
-	print_suites(stats->next);
-	print_tests(stats->tests);
 }
 
-static void print_tap(FILE *unused, struct criterion_global_stats *stats)
+void cri_assert_node_init(struct cri_assert_node *node)
 {
-	print_suites(stats->suites);
-	if (!ran || stats->warnings) {
-		printf("not ok - %s\n", ran ? "a case crashed at exit" : "no case ran");
-		ran++;
-		failed++;
-	}
-	printf("1..%zu\n", ran);
+	*node = (struct cri_assert_node){ 0 };
 }
 
-int main(int argc, char **argv)
+struct cri_assert_node *cri_assert_node_add(struct cri_assert_node *tree,
+					    struct cri_assert_node *node)
 {
-	struct criterion_test_set *tests = criterion_initialize();
-	bool passed = true;
+	failed = *node;
+	return tree->children = &failed;
+}
 
-	if (criterion_handle_args(argc, argv, true)) {
-		/* Results must come in the order in which the variants were added. */
-		criterion_options.jobs = 1;
-		FOREACH_SET(struct criterion_suite_set *suite, tests->suites)
-			FOREACH_SET(struct criterion_test *test, suite->tests)
-				test->data->timeout = (double)cases_timeout();
-		criterion_register_output_provider("cases", print_tap);
-		criterion_add_output("cases", "-");
-		passed = criterion_run_all_tests(tests) && ran && !failed;
-	}
-	criterion_finalize(tests);
-	return !passed;
+void cri_assert_node_negate(struct cri_assert_node *node)
+{
+	cr_asprintf((char **)&node->repr, "not(%s)", node->repr);
+}
+
+void cri_assert_node_send(const char *file, size_t line, struct cri_assert_node *tree)
+{
+	const struct cri_assert_node *node = tree->children ?: tree;
+	const char *left = node->params[0].data, *right = node->params[1].data;
+	char text[MESSAGE_SIZE];
+
+	snprintf(text, sizeof(text), "%s:%zu: %s%s%s%s%s %s", file, line, node->repr ?: "",
+		 left ? ": " : "", left ?: "", right ? " and " : "", right ?: "", tree->message);
+	runner_end_case(FAILED, text);
+}
+
+/* cri_assert_node_send() comes before these two, and does not return. */
+void cri_assert_node_term(struct cri_assert_node *tree)
+{
+	abort();
+}
+
+void criterion_abort_test(void)
+{
+	abort();
+}
+
+__attribute__((format(printf, 1, 2))) void criterion_skip_test(const char *format, ...)
+{
+	char text[MESSAGE_SIZE];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
+	runner_end_case(SKIPPED, text);
+}
+
+/* The macros put a letter before the format, so that it is never empty. */
+__attribute__((format(printf, 1, 2))) char *cri_assert_message(const char *format, ...)
+{
+	static _Thread_local char text[MESSAGE_SIZE];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
+	return text + 1;
+}
+
+__attribute__((format(printf, 2, 3))) int cr_asprintf(char **text, const char *format, ...)
+{
+	va_list args;
+	int len;
+
+	va_start(args, format);
+	len = vasprintf(text, format, args);
+	va_end(args);
+	return len;
+}
+
+int cr_user_str_eq(char **left, char **right)
+{
+	return !strcmp(*left, *right);
+}
+
+char *cr_user_str_tostr(char **text)
+{
+	char *quoted;
+
+	cr_asprintf(&quoted, "\"%s\"", *text);
+	return quoted;
 }

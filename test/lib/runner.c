@@ -1,8 +1,20 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/*
+ * main() for a program of cases.
+ *
+ *	PROGRAM [--list | --no-fork] [PATTERN | !PATTERN]...
+ *
+ * Shell patterns select cases by name, or leave them out. --no-fork runs the first selected case
+ * in the runner's own process, for a debugger.
+ *
+ * Criterion's own runner executes the program again for each case, and hears from it through a
+ * socket and two threads. That fails when a case asserts in a forked child or closes every
+ * descriptor, under ThreadSanitizer, under qemu-user and under another libc's loader.
+ */
+#include "runner.h"
+
 #include <fnmatch.h>
-#include <inttypes.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -15,100 +27,73 @@
 #include "process.h"
 
 #define MAX_CASES 1024
-#define MESSAGE_SIZE 1024
-#define SKIPPED 77
+#define USUAL_SECONDS 120
 
 static struct entry {
-	void (*run)(void);
-	void (*run_variant)(struct variant *variant);
+	const struct criterion_test *test;
 	struct variant *variant;
 	char name[192];
 } entries[MAX_CASES];
 static size_t count;
+static const struct entry *running;
 
 /* Why the case failed or was skipped. Its processes share this with the runner. */
 static char *message;
 static bool in_runner;
 
-_Thread_local struct runner_operands runner_operands;
-
-static struct entry *add(const char *name, const char *variant)
+static void add(const struct criterion_test *test, struct variant *variant)
 {
 	if (count == MAX_CASES)
 		abort();
-	snprintf(entries[count].name, sizeof(entries->name), variant ? "%s/%s" : "%s", name,
-		 variant);
-	return &entries[count++];
+	entries[count] = (struct entry){ test, variant };
+	snprintf(entries[count++].name, sizeof(entries->name), "%s/%s%s%s", test->category,
+		 test->name, variant ? "/" : "", variant ? variant->name : "");
 }
 
-void runner_add(const char *name, void (*run)(void))
+static int by_place(const void *a, const void *b)
 {
-	add(name, NULL)->run = run;
+	const struct criterion_test *const *first = a, *const *second = b;
+
+	return strcmp((*first)->data->file_, (*second)->data->file_)
+		       ?: (int)(*first)->data->line_ - (int)(*second)->data->line_;
 }
 
-void runner_add_variants(const char *name, void (*run)(struct variant *),
-			 struct criterion_test_params parameters)
+/* Criterion's macros put a pointer to each test in the section cr_tst. */
+static void add_tests(void)
 {
-	for (size_t i = 0; i < parameters.count; i++) {
-		struct entry *entry = add(name, parameters.variants[i].name);
+	extern struct criterion_test *__start_cr_tst[], *__stop_cr_tst[];
+	const size_t tests = (size_t)(__stop_cr_tst - __start_cr_tst);
 
-		entry->run_variant = run;
-		entry->variant = &parameters.variants[i];
+	qsort(__start_cr_tst, tests, sizeof(void *), by_place);
+	for (size_t i = 0; i < tests; i++) {
+		const struct criterion_test *test = __start_cr_tst[i];
+		struct criterion_test_params variants = { 0 };
+
+		if (test->data->kind_ == CR_TEST_PARAMETERIZED)
+			variants = test->data->param_();
+		else
+			add(test, NULL);
+		for (size_t row = 0; row < variants.length; row++)
+			add(test, (struct variant *)variants.params + row);
 	}
 }
 
-int runner_strcmp(void)
+void criterion_internal_test_main(void (*body)(void))
 {
-	return strcmp((char *)runner_operands.left, (char *)runner_operands.right);
+	if (running->variant)
+		((void (*)(struct variant *))body)(running->variant);
+	else
+		body();
 }
 
 /* The first message stays: a parent's assertion about a child's status only follows from it. */
-static _Noreturn void end_case(int status, const char *text)
+void runner_end_case(int status, const char *text)
 {
 	if (in_runner)
 		fprintf(stderr, "%s\n", text);
 	else if (!message[0])
 		snprintf(message, MESSAGE_SIZE, "%s", text);
 	_exit(status);
-}
-
-static bool is_comparison(const char *criterion)
-{
-	return !fnmatch("@(zero|eq|ne|lt|le|gt|ge)(*", criterion, FNM_EXTMATCH);
-}
-
-void runner_fail(const char *file, int line, const char *criterion, const char *format, ...)
-{
-	const intptr_t left = runner_operands.left, right = runner_operands.right;
-	char text[MESSAGE_SIZE], values[256] = "", note[256];
-	va_list args;
-
-	if (criterion && is_comparison(criterion)) {
-		if (runner_operands.are_strings)
-			snprintf(values, sizeof(values), ": \"%s\" and \"%s\"", (char *)left,
-				 (char *)right);
-		else
-			snprintf(values, sizeof(values),
-				 strstr(criterion, "ptr,") ? ": %#" PRIxPTR " and %#" PRIxPTR
-							   : ": %" PRIdPTR " and %" PRIdPTR,
-				 left, right);
-	}
-	va_start(args, format);
-	vsnprintf(note, sizeof(note), format, args);
-	va_end(args);
-	snprintf(text, sizeof(text), "%s:%d: %s%s%s", file, line, criterion ?: "", values, note);
-	end_case(1, text);
-}
-
-void runner_skip(const char *format, ...)
-{
-	char text[MESSAGE_SIZE];
-	va_list args;
-
-	va_start(args, format);
-	vsnprintf(text, sizeof(text), format, args);
-	va_end(args);
-	end_case(SKIPPED, text);
 }
 
 static bool skipped(int status)
@@ -133,17 +118,16 @@ int cases_fork(void (*run)(const void *), const void *arg)
 
 static _Noreturn void run_case(const struct entry *entry)
 {
-	if (entry->run)
-		entry->run();
-	else
-		entry->run_variant(entry->variant);
+	running = entry;
+	entry->test->test();
 	/* exit(), so that every case also runs memmon's exit handlers. */
 	exit(0);
 }
 
 static int run_alone(const struct entry *entry)
 {
-	const time_t start = time(NULL), limit = (time_t)cases_timeout();
+	const time_t start = time(NULL);
+	const time_t limit = (time_t)cases_scale("MEMMON_TIMEOUT", USUAL_SECONDS);
 	int status = -1;
 	pid_t pid;
 
@@ -204,6 +188,7 @@ int main(int argc, char **argv)
 	in_runner = argc > 1 && !strcmp(argv[1], "--no-fork");
 	message =
 		mmap(NULL, MESSAGE_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	add_tests();
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	for (const struct entry *entry = entries; entry < entries + count; entry++) {
 		if (!selected(entry->name, argc, argv))

@@ -1,5 +1,3 @@
 # SPDX-License-Identifier: BSD-2-Clause
-foreach runner : runners
-  program = executable('kinds' + runner['suffix'], 'kinds.c', dependencies: runner['client'])
-endforeach
+program = executable('kinds', 'kinds.c', dependencies: client_cases)
 test('libc-kinds', program, kwargs: native_test)

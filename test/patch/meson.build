@@ -12,14 +12,12 @@ specimens = shared_library('specimens', cpu / 'specimens.S',
 foreign_jumps = declare_dependency(sources: files('overwrite.c', cpu / 'jumps.c'),
   include_directories: include_directories('.'))
 
-foreach runner : runners
-  program = executable('patcher' + runner['suffix'],
-    'failures.c', 'relocate.c', 'specimens.c', 'threads.c', 'whole_libc.c',
-    cpu == 'aarch64' ? ['aarch64/bti.c'] : [],
-    objects: libmemmon.extract_all_objects(recursive: false),
-    link_with: specimens,
-    dependencies: [runner['cases'], foreign_jumps, monitor_deps])
-endforeach
+program = executable('patcher',
+  'failures.c', 'relocate.c', 'specimens.c', 'threads.c', 'whole_libc.c',
+  cpu == 'aarch64' ? ['aarch64/bti.c'] : [],
+  objects: libmemmon.extract_all_objects(recursive: false),
+  link_with: specimens,
+  dependencies: [cases, foreign_jumps, monitor_deps])
 test('patcher', program, kwargs: native_test)
 
 # The relocators are pure, so this machine tests that of another CPU too.

@@ -3,11 +3,9 @@ if not with_hooks
   subdir_done()
 endif
 
-foreach runner : runners
-  program = executable('interface' + runner['suffix'], 'interface.c',
-    objects: libmemmon.extract_all_objects(recursive: false),
-    dependencies: [runner['cases'], monitor_deps])
-endforeach
+program = executable('interface', 'interface.c',
+  objects: libmemmon.extract_all_objects(recursive: false),
+  dependencies: [cases, monitor_deps])
 test('scan-interface', program, kwargs: native_test)
 
 if meson.is_cross_build()

@@ -1,13 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include <criterion/criterion.h>
-
 #include "base/base.h"
+#include "cases.h"
 
 static void expect_round(uintptr_t addr, size_t len, size_t unit, uintptr_t start, uintptr_t end)
 {
 	struct mm_range range = mm_range_round(addr, len, unit);
 
-	cr_expect(range.start == start && range.end == end, "%#zx+%#zx", (size_t)addr, len);
+	cr_assert(range.start == start && range.end == end, "%#zx+%#zx", (size_t)addr, len);
 }
 
 Test(range, rounds_outwards_for_any_page_size)
@@ -33,7 +32,7 @@ Test(range, neighbours_do_not_overlap)
 {
 	const struct mm_range low = { 1, 3 }, high = { 3, 5 }, both = { 2, 4 };
 
-	cr_assert(!mm_range_overlaps(low, high) && !mm_range_overlaps(high, low));
+	cr_assert(not(mm_range_overlaps(low, high) || mm_range_overlaps(high, low)));
 	cr_assert(mm_range_overlaps(low, both) && mm_range_overlaps(both, high));
 	cr_assert(mm_range_empty(mm_range_clip(low, high)));
 	cr_assert(mm_range_contains(MM_EVERYTHING, low) && !mm_range_contains(low, both));

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include <criterion/criterion.h>
 #include <stdlib.h>
 
+#include "cases.h"
 #include "ranges.h"
 
 Test(ranges, agrees_with_an_array)
@@ -24,6 +24,6 @@ Test(ranges, agrees_with_an_array)
 		else
 			wrong += !mm_ranges_add(&ranges, &key);
 	}
-	cr_assert(!wrong && ranges.count == count && count > 100);
+	cr_assert(wrong == 0 && ranges.count == count && count > 100);
 	mm_ranges_clear(&ranges);
 }

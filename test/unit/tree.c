@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include <criterion/criterion.h>
 #include <stdlib.h>
 
 #include "base/base.h"
+#include "cases.h"
 
 #define NODES 500
 
@@ -53,14 +53,14 @@ Test(tree, agrees_with_a_list)
 		wrong += mm_tree_may_overlap(&tree, range) != !!first;
 		found += !!first;
 	}
-	cr_assert(!wrong && found > 2000 && found < 18000);
+	cr_assert(wrong == 0 && found > 2000 && found < 18000);
 }
 
 Test(tree, stays_low_when_filled_in_order)
 {
 	for (uintptr_t i = 0; i < NODES; i++)
 		mm_tree_insert(&tree, &nodes[i], (struct mm_range){ i, i + 1 });
-	cr_assert_leq(tree.root->height, 10);
+	cr_assert(le(int, tree.root->height, 10));
 }
 
 Test(tree, splits_a_node)
@@ -68,8 +68,8 @@ Test(tree, splits_a_node)
 	mm_tree_insert(&tree, &nodes[0], (struct mm_range){ 10, 40 });
 	mm_tree_split(&tree, &nodes[0], (struct mm_range){ 10, 20 }, &nodes[1],
 		      (struct mm_range){ 30, 40 });
-	cr_assert_null(mm_tree_first(&tree, (struct mm_range){ 20, 30 }));
-	cr_assert_eq(mm_tree_first(&tree, (struct mm_range){ 20, 31 }), &nodes[1]);
+	cr_assert(zero(ptr, mm_tree_first(&tree, (struct mm_range){ 20, 30 })));
+	cr_assert(eq(ptr, mm_tree_first(&tree, (struct mm_range){ 20, 31 }), &nodes[1]));
 }
 
 static _Atomic bool done;
@@ -92,9 +92,9 @@ Test(tree, a_reader_never_misses_what_stays)
 	pthread_t writer;
 
 	mm_tree_insert(&tree, &fixed, stays);
-	cr_assert(!pthread_create(&writer, NULL, keep_changing, NULL));
+	cr_assert(zero(int, pthread_create(&writer, NULL, keep_changing, NULL)));
 	while (!done)
 		missed += !mm_tree_may_overlap(&tree, stays);
 	pthread_join(writer, NULL);
-	cr_assert(!missed);
+	cr_assert(not(missed));
 }
