@@ -323,11 +323,6 @@ int memmon_counters(struct memmon_counters *counters)
 	return 0;
 }
 
-const struct mm_stats *memmon_private_stats(void)
-{
-	return mm_stats;
-}
-
 void memmon_private_count(enum mm_reason reason, const void *addr, size_t len)
 {
 	ensure_generation();

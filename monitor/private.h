@@ -11,8 +11,6 @@
 
 #include <memmon.h>
 
-const struct mm_stats *memmon_private_stats(void);
-
 /* Counts a registration that shares another's watch, or that the caller has declined itself. */
 void memmon_private_count(enum mm_reason reason, const void *addr, size_t len);
 

@@ -290,6 +290,7 @@ static int subscribe(struct fid_mem_monitor *monitor, const void *addr, size_t l
 	bool running = cache.client && !cache.finished;
 	bool dontfork = running && mm_dontfork_ensure(addr, len);
 
+	mm_note_registered(len);
 	if (running && mm_purge.in_lookup) {
 		mm_threads_note_miss();
 		if (purge_is_due())
@@ -394,7 +395,7 @@ static int start(struct fid_mem_monitor *monitor)
 			cache.client = client;
 		}
 	}
-	memmon_private_note_domain();
+	mm_note_started();
 	return 0;
 }
 

@@ -2,7 +2,10 @@
 /* The files of the plugin that fi_memmon is built from too. None of them uses libfabric. */
 #pragma once
 
-#include "base/base.h"
+#include "state.h"
+
+/* Names the file for a report, as FI_MEMMON_REPORT does. "fi_memmon run --shared" sets it. */
+#define MM_SHARED_VARIABLE "MEMMON_RUN_SHARED"
 
 /*
  * text.c and format.c: the report of a process, which is one line of JSON with the names that
@@ -28,18 +31,8 @@ void mm_text_number(struct mm_text *text, uint64_t number);
 /* A JSON string of at most `max` bytes of `string`. What is not UTF-8 becomes U+FFFD. */
 void mm_text_quote(struct mm_text *text, const char *string, size_t max);
 
-/* The length of the UTF-8 character that `string` starts with, or 0 if it is none. */
-size_t mm_utf8_length(const char *string, size_t max);
-
 /* `ended` says how the process ends, or is NULL. */
 void mm_report_format(struct mm_text *text, const struct mm_record *record, const char *ended);
-
-/* The codes that reports use. */
-const char *mm_role_name(enum mm_role role);
-const char *mm_status_name(enum mm_status status);
-
-/* Whether the sources that run in a process see every release that its code can make. */
-bool mm_sources_suffice(const struct mm_stats *stats);
 
 /* symtab.c: the symbol tables of an ELF file, which also name functions that are not exported. */
 

@@ -1,26 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "common.h"
 
-const char *mm_role_name(enum mm_role role)
-{
-	static const char *const names[MM_ROLES] = {
-		[MM_ROLE_NOT_LOADED] = "not_loaded",
-		[MM_ROLE_MONITOR] = "monitor",
-		[MM_ROLE_OFF] = "off",
-		[MM_ROLE_CACHE_DISABLED] = "cache_disabled",
-		[MM_ROLE_KDREG2] = "kdreg2",
-		[MM_ROLE_HFI1] = "hfi1",
-		[MM_ROLE_EARLIER_IMPORT] = "earlier_import",
-		[MM_ROLE_OLD_LIBFABRIC] = "old_libfabric",
-		[MM_ROLE_EMBEDDED_LIBFABRIC] = "embedded_libfabric",
-		[MM_ROLE_SECOND_LIBFABRIC] = "second_libfabric",
-		[MM_ROLE_SEPARATE_PROVIDER] = "separate_provider",
-	};
-
-	return role < MM_ROLES ? names[role] : "unknown";
-}
-
-const char *mm_status_name(enum mm_status status)
+static const char *status_name(enum mm_status status)
 {
 	static const char *const names[MM_STATUSES] = {
 		[MM_NOT_STARTED] = "not_started", [MM_RUNNING] = "running",
@@ -32,14 +13,6 @@ const char *mm_status_name(enum mm_status status)
 	};
 
 	return status < MM_STATUSES ? names[status] : "unknown";
-}
-
-bool mm_sources_suffice(const struct mm_stats *stats)
-{
-	uint32_t kernel = stats->sources[MM_BY_USERFAULTFD].status;
-
-	return stats->sources[MM_BY_MEMHOOKS].status == MM_RUNNING &&
-	       (stats->process == MM_PLAIN || kernel == MM_RUNNING || kernel == MM_NOT_NEEDED);
 }
 
 /* A record from another process may lack a terminator anywhere. */
@@ -122,7 +95,7 @@ static void sources(struct mm_text *text, const struct mm_source_state *states)
 			continue;
 		literal(text, mm_cause_names[i], "{");
 		boolean(text, "running", states[i].status == MM_RUNNING);
-		string(text, "status", mm_status_name(states[i].status), SIZE_MAX);
+		string(text, "status", status_name(states[i].status), SIZE_MAX);
 		STRING(text, "note", states[i].note);
 		mm_text_char(text, '}');
 	}
@@ -142,54 +115,33 @@ static void symbols(struct mm_text *text, const struct mm_symbol_state *states)
 	mm_text_char(text, '}');
 }
 
-static const char *why_unused(const struct mm_record *record, uint64_t misses)
+static void state(struct mm_text *text, const struct mm_record *record)
 {
-	bool loaded = record->role != MM_ROLE_NOT_LOADED;
+	enum mm_why why = mm_judge(record), noted = mm_noted(record);
+	const struct mm_meaning *meaning = &mm_meanings[why];
+	const struct mm_notes *notes = mm_notes(record);
+	const char *words = why == noted && notes->words[0] ? notes->words : meaning->words;
+	bool used = meaning->verdict == MM_PROTECTED || why == MM_WHY_PARTIAL;
 
-	if (record->role > MM_ROLE_MONITOR)
-		return record->why;
-	if (loaded && !record->started)
-		return "no domain with a registration cache was opened: either no domain at all, "
-		       "or one of a provider that has no cache, such as tcp";
-	if (!loaded && record->traced)
-		return "libfabric did not load the plugin; the counts are those of the trace";
-	if (misses)
-		return NULL;
-	return loaded ? "no memory was registered through the cache"
-		      : "libfabric did not load the plugin, and nothing was watched";
+	string(text, "protection", meaning->protection, SIZE_MAX);
+	string(text, "role", meaning->role ?: mm_meanings[noted].role, SIZE_MAX);
+	string(text, "unused", used ? NULL : words, sizeof(notes->words));
+	string(text, "not_monitor", why == MM_WHY_OWN_CACHE ? notes->words : NULL,
+	       sizeof(notes->words));
 }
 
-/* The values of "protection" in fi_memmon(1). */
-static const char *protection(const struct mm_record *record)
+static void cache(struct mm_text *text, const struct mm_cache_stats *stats)
 {
-	const struct mm_stats *stats = &record->stats;
-	/* Without a domain or a trace, watches are those of a client's own cache. */
-	bool has_client = stats->watches && !record->started && !record->traced;
-	const char *if_exposed = has_client && !mm_sources_suffice(stats) ? "partial" : NULL;
-
-	switch (record->role) {
-	case MM_ROLE_MONITOR:
-		break;
-	case MM_ROLE_CACHE_DISABLED:
-		return if_exposed ?: "uncached";
-	case MM_ROLE_KDREG2:
-		return if_exposed ?: "kdreg2";
-	case MM_ROLE_NOT_LOADED:
-		return if_exposed ?: has_client ? "full" : "none";
-	default:
-		return "none";
-	}
-	if (!record->started)
-		return if_exposed ?: "idle";
-	if (mm_sources_suffice(stats))
-		return "full";
-	if (!stats->watches)
-		return "uncached";
-	/* Beside NVIDIA's HMM, a process stops caching when it turns out to be bypassing. */
-	if (stats->sources[MM_BY_USERFAULTFD].status == MM_BESIDE_HMM &&
-	    stats->sources[MM_BY_MEMHOOKS].status == MM_RUNNING)
-		return "uncached";
-	return "partial";
+	literal(text, "cache", "{");
+	number(text, "domains", stats->domains);
+	STRING(text, "why_not", stats->why_not);
+	number(text, "max_count", stats->max_count);
+	number(text, "max_size", stats->max_size);
+	number(text, "evicted_for_count", stats->evicted_for_count);
+	number(text, "evicted_for_size", stats->evicted_for_size);
+	number(text, "memlock_retries", stats->memlock_retries);
+	number(text, "memlock_failures", stats->memlock_failures);
+	mm_text_char(text, '}');
 }
 
 static void identity(struct mm_text *text, const struct mm_record *record)
@@ -202,7 +154,7 @@ static void identity(struct mm_text *text, const struct mm_record *record)
 	number(text, "pid", (uint32_t)record->pid);
 	boolean(text, "forked", record->forked);
 	STRING(text, "program", record->program);
-	STRING(text, "libfabric", record->libfabric);
+	STRING(text, "libfabric", mm_notes(record)->libfabric);
 }
 
 static void process(struct mm_text *text, const struct mm_stats *stats)
@@ -220,12 +172,14 @@ static void process(struct mm_text *text, const struct mm_stats *stats)
 static void pinned(struct mm_text *text, const struct mm_record *record)
 {
 	uint64_t cached = record->stats.peak_pinned;
+	uint32_t version = mm_notes(record)->libfabric_version;
 
 	number(text, "peak_pinned", cached > record->vm_pin ? cached : record->vm_pin);
 	/* Before 2.1, libfabric does not tell its monitor when it evicts an entry. */
 	boolean(text, "peak_includes_evicted",
-		cached > record->vm_pin && record->libfabric_version &&
-			record->libfabric_version < (2 << 16 | 1));
+		cached > record->vm_pin && !record->stats.cache.domains && version &&
+			version < (2 << 16 | 1));
+	number(text, "vm_pin", record->vm_pin);
 	number_or_null(text, "pinned_limit", record->pinned_limit,
 		       record->pinned_limit <= INT64_MAX);
 }
@@ -233,18 +187,20 @@ static void pinned(struct mm_text *text, const struct mm_record *record)
 void mm_report_format(struct mm_text *text, const struct mm_record *record, const char *ended)
 {
 	const struct mm_stats *stats = &record->stats;
-	uint64_t misses = mm_stats_misses(stats);
+	uint64_t checked = 0;
 
+	for (size_t i = 0; i < MM_HIT_COUNTERS; i++)
+		checked += stats->hits[i].checked;
 	mm_text_char(text, '{');
 	number(text, MM_REPORT_KEY, MM_REPORT_FORMAT);
 	identity(text, record);
 	string(text, "ended", ended, SIZE_MAX);
-	string(text, "protection", protection(record), SIZE_MAX);
-	string(text, "role", mm_role_name(record->role), SIZE_MAX);
-	string(text, "unused", why_unused(record, misses), sizeof(record->why));
+	state(text, record);
 	process(text, stats);
 	number(text, "hits", mm_stats_hits(stats));
-	number(text, "misses", misses);
+	number(text, "checked_hits", checked);
+	number(text, "misses", mm_stats_misses(stats));
+	cache(text, &stats->cache);
 	pinned(text, record);
 	counters(text, stats);
 	offenders(text, stats->offenders);

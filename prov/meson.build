@@ -5,13 +5,16 @@ provider_headers = [monitor_headers, include_directories('.')]
 # $ORIGIN is the folder of a symbolic link to the plugin, so a link needs the absolute path too.
 plugin_rpath = '$ORIGIN:$ORIGIN/..' + (get_option('prefix') == '/usr' ? '' : ':' + libdir)
 
+output = static_library('output', output_source, gnu_symbol_visibility: 'hidden')
+
 plugin = shared_library('memmon-fi',
   'cache.c', 'dontfork.c', 'importers.c', 'mr_cache.c', 'purge.c', 'threads.c', 'ranges.c',
   'format.c', 'libfabric.c', 'node.c', 'provider.c', 'report.c', 'symtab.c', 'text.c',
+  'notes.c', 'state.c',
   include_directories: monitor_headers,
   # It links no libfabric, and calls the copy that loaded it.
   dependencies: [libfabric.partial_dependency(compile_args: true, includes: true), threads, dl],
-  link_with: libmemmon,
+  link_with: [libmemmon, output],
   gnu_symbol_visibility: 'hidden',
   # DT_RPATH, unlike DT_RUNPATH, also finds libmemmon's libraries in a container's bound folder.
   link_args: permanent + ['-Wl,--disable-new-dtags'],
@@ -38,9 +41,10 @@ if with_command
   bin_to_lib = run_command('realpath', '--canonicalize-missing', '--no-symlinks', '--relative-to',
     get_option('prefix') / get_option('bindir'), libdir, check: true).stdout().strip()
   default_providers = '-DMM_DEFAULT_PROVIDERS="@0@"'.format(default_provider_dir)
-  tool = static_library('tool', 'format.c', 'text.c', 'tool/child.c', 'tool/cli.c',
+  tool = static_library('tool', 'format.c', 'state.c', 'text.c',
+    'tool/child.c', 'tool/cli.c',
     'tool/differences.c', 'tool/print.c', 'tool/records.c', 'tool/verdict.c',
-    include_directories: provider_headers, dependencies: jansson)
+    include_directories: provider_headers, dependencies: jansson, link_with: output)
 
   inline_module = shared_module('memmon-inline', 'tool/check/inline.c',
     include_directories: monitor_headers, install: true, install_dir: private_dir)
@@ -67,7 +71,7 @@ if with_command
   )
 
   command = executable('fi_memmon', '../monitor/base/tree.c',
-    'tool/events.c', 'tool/launchers.c', 'tool/live.c', 'tool/main.c', 'tool/paths.c',
+    'tool/collect.c', 'tool/events.c', 'tool/launchers.c', 'tool/live.c', 'tool/main.c', 'tool/paths.c',
     'tool/pinned.c', 'tool/reader.c', 'tool/report.c', 'tool/run.c', 'tool/stat.c',
     'tool/summary.c', 'tool/tracer.c', with_netlink ? 'tool/regions.c' : 'tool/regions_none.c',
     c_args: [

@@ -94,18 +94,18 @@ static void read_settings(struct mm_words *words)
 }
 
 /* Records why caches will not use memmon. Standard error gets it unless the user chose that. */
-__attribute__((format(printf, 2, 3))) static void stand_aside(enum mm_role role, const char *format,
+__attribute__((format(printf, 2, 3))) static void stand_aside(enum mm_why role, const char *format,
 							      ...)
 {
-	char why[sizeof(((struct mm_record *)NULL)->why)];
+	char why[sizeof(((struct mm_notes *)NULL)->words)];
 	va_list args;
 
 	va_start(args, format);
 	vsnprintf(why, sizeof(why), format, args);
 	va_end(args);
 	MM_WARN("not in charge: %s\n", why);
-	memmon_private_note_role(role, why);
-	if (role != MM_ROLE_OFF && role != MM_ROLE_CACHE_DISABLED && role != MM_ROLE_KDREG2)
+	mm_note_why(role, why);
+	if (role != MM_WHY_OFF && role != MM_WHY_CACHE_DISABLED && role != MM_WHY_KDREG2)
 		memmon_private_warn("not in charge: %s", why);
 }
 
@@ -157,7 +157,7 @@ static void check_providers(void)
 					  parameter(NULL, "provider", "FI_PROVIDER"));
 
 	if (found.provider)
-		stand_aside(MM_ROLE_SEPARATE_PROVIDER,
+		stand_aside(MM_WHY_SEPARATE_PROVIDER,
 			    "%s is a library of its own here, with its own monitors (%s)",
 			    found.provider, found.file);
 }
@@ -176,18 +176,18 @@ static void take_charge(const struct mm_settings *settings, size_t count, bool h
 	mm_cache_init(&self, count, settings->stance != MM_CACHE_DISABLED);
 	ret = take_slot(settings->error[0] || (settings->sources & MM_SOURCE(MM_BY_IMPORT)));
 	if (ret == -FI_EBUSY) {
-		stand_aside(MM_ROLE_EARLIER_IMPORT,
+		stand_aside(MM_WHY_EARLIER_IMPORT,
 			    "another monitor was imported before libfabric started");
 	} else if (ret) {
-		stand_aside(MM_ROLE_OLD_LIBFABRIC, "the libfabric in %s does not accept a monitor",
+		stand_aside(MM_WHY_OLD_LIBFABRIC, "the libfabric in %s does not accept a monitor",
 			    mm_libfabric.path);
 	} else {
 		mm_mr_cache_attach(mm_purge.in_lookup || has_hfi1);
 		if (count || has_hfi1)
 			check_providers();
 		if (settings->stance == MM_CACHE_DISABLED)
-			stand_aside(MM_ROLE_CACHE_DISABLED, "FI_MR_CACHE_MONITOR is disabled");
-		memmon_private_note_role(MM_ROLE_MONITOR, "");
+			stand_aside(MM_WHY_CACHE_DISABLED, "FI_MR_CACHE_MONITOR is disabled");
+		mm_note_why(MM_WHY_MONITOR, "");
 	}
 }
 
@@ -203,29 +203,29 @@ static void choose_role(const struct mm_settings *settings, const char *monitor)
 	count = mm_max(count, mm_node_efa_cache_count());
 	/* opx, like efa, caches even if the count is 0. */
 	if (!count && !has_hfi1 && settings->stance != MM_OFF)
-		stand_aside(MM_ROLE_CACHE_DISABLED,
+		stand_aside(MM_WHY_CACHE_DISABLED,
 			    "the cache is switched off by FI_MR_CACHE_MAX_COUNT=0");
 
 	if (settings->stance == MM_OFF)
-		stand_aside(MM_ROLE_OFF, "FI_MEMMON_SOURCES is off");
+		stand_aside(MM_WHY_OFF, "FI_MEMMON_SOURCES is off");
 	/* libfabric knows this spelling only. For the others, memmon declines every range. */
 	else if (monitor && !strcmp(monitor, "disabled"))
-		stand_aside(MM_ROLE_CACHE_DISABLED, "FI_MR_CACHE_MONITOR is disabled");
+		stand_aside(MM_WHY_CACHE_DISABLED, "FI_MR_CACHE_MONITOR is disabled");
 	else if (!mm_libfabric.version || !has_parameters())
-		stand_aside(MM_ROLE_EMBEDDED_LIBFABRIC,
+		stand_aside(MM_WHY_EMBEDDED_LIBFABRIC,
 			    "%s has a copy of libfabric built in, without symbols; link it with "
 			    "libfabric.so, or do not strip it",
 			    mm_libfabric.path);
 	/* 1.13 accepts an import, but the notify() of 1.13.0 walks a list that it has not set up.
 	 */
 	else if (!mm_libfabric.open || mm_libfabric.version < API_VERSION)
-		stand_aside(MM_ROLE_OLD_LIBFABRIC, "the libfabric in %s is older than 1.14",
+		stand_aside(MM_WHY_OLD_LIBFABRIC, "the libfabric in %s is older than 1.14",
 			    mm_libfabric.path);
 	else if (free_choice && mm_node_uses_kdreg2(monitor))
-		stand_aside(MM_ROLE_KDREG2,
+		stand_aside(MM_WHY_KDREG2,
 			    "libfabric uses kdreg2; set FI_MEMMON_SOURCES to override");
 	else if (free_choice && has_hfi1)
-		stand_aside(MM_ROLE_HFI1,
+		stand_aside(MM_WHY_HFI1,
 			    "this node has an hfi1 device, and opx does not ask whether "
 			    "an entry is valid; set FI_MEMMON_SOURCES to override");
 	else
@@ -246,6 +246,8 @@ static void begin(void)
 		MM_WARN("not in charge: FI_MEMMON_SOURCES is off\n");
 	else
 		choose_role(&settings, words.monitor);
+	if (settings.error[0] && !was_off)
+		mm_note_why(MM_WHY_BAD_SETTING, settings.error);
 }
 
 static bool switched_off(void)
@@ -266,7 +268,7 @@ struct fi_provider *fi_prov_ini(void)
 
 	mm_libfabric_find(&caller, __builtin_return_address(0));
 	identity = caller.object.dlpi_phdr ?: (const void *)&provider;
-	first = memmon_private_claim_libfabric(identity, caller.path, caller.version);
+	first = mm_note_libfabric(identity, caller.path, caller.version);
 	if (!first) {
 		mm_libfabric = caller;
 		begin();
@@ -274,7 +276,7 @@ struct fi_provider *fi_prov_ini(void)
 	}
 	if (first != identity && !switched_off())
 		stand_aside(
-			MM_ROLE_SECOND_LIBFABRIC,
+			MM_WHY_SECOND_LIBFABRIC,
 			"the process has two copies of libfabric, and memmon does not serve the "
 			"one in %s",
 			caller.path);

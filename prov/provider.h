@@ -5,8 +5,8 @@
 #include <rdma/fabric.h>
 #include <rdma/fi_ext.h>
 
-#include "base/base.h"
 #include "private.h"
+#include "state.h"
 
 /* libfabric installs the headers for loadable providers only from 1.16. */
 #if __has_include(<rdma/providers/fi_prov.h>)
@@ -61,10 +61,12 @@ static inline bool mm_log_enabled(int level)
 	       mm_libfabric.log_enabled(mm_libfabric.provider, level, FI_LOG_MR);
 }
 
+/* Writes one line, in which no file's name can move the cursor. Use MM_LOG(). */
+void mm_log(int level, const char *function, int line, const char *format, ...)
+	__attribute__((format(printf, 4, 5)));
+
 #define MM_LOG(level, ...) \
-	(mm_log_enabled(level) ? mm_libfabric.log(mm_libfabric.provider, level, FI_LOG_MR, \
-						  __func__, __LINE__, __VA_ARGS__) \
-			       : (void)0)
+	(mm_log_enabled(level) ? mm_log(level, __func__, __LINE__, __VA_ARGS__) : (void)0)
 #define MM_INFO(...) MM_LOG(FI_LOG_INFO, __VA_ARGS__)
 #define MM_WARN(...) MM_LOG(FI_LOG_WARN, __VA_ARGS__)
 

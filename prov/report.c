@@ -75,7 +75,7 @@ static int append(const char *path, const struct mm_text *text)
 
 	if (fd < 0)
 		return -errno;
-	ret = memmon_private_write(fd, text->bytes, text->len);
+	ret = mm_write(fd, text->bytes, text->len);
 	return close(fd) && !ret ? -errno : ret;
 }
 
@@ -100,10 +100,10 @@ static void deliver(const struct mm_record *record, const char *ended)
 	static char bytes[MM_REPORT_MAX];
 	struct mm_text text = { bytes, sizeof(bytes) };
 
-	memmon_private_note_pinned();
+	mm_note_pinned();
 	mm_report_format(&text, record, ended);
 	if (mode == MM_REPORT_STDERR)
-		memmon_private_write(STDERR_FILENO, text.bytes, text.len);
+		mm_write(STDERR_FILENO, text.bytes, text.len);
 	if (mode == MM_REPORT_FILE)
 		write_file("FI_MEMMON_REPORT", user_pattern, record, &text);
 	if (shared_pattern[0])
@@ -112,11 +112,12 @@ static void deliver(const struct mm_record *record, const char *ended)
 
 static void report(const char *ended)
 {
-	const struct mm_record *record = asked ? memmon_private_record() : NULL;
+	const struct mm_record *record = mm_record_peek();
 	int saved_errno = errno, cancel_state;
 	sigset_t all, before;
 
-	if (!record)
+	/* A forked child that has not used memmon still sees its parent's record. */
+	if (!asked || record->pid != getpid())
 		return;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	sigfillset(&all);

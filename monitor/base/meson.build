@@ -1,4 +1,6 @@
 # SPDX-License-Identifier: BSD-2-Clause
 settings_source = files('settings.c')
+output_source = files('output.c')
+monitor_sources += output_source
 monitor_sources += files('got.c', 'identity.c', 'mutex.c', 'object.c',
   'pool.c', 'record.c', 'stats.c', 'sys.c', 'tree.c', 'warn.c')

@@ -3,9 +3,7 @@
 #include "record.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 
 #include "sys.h"
 
@@ -62,30 +60,23 @@ static struct mm_record *publish(const struct mm_record *content, void *where)
 	return mapped;
 }
 
-static uint64_t memlock_limit(void)
-{
-	struct rlimit limit;
-
-	return getrlimit(RLIMIT_MEMLOCK, &limit) ? UINT64_MAX : limit.rlim_cur;
-}
-
 static void publish_first(void)
 {
 	int saved_errno = errno;
 
 	mm_record_identify(&unpublished);
-	unpublished.pinned_limit = memlock_limit();
+	unpublished.pinned_limit = mm_memlock_limit();
 	record = publish(&unpublished, NULL) ?: &unpublished;
 	mm_stats = &record->stats;
 	errno = saved_errno;
 }
 
-struct mm_record *memmon_private_record(void)
+bool mm_record_is_own(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
 	pthread_once(&once, publish_first);
-	return record->pid == getpid() ? record : NULL;
+	return record->pid == getpid();
 }
 
 /* The child's record takes the address of its parent's, so copies of the pointer stay right. */
@@ -112,7 +103,7 @@ static void leave_parent(void)
 	memcpy(record, &copy, sizeof(copy));
 }
 
-/* own_record() has made the child's record, so the child's first mm_stats_reset() keeps it. */
+/* memmon_private_record() has made the child's record, so its first mm_stats_reset() keeps it. */
 static bool left_early;
 
 void mm_stats_reset(void)
@@ -120,74 +111,22 @@ void mm_stats_reset(void)
 	/* In a new namespace, a child can have its parent's pid. */
 	static bool was_reset;
 
-	if (!memmon_private_record() || (was_reset && !left_early))
+	if (!mm_record_is_own() || (was_reset && !left_early))
 		leave_parent();
 	left_early = false;
 	was_reset = true;
 }
 
-const void *memmon_private_claim_libfabric(const void *base, const char *path, uint32_t version)
+struct mm_record *memmon_private_record(void)
 {
-	static const void *_Atomic first;
-	const void *earlier = NULL;
-
-	if (!atomic_compare_exchange_strong(&first, &earlier, base))
-		return earlier;
-	/* This does not publish the record, so that a memmon that is off holds no descriptor. */
-	snprintf(record->libfabric, sizeof(record->libfabric), "%s", path);
-	record->libfabric_version = version;
-	return NULL;
-}
-
-/* A child that was forked before libfabric started needs a record of its own to note anything. */
-static struct mm_record *own_record(void)
-{
-	if (!memmon_private_record()) {
+	if (!mm_record_is_own()) {
 		leave_parent();
 		left_early = true;
 	}
 	return record;
 }
 
-void memmon_private_note_role(enum mm_role role, const char *why)
+struct mm_stats *memmon_private_stats(void)
 {
-	uint32_t before = own_record()->role;
-
-	/* kdreg2 counts as safe, and must not hide a second copy of libfabric that is not. */
-	if (before > MM_ROLE_MONITOR &&
-	    (before != MM_ROLE_KDREG2 || role != MM_ROLE_SECOND_LIBFABRIC))
-		return;
-	snprintf(record->why, sizeof(record->why), "%s", why);
-	record->role = role;
-}
-
-void memmon_private_note_domain(void)
-{
-	own_record()->started = true;
-	record->pinned_limit = memlock_limit();
-}
-
-void memmon_private_note_trace(void)
-{
-	own_record()->traced = true;
-}
-
-void memmon_private_note_pinned(void)
-{
-	static const char label[] = "\nVmPin:";
-	long fd = mm_syscall(SYS_openat, AT_FDCWD, "/proc/self/status", O_RDONLY | O_CLOEXEC);
-	char status[2048] = "";
-	const char *line;
-
-	if (fd < 0)
-		return;
-	mm_syscall(SYS_read, fd, status, sizeof(status) - 1);
-	mm_syscall(SYS_close, fd);
-	line = strstr(status, label);
-	if (line && memmon_private_record()) {
-		uint64_t bytes = 1024 * strtoull(line + strlen(label), NULL, 10);
-
-		record->vm_pin = bytes > record->vm_pin ? bytes : record->vm_pin;
-		record->pinned_limit = memlock_limit();
-	}
+	return mm_stats;
 }

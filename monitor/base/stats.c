@@ -13,7 +13,7 @@ void mm_stats_source(enum mm_cause source, enum mm_status status, const char *fo
 	va_list args;
 
 	/* A forked child describes its sources when it starts them. */
-	if (!memmon_private_record())
+	if (!mm_record_is_own())
 		return;
 	state = &mm_stats->sources[source];
 	va_start(args, format);

@@ -33,12 +33,6 @@ char *mm_format(const char *format, ...)
 	return text;
 }
 
-/* Terminals also obey the controls from U+0080 to U+009F. */
-static bool is_control(const unsigned char *c)
-{
-	return c[0] < ' ' || c[0] == 0x7f || (c[0] == 0xc2 && c[1] < 0xa0);
-}
-
 MM_VPRINTF(3) static void put_line(FILE *out, const char *prefix, const char *format, va_list args)
 {
 	char *text = format_list(format, args);
@@ -46,13 +40,7 @@ MM_VPRINTF(3) static void put_line(FILE *out, const char *prefix, const char *fo
 
 	while (end && text[end - 1] == ' ')
 		text[--end] = '\0';
-	for (size_t at = 0, len; at < end; at += len) {
-		len = mm_utf8_length(text + at, end - at);
-		if (!len || is_control((unsigned char *)text + at)) {
-			text[at] = '?';
-			len = 1;
-		}
-	}
+	mm_make_plain(text);
 	fprintf(out, "%s%s\n", prefix, text);
 	free(text);
 }

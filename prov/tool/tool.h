@@ -128,6 +128,22 @@ void mm_launchers_prepare(char **argv);
 /* Quotes a file's name for FI_MEMMON_REPORT and for a shell; to be freed. */
 char *mm_pattern_quote(const char *name, bool keep_percent);
 
+/* collect.c: the summary of "fi_memmon run". */
+
+struct mm_wishes {
+	const char *output, *trace, *shared;
+	bool require, verbose, json;
+};
+
+/* Sets the variables through which our descendants report. Exits on failure. */
+void mm_collect_start(const struct mm_wishes *wishes);
+
+/*
+ * Prints the summary, unless `status`, from mm_child_run(), says that the command never started.
+ * Returns whether the command's status stands; if not, "run" exits with MM_EXIT_FINDING.
+ */
+bool mm_collect_finish(int status);
+
 /* records.c: the reader's side of struct mm_record. */
 json_t *mm_report_of(const struct mm_record *record);
 
@@ -203,8 +219,6 @@ struct mm_process {
 	off_t offset; /* of its JSON in the spool */
 	size_t len;
 };
-
-enum mm_verdict { MM_PROTECTED, MM_UNUSED, MM_UNVERIFIED, MM_UNPROTECTED };
 
 struct mm_summary {
 	struct mm_process *processes; /* by rank, once the summary is finished */

@@ -190,11 +190,11 @@ void mm_tracer_review(const struct mm_record *record)
 
 	drain_to_end();
 	if (!json_object_get(tracer.registering, pid_key(key, record->pid))) {
-		if (mm_stats_misses(stats) && record->started)
+		if (mm_stats_misses(stats) && (mm_notes(record)->started || stats->cache.domains))
 			add_gap("untraced", "a process's cache registered memory past the trace");
 		return;
 	}
-	if (!record->traced)
+	if (!mm_notes(record)->traced)
 		return;
 	json_object_set_new(tracer.registering, key, json_true());
 	if (stats->sources[MM_BY_MEMHOOKS].status != MM_RUNNING)

@@ -60,8 +60,8 @@ struct mm_loading {
 	json_t *probe; /* from mm_probe() */
 	bool loaded;
 	bool other_version; /* of memmon, whose role cannot be read */
-	enum mm_role role;
-	char why[sizeof(((struct mm_record *)NULL)->why)];
+	enum mm_why role;
+	char why[sizeof(((struct mm_notes *)NULL)->words)];
 };
 
 /* Tries our environment, or with `enabled`, the one that "fi_memmon run" makes of it. */

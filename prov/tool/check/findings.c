@@ -15,8 +15,8 @@ static json_t *accepted_codes, *findings, *notes;
 
 static bool is_code(const char *word)
 {
-	for (enum mm_role role = 0; role < MM_ROLES; role++)
-		if (role != MM_ROLE_MONITOR && !strcmp(word, mm_role_name(role)))
+	for (enum mm_why why = 0; why < MM_WHY_OWN_CACHE; why++)
+		if (why != MM_WHY_MONITOR && !strcmp(word, mm_meanings[why].role))
 			return true;
 	return mm_list_has(other_codes, ",", word);
 }

@@ -9,8 +9,8 @@ static void take_role(const struct mm_record *record, void *arg)
 {
 	struct mm_loading *loading = arg;
 
-	loading->role = record->role;
-	snprintf(loading->why, sizeof(loading->why), "%s", record->why);
+	loading->role = mm_noted(record);
+	snprintf(loading->why, sizeof(loading->why), "%s", mm_notes(record)->words);
 }
 
 struct mm_loading mm_try_loading(const char *libfabric, bool enabled)
@@ -26,7 +26,7 @@ struct mm_loading mm_try_loading(const char *libfabric, bool enabled)
 	loading.probe = mm_probe(libfabric);
 	loading.loaded = json_object_get(loading.probe, "plugin");
 	mm_records_visit(records, take_role, &loading);
-	loading.other_version = loading.loaded && loading.role == MM_ROLE_NOT_LOADED;
+	loading.other_version = loading.loaded && loading.role == MM_WHY_NOT_LOADED;
 	close(records);
 	unsetenv(MM_RECORDS_VARIABLE);
 	if (saved)
@@ -51,7 +51,7 @@ const char *mm_loading_fault(const struct mm_loading *loading, const char **why)
 		*why = "libfabric loads another version of memmon; use that version's fi_memmon";
 	else
 		*why = loading->loaded ? loading->why : "libfabric does not load the plugin";
-	return loading->role == MM_ROLE_MONITOR ? NULL : mm_role_name(loading->role);
+	return loading->role == MM_WHY_MONITOR ? NULL : mm_meanings[loading->role].role;
 }
 
 static bool holds_plugin(const char *folder)

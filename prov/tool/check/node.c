@@ -65,7 +65,6 @@ static void watch_page(struct memmon *client, int flags, int fd)
 static enum mm_outcome start_sources(struct mm_job *job)
 {
 	int file = memfd_create("memmon", MFD_CLOEXEC);
-	const struct mm_record *record;
 	struct memmon *client;
 
 	if (!memmon_open(NULL, &client)) {
@@ -73,9 +72,7 @@ static enum mm_outcome start_sources(struct mm_job *job)
 		if (!ftruncate(file, getpagesize()))
 			watch_page(client, MAP_SHARED, file);
 	}
-	record = memmon_private_record();
-	if (record)
-		memcpy(&job->record, record, sizeof(*record));
+	memcpy(&job->record, memmon_private_record(), sizeof(job->record));
 	return MM_SEEN;
 }
 
@@ -227,7 +224,9 @@ static void add_role(json_t *result, const struct mm_loading *loading,
 	if (!code && (connection->outcome == MM_HUNG || connection->outcome == MM_CRASHED)) {
 		code = "libfabric_failed";
 		why = "libfabric hung or crashed as it opened a domain";
-	} else if (!code && connection->outcome == MM_SEEN && !connection->record.started) {
+	} else if (!code && connection->outcome == MM_SEEN &&
+		   !mm_notes(&connection->record)->started &&
+		   !connection->record.stats.cache.domains) {
 		code = "other_monitor";
 		why = "the verbs domain did not take it as its monitor";
 	}

@@ -4,6 +4,7 @@
 
 #include "private.h"
 #include "ranges.h"
+#include "state.h"
 #include "trace.h"
 
 static struct memmon *client;
@@ -40,16 +41,17 @@ static void start(void)
 	if (memmon_open(NULL, &client))
 		return;
 	memmon_private_observe(observe);
-	memmon_private_note_trace();
+	mm_notes(memmon_private_record())->traced = true;
 }
 
 /* A second watch would count each of the cache's misses twice. */
 static bool cache_will_watch(const struct mm_event *event)
 {
-	const struct mm_record *record = memmon_private_record();
+	const struct mm_record *record = mm_record_peek();
+	const struct mm_notes *notes = mm_notes(record);
 
-	return record && record->started && record->role == MM_ROLE_MONITOR &&
-	       strstr(event->library, "libfabric.so");
+	return strstr(event->library, "libfabric.so") &&
+	       (record->stats.cache.domains || (notes->started && notes->why == MM_WHY_MONITOR));
 }
 
 void mm_trace_watch(const void *mr, const struct mm_event *event)
