@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Admission: decides whether a range can be watched, and by which sources. */
+/* Admission: finds out what a range is, asks the policy, and has the sources watch it. */
 #include "monitor.h"
 
 static enum mm_trust trust_for(const struct mm_request *request)
@@ -16,38 +16,34 @@ static enum mm_trust trust_for(const struct mm_request *request)
 	return request->watch.pinning == MM_UNPINNED ? MM_TRUST_CACHE : MM_TRUST_CACHE_MAPPED;
 }
 
+/* Without hooks there is no VMA cache, but a source may know the range from an earlier watch. */
+static bool is_known_private(const struct mm_coverage *coverage, struct mm_range pages)
+{
+	for (size_t i = 0; i < MM_SOURCES && !coverage->hooks; i++)
+		if (mm_sources[i]->knows_private && mm_sources[i]->knows_private(pages))
+			return true;
+	return false;
+}
+
 static enum mm_reason describe(struct mm_request *request, bool exactly)
 {
 	struct mm_range pages = mm_pages((uintptr_t)request->watch.addr, request->watch.len);
-	int ret;
-
-	/* Without hooks there is no VMA cache, but the kernel knows what was registered before. */
-	if (!exactly && request->coverage.userfaultfd && !request->coverage.hooks &&
-	    !mm_vma_can_query() && mm_uffd_knows_private(pages)) {
-		request->region = (struct mm_region){ pages, pages, pages.start, .kind = MM_PRIVATE,
-						      .guessed = true };
-		return MM_ACCEPTED;
-	}
-	ret = mm_vma_describe(pages, exactly ? MM_ASK_KERNEL : trust_for(request),
-			      &request->region);
-	return ret ? mm_vma_reason(ret) : MM_ACCEPTED;
-}
-
-/* Declines the kinds of memory whose release the running sources would miss. */
-static enum mm_reason check_kind(const struct mm_request *request)
-{
 	const struct mm_coverage *coverage = &request->coverage;
-	unsigned int kind = request->region.kind;
+	struct mm_region *region = &request->region;
+	int ret = 0;
 
-	/* userfaultfd has no event for shmdt(). */
-	if ((kind & MM_SEGMENT) && coverage->userfaultfd && !coverage->hooks)
-		return MM_SYSTEM_V;
-	/* Valgrind unmaps the program's heap by itself. It is the memory that is executable. */
-	if (coverage->valgrind && (kind & MM_EXECUTABLE))
-		return MM_VALGRIND_HEAP;
+	if (!exactly && is_known_private(coverage, pages))
+		*region = (struct mm_region){ pages, pages, .kind = MM_PRIVATE, .guessed = true };
+	else
+		ret = mm_vma_describe(pages, exactly ? MM_ASK_KERNEL : trust_for(request), region);
+	if (ret)
+		return mm_vma_reason(ret);
 	/* dlclose() unmaps a library's .bss too, which is private and anonymous. */
-	if (!coverage->loader && !coverage->userfaultfd && mm_vma_in_library(request->region.pages))
-		return MM_LOADER;
+	if (!coverage->loader && !coverage->userfaultfd && mm_vma_in_library(region->pages))
+		region->kind |= MM_LIBRARY_DATA;
+	for (size_t i = 0; i < MM_SOURCES && (region->kind & MM_FILE); i++)
+		if (mm_sources[i]->describe)
+			mm_sources[i]->describe(request);
 	return MM_ACCEPTED;
 }
 
@@ -55,12 +51,10 @@ static enum mm_reason ask_sources(struct mm_request *request)
 {
 	enum mm_reason reason = MM_ACCEPTED;
 
-	request->uncovered = request->region.kind & (MM_FILE | MM_NVIDIA);
+	request->watch.sources = request->watch.checks = 0;
 	for (size_t i = 0; i < MM_SOURCES && reason == MM_ACCEPTED; i++)
 		if (mm_sources[i]->admit)
 			reason = mm_sources[i]->admit(request);
-	if (reason == MM_ACCEPTED && request->uncovered)
-		reason = MM_FILE_BACKED;
 	if (reason != MM_ACCEPTED)
 		mm_table_cancel(request);
 	return reason;
@@ -68,7 +62,7 @@ static enum mm_reason ask_sources(struct mm_request *request)
 
 static enum mm_reason attempt(struct mm_request *request, bool exactly, struct memmon_watch **watch)
 {
-	const struct mm_coverage *coverage = &request->coverage;
+	struct mm_decision decision;
 	enum mm_reason reason;
 	unsigned long flushes;
 
@@ -80,20 +74,21 @@ static enum mm_reason attempt(struct mm_request *request, bool exactly, struct m
 	/* That loop may have taken in the flush of a fork that gave up waiting for this thread. */
 	if (mm_fork_page->forks)
 		return MM_TRY_AGAIN;
-	if (coverage->refusal != MM_ACCEPTED)
-		return coverage->refusal;
-	if (!coverage->hooks && !coverage->userfaultfd && !coverage->importers) {
-		mm_sources_explain();
-		return MM_NO_SOURCE;
+	/* Where private memory is declined, all memory is. */
+	decision = mm_policy(&request->coverage, MM_PRIVATE);
+	if (decision.reason != MM_ACCEPTED) {
+		mm_sources_explain(decision.reason);
+		return decision.reason;
 	}
 	if (request->watch.client->stale && mm_notifier_start())
 		return MM_NO_RESOURCES;
-	request->watch.sources = request->watch.checks = 0;
 	reason = describe(request, exactly);
-	if (reason == MM_ACCEPTED)
-		reason = check_kind(request);
-	if (reason == MM_ACCEPTED)
-		reason = ask_sources(request);
+	if (reason != MM_ACCEPTED)
+		return reason;
+	if (request->region.kind != MM_PRIVATE)
+		decision = mm_policy(&request->coverage, request->region.kind);
+	request->chosen = decision.sources;
+	reason = decision.reason == MM_ACCEPTED ? ask_sources(request) : decision.reason;
 	return reason == MM_ACCEPTED ? mm_table_add(request, flushes, watch) : reason;
 }
 
@@ -101,14 +96,14 @@ static enum mm_reason decide(struct mm_request *request, struct memmon_watch **w
 {
 	enum mm_reason reason;
 
-	if (mm_settings()->error[0])
-		return MM_BAD_SETTING;
 	if (mm_fork_page->forks)
 		return MM_TRY_AGAIN;
 	reason = attempt(request, false, watch);
 	/* A guess may be why userfaultfd has declined the range. */
 	if (reason != MM_ACCEPTED && request->region.guessed && request->coverage.userfaultfd)
 		reason = attempt(request, true, watch);
+	if (reason == MM_NO_RESOURCES)
+		mm_sources_explain(reason);
 	return reason;
 }
 

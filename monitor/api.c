@@ -332,11 +332,11 @@ void memmon_private_count(enum mm_reason reason, const void *addr, size_t len)
 		mm_stats_decline(reason, addr, len, NULL);
 }
 
-/* Only userfaultfd reports from another thread. */
 void memmon_private_drain(void)
 {
-	if (mm_generation())
-		mm_uffd_drain(100 * MM_MILLISECOND);
+	for (size_t i = 0; i < MM_SOURCES && mm_generation(); i++)
+		if (mm_sources[i]->drain)
+			mm_sources[i]->drain();
 }
 
 void memmon_private_observe(mm_observer *observer)

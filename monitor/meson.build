@@ -21,7 +21,8 @@ if with_hooks and cpu == 'x86_64'
   endif
 endif
 
-monitor_sources = files('admit.c', 'api.c', 'fork.c', 'notifier.c', 'sources.c',
+policy_source = files('policy.c')
+monitor_sources = policy_source + files('admit.c', 'api.c', 'fork.c', 'notifier.c', 'sources.c',
   'core/hits.c', 'core/table.c', 'core/wakeup.c',
   'vma/cache.c', 'vma/describe.c', 'vma/parse.c', 'vma/procfs.c')
 subdir('base')

@@ -29,8 +29,8 @@ void mm_sources_put(void);
 /* Starts or repairs the sources, and says what they cover. */
 struct mm_coverage mm_sources_update(bool for_watch);
 
-/* Tells the user, once, why nothing is cached. */
-void mm_sources_explain(void);
+/* Tells the user why nothing is cached, once for each reason. */
+void mm_sources_explain(enum mm_reason reason);
 
 /* In a forked child. */
 void mm_sources_reset(void);

@@ -27,13 +27,38 @@ static void warn(const char *what, unsigned int sources)
 	memmon_private_warn("%s (%s)", what, why);
 }
 
-void mm_sources_explain(void)
+static void explain(enum mm_reason reason)
 {
-	static bool warned;
+	const char *kernel = mm_stats->sources[MM_BY_USERFAULTFD].note;
 
-	if (mm_settings()->sources && !warned)
+	if (reason == MM_NO_SOURCE)
 		warn("no source works, so registrations are not cached", MM_SELECTABLE_SOURCES);
-	warned = true;
+	else if (reason == MM_NO_RESOURCES)
+		memmon_private_warn("registrations are not cached for now: memory, descriptors or "
+				    "threads have run out, or /proc is missing");
+	else if (reason == MM_HMM)
+		memmon_private_warn("registrations are not cached: %s %s, which only userfaultfd "
+				    "sees, and NVIDIA's HMM refuses memory under that; set "
+				    "FI_MEMMON_SOURCES=auto,userfaultfd if no GPU kernel uses "
+				    "malloc()'s memory",
+				    mm_stats->bypasser, mm_stats->bypass);
+	else
+		memmon_private_warn("registrations are not cached: %s %s (userfaultfd: %s); "
+				    "FI_MEMMON_SOURCES=memhooks,import caches them, at the risk of "
+				    "stale data",
+				    mm_stats->bypasser, mm_stats->bypass,
+				    mm_stats->coverage.userfaultfd ? "cannot see shmat()" : kernel);
+}
+
+void mm_sources_explain(enum mm_reason reason)
+{
+	static bool explained[MM_REASONS];
+
+	/* A wrong setting has had its message. */
+	if (explained[reason] || reason == MM_TRY_AGAIN || !mm_settings()->sources)
+		return;
+	explained[reason] = true;
+	explain(reason);
 }
 
 static void warn_of_named_sources(const struct mm_coverage *coverage)
@@ -49,19 +74,14 @@ static void warn_of_named_sources(const struct mm_coverage *coverage)
 	warned = true;
 }
 
-static void warn_of_importers_alone(void)
-{
-	static bool warned;
-
-	if (!warned && mm_source_chosen(MM_BY_MEMHOOKS) && mm_source_chosen(MM_BY_USERFAULTFD))
-		warn("a release can be missed: only a runtime's own monitor runs", HOOKS | KERNEL);
-	warned = true;
-}
-
 struct mm_coverage mm_sources_update(bool for_watch)
 {
-	struct mm_coverage coverage = { for_watch, .cuda_asked = cuda_asked,
-					.refusal = MM_ACCEPTED };
+	const struct mm_settings *settings = mm_settings();
+	struct mm_coverage coverage = { .for_watch = for_watch,
+					.cuda_asked = cuda_asked,
+					.bad_setting = settings->error[0],
+					.allowed = (uint8_t)settings->sources,
+					.files = (uint8_t)settings->files };
 	bool first = !started;
 
 	started = true;
@@ -76,10 +96,9 @@ struct mm_coverage mm_sources_update(bool for_watch)
 	for (size_t i = 0; i < MM_SOURCES; i++)
 		if (mm_sources[i]->update)
 			mm_sources[i]->update(&coverage, first);
-	if (mm_settings()->named)
+	mm_stats->coverage = coverage;
+	if (settings->named)
 		warn_of_named_sources(&coverage);
-	else if (coverage.importers && !coverage.hooks && !coverage.userfaultfd)
-		warn_of_importers_alone();
 	return coverage;
 }
 

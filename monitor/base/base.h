@@ -3,6 +3,7 @@
 #pragma once
 
 #include "object.h"
+#include "policy.h"
 #include "range.h"
 #include "record.h"
 #include "settings.h"

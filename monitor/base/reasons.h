@@ -8,14 +8,14 @@ enum mm_reason {
 	MM_BAD_SETTING,
 	MM_UNMAPPED,
 	MM_FILE_BACKED,
-	MM_SYSTEM_V, /* and no hook sees shmdt() */
+	MM_SYSTEM_V, /* another process can discard its pages */
 	MM_LOADER, /* the loader unmaps it past every hook */
 	MM_VALGRIND_HEAP,
 	MM_KERNEL_REFUSED, /* userfaultfd cannot take this kind of memory */
 	MM_OTHER_USERFAULTFD,
 	MM_MAP_COUNT, /* too close to vm.max_map_count */
 	MM_NO_RESOURCES, /* memory, descriptors or /proc */
-	MM_TRY_AGAIN, /* an old entry is still cached, or a fork or a flush came between */
+	MM_TRY_AGAIN, /* for now: a fork, a flush or the scan is under way, or a page is missing */
 	MM_IMPORTER_REFUSED,
 	MM_FILE_SYSTEM, /* a network, FUSE or unknown file system */
 	MM_DEVICE, /* the mapping of a device */
@@ -24,6 +24,9 @@ enum mm_reason {
 	MM_GPU_MEMORY, /* and no running source sees its free */
 	MM_MANAGED_MEMORY, /* CUDA moves its pages without a call */
 	MM_HMM, /* it needs userfaultfd, which NVIDIA's HMM does not tolerate */
+	MM_INLINE_CALL, /* code past libc can release it, and userfaultfd is missing or blind to
+			   that */
+	MM_WRITEBACK, /* a shared mapping of a file that is not in memory */
 	MM_REASONS,
 	MM_ACCEPTED = MM_REASONS,
 };
@@ -51,6 +54,8 @@ static inline const char *mm_reason_name(enum mm_reason reason)
 		[MM_GPU_MEMORY] = "gpu_memory",
 		[MM_MANAGED_MEMORY] = "managed_memory",
 		[MM_HMM] = "hmm",
+		[MM_INLINE_CALL] = "inline_call",
+		[MM_WRITEBACK] = "writeback",
 	};
 
 	return reason < MM_REASONS ? names[reason] : "unknown";

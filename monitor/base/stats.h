@@ -6,8 +6,8 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "policy.h"
 #include "range.h"
-#include "reasons.h"
 
 /* The sources, with the names that settings and reports use. Each defines mm_NAME_source. */
 // clang-format off
@@ -118,6 +118,7 @@ struct mm_stats {
 	struct mm_offender offenders[MM_MAX_OFFENDERS];
 	/* A forked child inherits the rest. */
 	struct mm_source_state sources[MM_SOURCES];
+	struct mm_coverage coverage; /* at the last miss, or the last client's opening */
 	uint32_t process; /* enum mm_process_kind */
 	char bypasser[192]; /* the path of the object that made it bypassing, or "io_uring" */
 	char bypass[96]; /* what that object does, such as "makes an inline madvise call" */

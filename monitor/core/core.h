@@ -39,29 +39,12 @@ struct memmon_watch {
 	bool indexed; /* in a tree; false once a forked child has inherited it */
 };
 
-/* What the sources can be relied on for at the moment. Each update() fills in its part. */
-struct mm_coverage {
-	/* mm_sources_update() sets these four. */
-	bool for_watch; /* a watch comes next; else a client is opening */
-	bool patches_changed; /* someone has written to patched code since the last time */
-	bool cuda_asked; /* a client has opened with MEMMON_CUDA */
-	bool valgrind;
-
-	bool hooks; /* every call of libc's is seen before it is made */
-	bool loader; /* and every call of the loader's */
-	bool plain; /* and no other code makes such calls */
-	bool userfaultfd;
-	bool importers;
-	bool cuda;
-	enum mm_reason refusal; /* why nothing can be watched; or MM_ACCEPTED */
-};
-
 /* A range that is about to be watched. */
 struct mm_request {
 	struct memmon_watch watch; /* copied into the table once it is accepted */
 	struct mm_coverage coverage;
 	struct mm_region region;
-	unsigned int uncovered; /* its kinds that no source has taken on; they get it declined */
+	unsigned int chosen; /* the MM_SOURCE() bits of those that the policy has chosen */
 };
 
 /* How much a source knows about a release. */
@@ -79,7 +62,6 @@ struct mm_new_mapping {
 	struct mm_range range;
 	int protection, flags, fd; /* as given to mmap(); for other calls, `fd` is -1 */
 	uint64_t offset;
-	bool guessed; /* by mprotect(), which does not tell whether the memory is anonymous */
 };
 
 /* One way to learn of releases. Every op may be NULL. */
@@ -95,9 +77,13 @@ struct mm_source {
 	 * never forked too. The fork handler calls it without the control lock.
 	 */
 	void (*reset)(void);
+	/* Whether it knows the pages for private and anonymous, which spares asking the kernel. */
+	bool (*knows_private)(struct mm_range pages);
+	/* For a region with MM_FILE: adds to its kind, before the policy is asked. */
+	void (*describe)(struct mm_request *request);
 	/*
-	 * Returns a reason to decline the range, or MM_ACCEPTED. A source that will watch it sets
-	 * its bit in `watch.sources`, and then gets the ops below for this watch.
+	 * The policy has accepted the kind. Returns a reason to decline this range, or MM_ACCEPTED.
+	 * A source that sets its bit in `watch.sources` gets the ops below for this watch.
 	 */
 	enum mm_reason (*admit)(struct mm_request *request);
 
@@ -120,8 +106,12 @@ struct mm_source {
 
 	/* On each hit: takes in the releases that are still on their way. False turns it away. */
 	bool (*valid)(struct memmon_watch *watch);
+	/* Waits until each release that has returned to its caller is marked. */
+	void (*drain)(void);
 	/* While the source listens. */
 	void (*mapped)(const struct mm_new_mapping *mapping);
+	/* While it listens: undoes what it has done to the mappings there. False if it cannot. */
+	bool (*let_go)(struct mm_range pages);
 };
 
 /* What releases and hits read without a lock. */
@@ -134,6 +124,7 @@ extern struct mm_table {
 	alignas(64) struct mm_tree live;
 	_Atomic size_t shared; /* live watches whose pages another mapping can discard */
 	_Atomic unsigned long flushes;
+	_Atomic unsigned int moves; /* calls of mremap() under way, which a new split would fail */
 	alignas(64) _Atomic size_t polled; /* watches that wait for mm_table_poll() */
 } mm_table;
 
@@ -197,6 +188,9 @@ void mm_table_listen(enum mm_cause source, bool on);
 
 /* For the hooks: calls mapped() of each source that listens. */
 void mm_table_mapped(const struct mm_new_mapping *mapping);
+
+/* Calls let_go() of each source that listens. Returns whether one has, and none has failed. */
+bool mm_table_let_go(struct mm_range pages);
 
 /* Takes the table lock with mm_mutex_timedlock(). If that fails, it requests a flush instead. */
 bool mm_table_timedlock(void);

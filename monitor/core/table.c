@@ -246,6 +246,20 @@ void mm_table_mapped(const struct mm_new_mapping *mapping)
 			mm_table.sources[id]->mapped(mapping);
 }
 
+bool mm_table_let_go(struct mm_range pages)
+{
+	bool done = false;
+
+	MM_FOR_SOURCES(id, mm_table.listeners) {
+		if (!mm_table.sources[id]->let_go)
+			continue;
+		if (!mm_table.sources[id]->let_go(pages))
+			return false;
+		done = true;
+	}
+	return done;
+}
+
 struct visit {
 	mm_watch_visitor *function;
 	void *arg;

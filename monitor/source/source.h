@@ -23,27 +23,6 @@ bool mm_libc_saw_dontfork(struct mm_range range);
 /* Whether loading this file would make a process bypassing, and if so, by doing what. */
 bool mm_libc_file_bypasses(const char *path, char *what, size_t size);
 
-/* userfaultfd/ */
-
-/* Whether the range is registered and seems to lie in one private anonymous mapping. */
-bool mm_uffd_knows_private(struct mm_range range);
-
-/* Unregisters a mapping of memmon's own that mremap() made. False if it may be registered still. */
-bool mm_uffd_disown(struct mm_range range);
-
-/* Under the control lock: the scan has ended. Leaves the watches to the hooks, or flushes them. */
-void mm_uffd_process_is_plain(void);
-
-/* Waits for the events in flight to be marked. Returns false if one is left after `timeout` ns. */
-bool mm_uffd_drain(long timeout);
-
-/*
- * Around a second try of an mremap() that failed with EFAULT: unregisters the range, so that its
- * pieces merge, and keeps new watches from splitting it. Returns false if there is no reader.
- */
-bool mm_uffd_begin_move(struct mm_range pages);
-void mm_uffd_end_move(void);
-
 /* import.c: whether any runtime reports its releases. Every watch goes stale. */
 void mm_import_set_running(bool any);
 

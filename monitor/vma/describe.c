@@ -248,8 +248,6 @@ static void add(struct mm_region *region, const struct mm_mapping *mapping)
 		region->bounds.start = whole.start;
 	region->bounds.end = whole.end;
 	region->kind |= mapping->kind & MM_FILE ? kind_of_file(mapping) : mapping->kind;
-	if (!(mapping->kind & MM_PRIVATE))
-		region->private_from = whole.end;
 	if (mapping->kind & MM_SEGMENT)
 		region->attached_at = mm_min(region->attached_at,
 					     whole.start - mm_min(mapping->offset, whole.start));
@@ -265,8 +263,7 @@ static void add(struct mm_region *region, const struct mm_mapping *mapping)
 
 int mm_vma_describe(struct mm_range pages, enum mm_trust trust, struct mm_region *region)
 {
-	*region = (struct mm_region){ pages, .private_from = pages.start,
-				      .attached_at = UINTPTR_MAX };
+	*region = (struct mm_region){ pages, .attached_at = UINTPTR_MAX };
 	for (struct mm_range rest = pages; !mm_range_empty(rest);) {
 		struct mm_mapping mapping;
 		int ret = look_up(rest, trust, &mapping, &region->guessed);

@@ -31,6 +31,8 @@ unsigned int mm_vma_kind(const struct mm_mapping *mapping, const char *name)
 		return MM_SHARED;
 	if (!strcmp(name, "/anon_hugepage (deleted)"))
 		return MM_HUGE;
+	if (starts_with(name, "/dev/nvidia-uvm"))
+		return MM_NVIDIA | MM_MANAGED;
 	return starts_with(name, "/dev/nvidia") ? MM_NVIDIA : MM_FILE;
 }
 

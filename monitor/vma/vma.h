@@ -6,24 +6,11 @@
 
 #include "base/base.h"
 
-/* A mask, since a range can span several mappings. */
-enum mm_kind {
-	MM_PRIVATE = 1 << 0, /* anonymous */
-	MM_SHARED = 1 << 1, /* anonymous */
-	MM_HUGE = 1 << 2, /* anonymous, from hugetlbfs */
-	MM_SEGMENT = 1 << 3, /* System V */
-	MM_FILE = 1 << 4, /* any file or device that is not listed here */
-	MM_NVIDIA = 1 << 5, /* a device in /dev/nvidia* */
-	MM_EXECUTABLE = 1 << 6, /* in addition to another kind */
-	MM_PROGRAM_DATA = 1 << 7, /* the loader's private mapping of the program's file */
-	MM_LIBRARY_DATA = 1 << 8, /* the same of a library, which dlclose() unmaps */
-};
-
 struct mm_mapping {
 	struct mm_range range;
 	uint64_t offset, inode;
 	unsigned int device_major, device_minor;
-	unsigned int kind;
+	unsigned int kind; /* enum mm_kind */
 	size_t page_size; /* 0 if unknown */
 	bool shared; /* MAP_SHARED */
 	bool no_access; /* PROT_NONE; false if unknown */
@@ -33,7 +20,6 @@ struct mm_mapping {
 struct mm_region {
 	struct mm_range pages; /* widened to whole huge pages */
 	struct mm_range bounds; /* of the mappings that hold them; if guessed, at least not wider */
-	uintptr_t private_from; /* the pages from here to the end are MM_PRIVATE */
 	uintptr_t attached_at; /* no System V segment of it was attached below this */
 	unsigned int kind;
 	bool guessed; /* some of it is MM_PRIVATE only because the VMA cache has no entry */

@@ -132,7 +132,7 @@ static void check_mprotect_beside_registered(int flags)
 	char *p = fresh(2 * LEN);
 
 	need_hooks();
-	need_userfaultfd_on_files();
+	need_userfaultfd_on_shared();
 	make_bypassing();
 	client_open("auto");
 	cr_assert(flags != MAP_SHARED || !ftruncate(fd, (off_t)LEN));
@@ -164,7 +164,7 @@ Test(harm, mprotect_never_unregisters_a_file)
 	int fd = memfd_create("file", 0);
 
 	need_hooks();
-	need_userfaultfd_on_files();
+	need_userfaultfd_on_shared();
 	make_bypassing();
 	client_open("auto");
 	cr_assert(zero(int, ftruncate(fd, (off_t)LEN)));
@@ -183,7 +183,7 @@ Test(harm, a_file_that_ucx_maps_is_left_alone)
 
 	need_hooks();
 	need_no_sanitizer();
-	need_userfaultfd_on_files();
+	need_userfaultfd_on_shared();
 	load_ucx(false);
 	make_bypassing();
 	client_open("auto");

@@ -94,7 +94,7 @@ ParameterizedTest(struct variant *variant, data, array_across_data_and_bss)
 
 Test(data, inline_discard_is_seen)
 {
-	need_userfaultfd_on_files();
+	need_userfaultfd_on_shared();
 	begin(&both_kinds[1]);
 	check_discard(initialised, page_after(initialised), true);
 	check_discard(symbol("initialised"), page_after(symbol("initialised")), true);

@@ -157,12 +157,6 @@ void need_userfaultfd_on_shared(void)
 		cr_skip("no userfaultfd for shared and hugetlb pages here (Linux 5.19)");
 }
 
-void need_userfaultfd_on_files(void)
-{
-	if (!has_userfaultfd_feature(MM_UFFD_WP_ASYNC))
-		cr_skip("no userfaultfd for files on a disk here (Linux 6.7)");
-}
-
 void need_no_sanitizer(void)
 {
 	if (SANITIZED)

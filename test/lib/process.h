@@ -34,7 +34,6 @@ int wait_for(pid_t child);
 void need_hooks(void);
 void need_userfaultfd(void);
 void need_userfaultfd_on_shared(void);
-void need_userfaultfd_on_files(void);
 
 /* Skips the case in a build whose sanitizer would change what it measures or does. */
 void need_no_sanitizer(void);

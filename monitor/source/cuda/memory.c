@@ -9,8 +9,6 @@
 
 #include "cuda.h"
 
-#define MANAGED_DEVICE "/dev/nvidia-uvm"
-
 /* The libraries that allocate device memory for ROCm, and for Intel's Level Zero and OpenCL. */
 static const char *const other_drivers[] = { "libhsa-runtime64.so", "libhsakmt.so",
 					     "libze_intel_gpu.so", "libigdrcl.so" };
@@ -45,38 +43,8 @@ static bool is_device_memory(const struct mm_request *request)
 		mm_cuda_no_access(pages.end - 1));
 }
 
-/* Returns MM_MANAGED_MEMORY if any of the region's mappings is of the UVM device. */
-static enum mm_reason find_managed(const struct mm_region *region)
-{
-	struct mm_mapping mapping;
-	char path[sizeof(MANAGED_DEVICE)];
-
-	for (uintptr_t at = region->pages.start; at < region->pages.end; at = mapping.range.end) {
-		int ret = mm_vma_find(at, &mapping);
-
-		if (ret)
-			return mm_vma_reason(ret);
-		if (!(mapping.kind & MM_NVIDIA))
-			continue;
-		if (!mm_vma_path(mapping.range, path, sizeof(path)))
-			return MM_NO_RESOURCES;
-		if (!strcmp(path, MANAGED_DEVICE))
-			return MM_MANAGED_MEMORY;
-	}
-	return MM_ACCEPTED;
-}
-
 enum mm_reason mm_cuda_admit(struct mm_request *request)
 {
-	if (request->region.kind & MM_NVIDIA) {
-		enum mm_reason reason = find_managed(&request->region);
-
-		if (reason != MM_ACCEPTED)
-			return reason;
-		if (!request->coverage.cuda && mm_settings()->files != MM_FILES_ALL)
-			return MM_GPU_MEMORY;
-		request->uncovered &= ~(unsigned int)MM_NVIDIA;
-	}
 	if (!is_device_memory(request))
 		return MM_ACCEPTED;
 	/* The mapping does not say which vendor's it is. */

@@ -73,7 +73,7 @@ static bool duplicate(struct mm_range pages, struct mm_range to, const struct mm
 
 	return !mm_failed(mm_syscall(SYS_mremap, pages.start, 0, len, MREMAP_MAYMOVE | MREMAP_FIXED,
 				     to.start)) &&
-	       (!coverage->userfaultfd || mm_uffd_disown(to)) &&
+	       (!coverage->userfaultfd || mm_table_let_go(to)) &&
 	       !mm_syscall(SYS_madvise, to.start, len, MADV_DONTFORK) &&
 	       !mm_syscall(SYS_madvise, to.start, len, MADV_DONTDUMP) && populate(to.start, len) &&
 	       !mm_syscall(SYS_mprotect, to.start, len, PROT_NONE) && mm_pagemap_present(to);

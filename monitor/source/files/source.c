@@ -164,7 +164,7 @@ static enum mm_reason admit(struct mm_request *request)
 
 	if (mode == MM_FILES_NONE)
 		return MM_ACCEPTED;
-	if (request->uncovered & MM_FILE) {
+	if (request->region.kind & MM_FILE) {
 		pending = (struct record){ 0 };
 		reason = watch_region(request);
 		if (reason == MM_ACCEPTED) {
@@ -174,7 +174,6 @@ static enum mm_reason admit(struct mm_request *request)
 			end_watching(&pending);
 		}
 	}
-	request->uncovered = mode == MM_FILES_ALL ? 0 : request->uncovered & ~(unsigned int)MM_FILE;
 	return reason;
 }
 

@@ -112,11 +112,10 @@ static bool make(struct mm_call *call)
 }
 
 /* Tells listeners of private memory that has become writable by another call than mmap(). */
-static void tell_of_growth(struct mm_range pages, bool guessed)
+static void tell_of_growth(struct mm_range pages)
 {
 	if (mm_table.listeners && !mm_range_empty(pages))
-		mm_table_mapped(&(struct mm_new_mapping){ pages, PROT_WRITE, PRIVATE, -1,
-							  .guessed = guessed });
+		mm_table_mapped(&(struct mm_new_mapping){ pages, PROT_WRITE, PRIVATE, -1 });
 }
 
 static uintptr_t current_break(void)
@@ -135,7 +134,7 @@ static bool move_break(struct mm_call *call)
 	if (to <= from || !mm_table.listeners)
 		return false;
 	make(call);
-	tell_of_growth((struct mm_range){ from, mm_pages(0, (size_t)call->number).end }, false);
+	tell_of_growth((struct mm_range){ from, mm_pages(0, (size_t)call->number).end });
 	return true;
 }
 
@@ -152,7 +151,7 @@ static bool protect(struct mm_call *call)
 	if (!(protection & PROT_WRITE) || !(mm_table.listeners & MM_SOURCE(MM_BY_USERFAULTFD)))
 		return false;
 	if (make(call))
-		tell_of_growth(pages, true);
+		tell_of_growth(pages);
 	return true;
 }
 
@@ -213,11 +212,13 @@ static __attribute__((noinline)) void retry_remap(struct mm_call *call, struct m
 {
 	bool merged = (call->args[3] & MREMAP_MAYMOVE) && mm_dontfork_undo(old);
 
-	if (mm_uffd_begin_move(old) || merged) {
+	mm_table.moves++;
+	release(old, MM_WILL_MOVE);
+	if (mm_table_let_go(old) || merged) {
 		call->number = SYS_mremap;
 		make(call);
 	}
-	mm_uffd_end_move();
+	mm_table.moves--;
 }
 
 static bool remap(struct mm_call *call)
@@ -287,8 +288,7 @@ void mm_calls_handle_ucx(int type, struct mm_ucm_event *event, void *arg)
 	else if (mm_generation() && (mm_table.listeners & MM_SOURCE(MM_BY_USERFAULTFD)) &&
 		 pages.end == current_break())
 		tell_of_growth(
-			(struct mm_range){ mm_pages(0, (size_t)event->address).end, pages.end },
-			false);
+			(struct mm_range){ mm_pages(0, (size_t)event->address).end, pages.end });
 }
 
 bool mm_calls_handle(struct mm_call *call)

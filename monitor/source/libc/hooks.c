@@ -191,8 +191,7 @@ static void hook_mprotect(void)
 
 static void scan_found_plain(void)
 {
-	if (complete)
-		mm_uffd_process_is_plain();
+	mm_table_flush(MM_BY_FLUSH, "the code scan has ended");
 }
 
 static void update(struct mm_coverage *coverage, bool first)
@@ -214,6 +213,7 @@ static void update(struct mm_coverage *coverage, bool first)
 	coverage->hooks = complete;
 	coverage->loader = complete && loader_hooked;
 	coverage->plain = complete && kind == MM_PLAIN;
+	coverage->scanning = kind == MM_SCANNING;
 }
 
 static enum mm_reason admit(struct mm_request *request)

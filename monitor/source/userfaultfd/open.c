@@ -89,8 +89,6 @@ static int open_with(struct mm_fd *fd, uint64_t *features)
 
 struct mm_uffd_failure mm_uffd_open(struct mm_fd *fd, uint64_t *features)
 {
-	/* With WP_ASYNC, the mapping of any file can be registered. */
-	const uint64_t optional = MM_UFFD_WP_HUGETLBFS_SHMEM | MM_UFFD_WP_ASYNC;
 	uint64_t wanted;
 	int ret;
 
@@ -110,7 +108,11 @@ struct mm_uffd_failure mm_uffd_open(struct mm_fd *fd, uint64_t *features)
 		return (struct mm_uffd_failure){
 			"the kernel does not report unmap, remove and remap events", MM_OLD_KERNEL
 		};
-	wanted = NEEDED | (*features & optional);
+	/*
+	 * Never UFFD_FEATURE_WP_ASYNC, which admits any file: when such a mapping merges with its
+	 * neighbour, UFFDIO_UNREGISTER can visit it twice, and Linux 6.12 then hits a BUG_ON().
+	 */
+	wanted = NEEDED | (*features & MM_UFFD_WP_HUGETLBFS_SHMEM);
 	ret = open_with(fd, &wanted);
 	return ret ? explain(ret) : (struct mm_uffd_failure){ NULL, MM_RUNNING };
 }

@@ -113,7 +113,7 @@ struct mm_uffd_plan mm_uffd_plan(const struct mm_request *request, enum mm_allow
 		return (struct mm_uffd_plan){ main_stack, MM_UNTRACKED };
 	if (!request->coverage.hooks)
 		return (struct mm_uffd_plan){ whole_mappings(region), MM_UNTRACKED };
-	if (region->kind & (MM_HUGE | MM_SEGMENT | MM_FILE | MM_NVIDIA))
+	if (region->kind & (MM_HUGE | MM_FILE))
 		return (struct mm_uffd_plan){ region->bounds, MM_WHOLE };
 	return (struct mm_uffd_plan){ allowance == MM_ANY_RANGE ? around_huge_pages(region)
 								: region->bounds,

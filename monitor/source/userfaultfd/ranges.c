@@ -137,25 +137,15 @@ void mm_uffd_ranges_release(struct mm_range pages, enum mm_timing timing)
 }
 
 /* Registering one page joins it to its neighbour; unregistering it leaves it the anon_vma. */
-static void join(struct mm_range page, bool guessed)
+static void share_anon_vma(uintptr_t address, uintptr_t neighbour)
 {
-	if (mm_tree_first(&mm_uffd_ranges, page) || mm_tree_first(&mm_table.live, page) ||
-	    mm_uffd_register(page))
-		return;
-	/* A page of a file stays registered; see mm_uffd_registers_files(). */
-	if (guessed && mm_uffd_registers_files() && !mm_uffd_confirms_private(page)) {
-		mm_uffd_note_untracked();
-		mm_budget_spend();
-	} else {
-		mm_uffd_unregister(page);
-	}
-}
+	struct mm_range page = mm_pages(address, 1);
 
-static void share_anon_vma(uintptr_t page, uintptr_t neighbour, bool guessed)
-{
 	if (!mm_tree_may_overlap(&mm_uffd_ranges, mm_pages(neighbour, 1)) || !mm_table_timedlock())
 		return;
-	join(mm_pages(page, 1), guessed);
+	if (!mm_tree_first(&mm_uffd_ranges, page) && !mm_tree_first(&mm_table.live, page) &&
+	    !mm_uffd_register(page))
+		mm_uffd_unregister(page);
 	mm_table_unlock();
 }
 
@@ -170,8 +160,8 @@ void mm_uffd_ranges_mapped(const struct mm_new_mapping *mapping)
 	if ((mapping->flags & (MAP_TYPE | MAP_ANONYMOUS)) != (MAP_PRIVATE | MAP_ANONYMOUS) ||
 	    !(mapping->protection & PROT_WRITE) || mm_range_empty(range))
 		return;
-	share_anon_vma(range.start, range.start - 1, mapping->guessed);
-	share_anon_vma(range.end - mm_page_size, range.end, mapping->guessed);
+	share_anon_vma(range.start, range.start - 1);
+	share_anon_vma(range.end - mm_page_size, range.end);
 }
 
 size_t mm_uffd_ranges_count(void)

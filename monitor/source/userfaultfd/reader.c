@@ -91,14 +91,10 @@ static void enter(uint32_t state)
 	mm_wake(&uffd.state);
 }
 
-/*
- * Mappings of files are left to close(); see mm_uffd_registers_files(). Registering first proves
- * that the mapping does not belong to a userfaultfd of the program's.
- */
+/* Registering first proves that the mapping does not belong to a userfaultfd of the program's. */
 static bool unregister_mapping(const struct mm_mapping *mapping, void *unused)
 {
-	if ((!(mapping->kind & MM_UFFD_FILE_KINDS) || !mm_uffd_registers_files()) &&
-	    !mm_uffd_register(mapping->range))
+	if (!mm_uffd_register(mapping->range))
 		mm_uffd_unregister(mapping->range);
 	return true;
 }
@@ -248,7 +244,7 @@ static struct mm_uffd_failure publish(struct mm_uffd_failure failure)
 {
 	if (failure.why)
 		mm_stats_source(MM_BY_USERFAULTFD, failure.status, "%s", failure.why);
-	else if (uffd.features & MM_UFFD_WP_HUGETLBFS_SHMEM)
+	else if (mm_uffd_takes_shared())
 		mm_stats_source(MM_BY_USERFAULTFD, MM_RUNNING, "%s", "");
 	else
 		mm_stats_source(MM_BY_USERFAULTFD, MM_RUNNING,
@@ -402,9 +398,9 @@ bool mm_uffd_is_registered(struct mm_range range, long timeout)
 	return registered && drain_reader(&wait);
 }
 
-bool mm_uffd_registers_files(void)
+bool mm_uffd_takes_shared(void)
 {
-	return uffd.features & MM_UFFD_WP_ASYNC;
+	return uffd.features & MM_UFFD_WP_HUGETLBFS_SHMEM;
 }
 
 int mm_uffd_register(struct mm_range range)
@@ -426,17 +422,6 @@ void mm_uffd_unregister(struct mm_range range)
 		mm_uffd_note_untracked();
 }
 
-bool mm_uffd_disown(struct mm_range range)
-{
-	struct uffdio_range request = { range.start, mm_range_len(range) };
-	long ret = mm_syscall(SYS_ioctl, uffd.number, UFFDIO_UNREGISTER, &request);
-
-	/* mremap() has sent an event for this range, which the first hit would wait for. */
-	mm_uffd_drain_reader(MM_UFFD_PREEMPTION_TIMEOUT);
-	/* EINVAL: the kernel cannot register this kind of memory. */
-	return !ret || ret == -EINVAL;
-}
-
 bool mm_uffd_knows_private(struct mm_range range)
 {
 	struct mm_uffd_continue request = { .range = { range.start, mm_range_len(range) } };
@@ -447,16 +432,6 @@ bool mm_uffd_knows_private(struct mm_range range)
 	 */
 	return (uffd.features & MM_UFFD_MINOR_SHMEM) &&
 	       mm_syscall(SYS_ioctl, uffd.number, MM_UFFDIO_CONTINUE, &request) == -EINVAL;
-}
-
-bool mm_uffd_confirms_private(struct mm_range range)
-{
-	/* Before Linux 5.19, no other memory could have been registered. */
-	if (!(uffd.features & MM_UFFD_WP_HUGETLBFS_SHMEM))
-		return true;
-	/* UFFDIO_CONTINUE answers the same for a file on a disk, which UFFDIO_ZEROPAGE refuses. */
-	return mm_uffd_knows_private(range) &&
-	       (!mm_uffd_registers_files() || !map_zero_pages(mm_pages(range.start, 1)));
 }
 
 void mm_uffd_note_untracked(void)
@@ -474,18 +449,18 @@ bool mm_uffd_has_reader(void)
 	return uffd.state == RUNNING;
 }
 
-void mm_uffd_unsplit(struct mm_range range)
+bool mm_uffd_let_go(struct mm_range range)
 {
+	int ret;
+
 	/* Without a descriptor, only the reader can unregister. */
-	if (mm_uffd_broken()) {
-		quit();
-		return;
-	}
-	if (mm_uffd_register(range))
-		return;
-	/* That has merged the pieces, and one mapping of a file on a disk stays registered. */
-	if (mm_uffd_knows_private(range) && !mm_uffd_confirms_private(range))
-		mm_uffd_note_untracked();
-	else
+	if (mm_uffd_broken())
+		return quit();
+	/* As in unregister_mapping(). EINVAL means memory that cannot have been registered. */
+	ret = mm_uffd_register(range);
+	if (!ret)
 		mm_uffd_unregister(range);
+	/* An mremap() that made the range has sent an event, which the next hit would wait for. */
+	mm_uffd_drain_reader(MM_UFFD_PREEMPTION_TIMEOUT);
+	return !ret || ret == -EINVAL;
 }

@@ -42,7 +42,8 @@ static enum mm_status decide(const struct mm_coverage *coverage)
 		return MM_NOT_CHOSEN;
 	if (mm_settings()->named & MM_SOURCE(MM_BY_USERFAULTFD))
 		return MM_RUNNING;
-	if (coverage->plain)
+	/* Nothing is cached until the scan ends, so it neither starts nor stops for that. */
+	if (coverage->plain || (coverage->hooks && coverage->scanning && decision != MM_RUNNING))
 		return MM_NOT_NEEDED;
 	return hmm_is_on() ? MM_BESIDE_HMM : MM_RUNNING;
 }
@@ -73,14 +74,6 @@ static void act_on(enum mm_status next)
 		mm_stats_source(MM_BY_USERFAULTFD, next, "%s", notes[next]);
 }
 
-/* The next miss stops the reader: its last sweep of the mappings must not race the program. */
-void mm_uffd_process_is_plain(void)
-{
-	if (decide(&(struct mm_coverage){ .plain = true }) != MM_NOT_NEEDED ||
-	    !mm_uffd_leave_watches_to_hooks())
-		mm_table_flush(MM_BY_FLUSH, "the code scan has ended");
-}
-
 /*
  * The reader starts with the first watch, since a thread makes unshare(CLONE_NEWUSER) fail. After a
  * shortage, the next watch tries again.
@@ -100,44 +93,14 @@ static bool start(bool for_watch)
 	return progress == AVAILABLE || mm_uffd_running();
 }
 
-/* sources.c tells of a source that was named. */
-static void warn_of_inline_calls(void)
+/* Why a process that needs userfaultfd is not cached without it. */
+static enum mm_reason reason_to_decline(void)
 {
-	static bool warned;
-
-	if (!warned && mm_stats->process == MM_BYPASSING &&
-	    !(mm_settings()->named & MM_SOURCE(MM_BY_USERFAULTFD))) {
-		memmon_private_warn("a release can be missed: %s %s, which only userfaultfd sees "
-				    "(%s); FI_MEMMON_SOURCES=memhooks,import accepts that",
-				    mm_stats->bypasser, mm_stats->bypass,
-				    mm_stats->sources[MM_BY_USERFAULTFD].note);
-		warned = true;
-	}
-}
-
-static void warn_of_shortage(void)
-{
-	static bool warned;
-
-	if (!warned && !(mm_settings()->named & MM_SOURCE(MM_BY_USERFAULTFD)))
-		memmon_private_warn("registrations are not cached for now: this process needs "
-				    "userfaultfd, which cannot start (%s)",
-				    mm_stats->sources[MM_BY_USERFAULTFD].note);
-	warned = true;
-}
-
-static void warn_of_hmm(void)
-{
-	static bool warned;
-
-	if (!warned && mm_stats->process == MM_BYPASSING) {
-		memmon_private_warn("registrations are not cached: %s %s, which only userfaultfd "
-				    "sees, and NVIDIA's HMM refuses memory under that; set "
-				    "FI_MEMMON_SOURCES=auto,userfaultfd if no GPU kernel uses "
-				    "malloc()'s memory",
-				    mm_stats->bypasser, mm_stats->bypass);
-		warned = true;
-	}
+	if (decision == MM_BESIDE_HMM)
+		return MM_HMM;
+	if (progress == UNTRIED)
+		return MM_NO_RESOURCES;
+	return mm_uffd_has_reader() ? MM_TRY_AGAIN : MM_INLINE_CALL;
 }
 
 static void update(struct mm_coverage *coverage, bool first)
@@ -152,20 +115,20 @@ static void update(struct mm_coverage *coverage, bool first)
 		act_on(next);
 	}
 	coverage->userfaultfd = next == MM_RUNNING && start(coverage->for_watch);
-	if (next == MM_BESIDE_HMM && coverage->hooks) {
-		coverage->refusal = MM_HMM;
-		warn_of_hmm();
-	} else if (next == MM_RUNNING && !coverage->userfaultfd && coverage->hooks &&
-		   !coverage->plain) {
-		if (progress == UNTRIED) {
-			coverage->refusal = MM_NO_RESOURCES;
-			warn_of_shortage();
-		} else if (mm_uffd_has_reader()) {
-			coverage->refusal = MM_TRY_AGAIN;
-		} else {
-			warn_of_inline_calls();
-		}
-	}
+	coverage->userfaultfd_shared = mm_uffd_takes_shared();
+	if (next != MM_NOT_NEEDED)
+		coverage->without_userfaultfd = (uint8_t)reason_to_decline();
+}
+
+/* PROCMAP_QUERY is as quick, and gives the mapping's bounds too. */
+static bool knows_private(struct mm_range pages)
+{
+	return mm_uffd_running() && !mm_vma_can_query() && mm_uffd_knows_private(pages);
+}
+
+static void drain(void)
+{
+	mm_uffd_drain(100 * MM_MILLISECOND);
 }
 
 static void reset(void)
@@ -174,13 +137,13 @@ static void reset(void)
 	mm_uffd_ranges_reset();
 	decision = MM_NOT_STARTED;
 	progress = UNTRIED;
-	mm_uffd_forget_moves();
 }
 
 const struct mm_source mm_userfaultfd_source = {
 	.update = update,
 	.stop = stop,
 	.reset = reset,
+	.knows_private = knows_private,
 	.admit = mm_uffd_admit,
 	.subscribe = mm_uffd_subscribe,
 	.expire = mm_uffd_expire,
@@ -188,5 +151,7 @@ const struct mm_source mm_userfaultfd_source = {
 	.release = mm_uffd_ranges_release,
 	.ranges = &mm_uffd_ranges,
 	.valid = mm_uffd_valid,
+	.drain = drain,
 	.mapped = mm_uffd_ranges_mapped,
+	.let_go = mm_uffd_let_go,
 };

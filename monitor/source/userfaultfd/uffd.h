@@ -46,6 +46,9 @@ bool mm_uffd_running(void);
 /* Whether this kernel counts the events in flight (Linux 5.15), or only keeps a flag. */
 bool mm_uffd_counts_events(void);
 
+/* Waits for the events in flight to be marked. Returns false if one is left after `timeout` ns. */
+bool mm_uffd_drain(long timeout);
+
 /* mm_uffd_drain() for the events that have been read, which takes no system call. */
 bool mm_uffd_drain_reader(long timeout);
 
@@ -55,22 +58,17 @@ bool mm_uffd_drain_reader(long timeout);
  */
 bool mm_uffd_is_registered(struct mm_range range, long timeout);
 
-/* Whether a range that was just registered lies in one private anonymous mapping. */
-bool mm_uffd_confirms_private(struct mm_range range);
+/* Whether tmpfs and hugetlbfs can be registered (Linux 5.19). No other file ever is. */
+bool mm_uffd_takes_shared(void);
 
-/*
- * Whether the mapping of any file can be registered (Linux 6.7). If so, those of these kinds are
- * never unregistered: when one merges with its neighbour, UFFDIO_UNREGISTER can visit it a second
- * time, and Linux 6.12 then hits a BUG_ON() with the mmap lock held.
- */
-bool mm_uffd_registers_files(void);
-#define MM_UFFD_FILE_KINDS (MM_SEGMENT | MM_FILE | MM_NVIDIA | MM_PROGRAM_DATA | MM_LIBRARY_DATA)
+/* Whether the range is registered, and lies in one private anonymous mapping. */
+bool mm_uffd_knows_private(struct mm_range range);
 
 int mm_uffd_register(struct mm_range range);
 void mm_uffd_unregister(struct mm_range range);
 
-/* Unregisters the range or, if the descriptor is lost, everything. */
-void mm_uffd_unsplit(struct mm_range range);
+/* The op let_go(): unregisters the range or, if the descriptor is lost, everything. */
+bool mm_uffd_let_go(struct mm_range range);
 
 /* Something is registered that ranges.c does not track, so stopping must go through all maps. */
 void mm_uffd_note_untracked(void);
@@ -147,12 +145,3 @@ enum mm_reason mm_uffd_subscribe(struct mm_request *request);
 void mm_uffd_expire(struct memmon_watch *watch, struct mm_range pages);
 void mm_uffd_unsubscribe(struct memmon_watch *watch, struct mm_range pages);
 bool mm_uffd_valid(struct memmon_watch *watch);
-
-/*
- * Under the control lock, in a process that has turned out plain: unregisters all watches, and
- * keeps them live. Returns false, and does nothing, if a release may have gone unreported.
- */
-bool mm_uffd_leave_watches_to_hooks(void);
-
-/* In a forked child: the threads that were in mm_uffd_begin_move() are gone. */
-void mm_uffd_forget_moves(void);

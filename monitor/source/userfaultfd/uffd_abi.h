@@ -11,7 +11,6 @@
 
 #define MM_UFFD_MINOR_SHMEM (1ULL << 10) /* 5.14 */
 #define MM_UFFD_WP_HUGETLBFS_SHMEM (1ULL << 12) /* 5.19 */
-#define MM_UFFD_WP_ASYNC (1ULL << 15) /* 6.7 */
 
 struct mm_uffd_writeprotect {
 	struct uffdio_range range;

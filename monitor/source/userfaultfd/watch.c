@@ -13,9 +13,6 @@
 /* Of the request between admit() and subscribe(). Under the control lock. */
 static struct mm_uffd_plan plan;
 
-/* The calls of mremap() that are being retried. */
-static _Atomic unsigned int moves;
-
 /*
  * The pieces of a mapping that had no page when it was split never merge again. A write fault
  * that changes nothing prevents that: FUTEX_WAKE_OP adds zero to a word, or fails if it may not.
@@ -33,7 +30,7 @@ enum mm_reason mm_uffd_admit(struct mm_request *request)
 	const struct mm_region *region = &request->region;
 	enum mm_allowance allowance;
 
-	if (!request->coverage.userfaultfd)
+	if (!(request->chosen & BIT))
 		return MM_ACCEPTED;
 	allowance = mm_budget_allowance(mm_uffd_ranges_count());
 	/* After a decline, a guessed region is described exactly and offered again. */
@@ -42,13 +39,12 @@ enum mm_reason mm_uffd_admit(struct mm_request *request)
 	plan = mm_uffd_plan(request, allowance);
 	if ((region->kind & MM_PRIVATE) &&
 	    (!mm_uffd_counts_events() ||
-	     (request->watch.pinning == MM_UNPINNED && plan.how == MM_PART))) {
+	     (request->watch.pinning < MM_PINNED && plan.how == MM_PART))) {
 		fault_in(region->pages.start);
 		fault_in(region->pages.end - mm_page_size);
 	}
 	/* An event that is still in flight would be about what was mapped here before. */
-	if (plan.how == MM_UNTRACKED || (region->kind & MM_UFFD_FILE_KINDS) ||
-	    mm_tree_may_overlap(&mm_uffd_ranges, plan.range))
+	if (plan.how == MM_UNTRACKED || mm_tree_may_overlap(&mm_uffd_ranges, plan.range))
 		mm_uffd_drain(MISS_TIMEOUT);
 	mm_uffd_drain_reader(MM_UFFD_PREEMPTION_TIMEOUT);
 	mm_uffd_set_relied_on(true);
@@ -97,7 +93,7 @@ static int register_plan(struct mm_request *request, struct mm_range pages)
 
 	if (plan.how != MM_UNTRACKED) {
 		/* A wider range could reach into the one that another thread is moving. */
-		if (moves && plan.how == MM_PART)
+		if (mm_table.moves && plan.how == MM_PART)
 			plan.range = pages;
 		return mm_uffd_ranges_add(pages, &plan.range, plan.how == MM_WHOLE);
 	}
@@ -110,38 +106,9 @@ static int register_plan(struct mm_request *request, struct mm_range pages)
 	return ret;
 }
 
-/* Mappings of files stay registered, as a whole; the private pages after them are tracked. */
-static int register_files(struct mm_request *request, struct mm_range private)
-{
-	int ret;
-
-	mm_uffd_note_untracked();
-	ret = mm_uffd_register((struct mm_range){ request->region.bounds.start, private.start });
-	if (ret || mm_range_empty(private))
-		return ret;
-	plan.range.start = private.start;
-	return register_plan(request, private);
-}
-
-static bool is_refusal(int error)
-{
-	return error == -EINVAL || error == -EPERM;
-}
-
-/* Hooks stand in for memory that the kernel cannot register, but never for what it can. */
-static bool hooks_suffice(const struct mm_request *request)
-{
-	const struct mm_region *region = &request->region;
-
-	return request->coverage.hooks && region->private_from > region->pages.start &&
-	       (request->coverage.loader || !(region->kind & MM_LIBRARY_DATA)) &&
-	       (region->private_from < region->pages.end || !(region->kind & MM_PRIVATE));
-}
-
 enum mm_reason mm_uffd_subscribe(struct mm_request *request)
 {
 	const struct mm_region *region = &request->region;
-	struct mm_range private = { region->private_from, region->pages.end };
 	bool unmapped = false;
 	int ret;
 
@@ -150,32 +117,16 @@ enum mm_reason mm_uffd_subscribe(struct mm_request *request)
 		mm_table_each(region->pages, find_unmapped, &unmapped);
 	if (unmapped)
 		return MM_TRY_AGAIN;
-	if (plan.how != MM_UNTRACKED && (region->kind & MM_UFFD_FILE_KINDS) &&
-	    mm_uffd_registers_files())
-		ret = register_files(request, private);
-	else
-		ret = register_plan(request, region->pages);
-	if (is_refusal(ret) && hooks_suffice(request)) {
-		if (mm_range_empty(private)) {
-			request->watch.sources &= (uint8_t)~BIT;
-			return MM_ACCEPTED;
-		}
-		plan.range.start = private.start;
-		ret = register_plan(request, private);
-	}
+	ret = register_plan(request, region->pages);
 	set_registered(&request->watch, plan.range);
+	if (ret == -EBUSY)
+		return MM_OTHER_USERFAULTFD;
 	if (ret)
-		return ret == -EBUSY	 ? MM_OTHER_USERFAULTFD
-		       : is_refusal(ret) ? MM_KERNEL_REFUSED
-					 : MM_NO_RESOURCES;
-	if (!region->guessed || mm_range_empty(private) || mm_uffd_confirms_private(private))
-		return MM_ACCEPTED;
-	/* What was taken for private memory may be a file's, so it stays registered. */
-	if (mm_uffd_registers_files()) {
-		mm_uffd_note_untracked();
-		mm_uffd_ranges_release(plan.range, MM_UNMAPPED_ALREADY);
-	}
-	return MM_KERNEL_REFUSED;
+		return ret == -EINVAL || ret == -EPERM ? MM_KERNEL_REFUSED : MM_NO_RESOURCES;
+	/* Before Linux 5.19, only private memory can have been registered. */
+	if (region->guessed && mm_uffd_takes_shared() && !mm_uffd_knows_private(region->pages))
+		return MM_KERNEL_REFUSED;
+	return MM_ACCEPTED;
 }
 
 void mm_uffd_expire(struct memmon_watch *watch, struct mm_range pages)
@@ -192,54 +143,4 @@ bool mm_uffd_valid(struct memmon_watch *watch)
 {
 	return mm_uffd_counts_events() ? mm_uffd_drain(HIT_TIMEOUT)
 				       : is_still_registered(watch, HIT_TIMEOUT);
-}
-
-static void find_unregistered(struct memmon_watch *watch, struct mm_range pages, void *found)
-{
-	*(bool *)found |= watch->state == MM_WATCH_LIVE && !(watch->sources & BIT);
-}
-
-static void let_go(struct memmon_watch *watch, struct mm_range pages, void *unused)
-{
-	watch->sources &= (uint8_t)~BIT;
-	__atomic_store_n(&watch->checks, watch->checks & (uint8_t)~BIT, __ATOMIC_RELEASE);
-}
-
-/* Code may have been unloaded unscanned, so userfaultfd must vouch for every watch until now. */
-bool mm_uffd_leave_watches_to_hooks(void)
-{
-	bool unregistered = false;
-
-	if (!mm_uffd_running() || !mm_uffd_counts_events() ||
-	    !mm_uffd_drain(MM_UFFD_PREEMPTION_TIMEOUT))
-		return false;
-	mm_table_lock();
-	mm_table_each(MM_EVERYTHING, find_unregistered, &unregistered);
-	if (!unregistered) {
-		mm_table_each(MM_EVERYTHING, let_go, NULL);
-		mm_uffd_ranges_release(MM_EVERYTHING, MM_WILL_UNMAP);
-		mm_uffd_set_relied_on(false);
-	}
-	mm_table_unlock();
-	return !unregistered;
-}
-
-bool mm_uffd_begin_move(struct mm_range pages)
-{
-	moves++;
-	if (!mm_uffd_has_reader())
-		return false;
-	mm_table_mark(pages, MM_BY_MEMHOOKS, MM_WILL_MOVE);
-	mm_uffd_unsplit(pages);
-	return true;
-}
-
-void mm_uffd_end_move(void)
-{
-	moves--;
-}
-
-void mm_uffd_forget_moves(void)
-{
-	moves = 0;
 }
