@@ -24,7 +24,7 @@ endif
 policy_source = files('policy.c')
 monitor_sources = policy_source + files('admit.c', 'api.c', 'fork.c', 'notifier.c', 'sources.c',
   'core/hits.c', 'core/table.c', 'core/wakeup.c',
-  'vma/cache.c', 'vma/describe.c', 'vma/parse.c', 'vma/procfs.c')
+  'vma/cache.c', 'vma/describe.c', 'vma/objects.c', 'vma/parse.c', 'vma/procfs.c')
 subdir('base')
 subdir('patch')
 subdir('source')

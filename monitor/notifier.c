@@ -86,7 +86,7 @@ int mm_notifier_start(void)
 	if (mm_read_once(&state) == RUNNING || atomic_exchange(&state, RUNNING) != STOPPED)
 		return 0;
 	running = false;
-	ret = mm_thread_start(&thread, run);
+	ret = mm_thread_start(&thread, run, NULL);
 	if (ret) {
 		state = STOPPED;
 		return ret;

@@ -93,6 +93,9 @@ struct mm_coverage mm_sources_update(bool for_watch)
 		mm_table_flush(MM_BY_FLUSH, "another patcher has written to a hooked function");
 		mm_patch_check_accept();
 	}
+	/* Only the hooks on the loader tell of objects that come and go. */
+	if (first || !mm_stats->coverage.loader)
+		mm_objects_version++;
 	for (size_t i = 0; i < MM_SOURCES; i++)
 		if (mm_sources[i]->update)
 			mm_sources[i]->update(&coverage, first);

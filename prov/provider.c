@@ -81,10 +81,9 @@ static void read_settings(struct mm_words *words)
 		"Which mappings of files are cached. auto: those whose truncation memmon can see. "
 		"on: all, which is safe only if no process truncates them or punches holes in "
 		"them. off: none but the data of the program and its libraries. (default: auto)");
-	words->cuda = setting(
-		"cuda", "FI_MEMMON_CUDA",
-		"on also sees CUDA's frees, once the program has loaded the driver. patch does "
-		"the same, but never falls back to rebinding GOT entries. (default: off)");
+	words->cuda = setting("cuda", "FI_MEMMON_CUDA",
+			      "on also sees CUDA's frees, once the program has loaded the driver. "
+			      "(default: off)");
 	words->report = setting(
 		"report", "FI_MEMMON_REPORT",
 		"Where each process writes a report as it ends: stderr, or a file to append to, in "

@@ -1,14 +1,35 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "object.h"
 
+#include <signal.h>
 #include <string.h>
 
 #define VERSION_HIDDEN 0x8000
 
-struct search {
-	uintptr_t address;
-	struct dl_phdr_info *found;
+struct walk {
+	mm_loaded_visitor *visit;
+	void *arg;
 };
+
+static int visit_loaded(struct dl_phdr_info *object, size_t size, void *arg)
+{
+	const struct walk *walk = arg;
+
+	return walk->visit(object, walk->arg);
+}
+
+/* A profiler's signal handler that unwinds the stack takes the same lock. */
+bool mm_loaded_each(mm_loaded_visitor *visit, void *arg)
+{
+	sigset_t all, before;
+	bool found;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	found = dl_iterate_phdr(visit_loaded, &(struct walk){ visit, arg });
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return found;
+}
 
 struct mm_range mm_segment(const struct dl_phdr_info *object, uint32_t type, uintptr_t holding)
 {
@@ -20,20 +41,6 @@ struct mm_range mm_segment(const struct dl_phdr_info *object, uint32_t type, uin
 			return (struct mm_range){ start, start + header->p_memsz };
 	}
 	return (struct mm_range){ 0, 0 };
-}
-
-static int visit(struct dl_phdr_info *object, size_t size, void *arg)
-{
-	struct search *search = arg;
-
-	*search->found = (struct dl_phdr_info){ object->dlpi_addr, object->dlpi_name,
-						object->dlpi_phdr, object->dlpi_phnum };
-	return !mm_range_empty(mm_segment(object, PT_LOAD, search->address));
-}
-
-bool mm_segment_owner(uintptr_t address, struct dl_phdr_info *object)
-{
-	return address && dl_iterate_phdr(visit, &(struct search){ address, object });
 }
 
 uintptr_t mm_dynamic(const struct dl_phdr_info *object, long tag)

@@ -10,8 +10,13 @@
 
 #include "range.h"
 
-/* Finds the object that holds an address. What it points to lasts while the object is loaded. */
-bool mm_segment_owner(uintptr_t address, struct dl_phdr_info *object);
+/*
+ * Visits each object until `visit` returns true, and returns whether it did. This takes a lock
+ * that a child forked beside dlopen() never gets, so it is only for while memmon is being loaded.
+ * Later, the objects come from vma/objects.c.
+ */
+typedef bool mm_loaded_visitor(const struct dl_phdr_info *object, void *arg);
+bool mm_loaded_each(mm_loaded_visitor *visit, void *arg);
 
 /* Where the first segment of a type lies, or with `holding`, the one around that; else empty. */
 struct mm_range mm_segment(const struct dl_phdr_info *object, uint32_t type, uintptr_t holding);

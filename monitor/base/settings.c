@@ -15,7 +15,7 @@
 #define IMPORT MM_SOURCE(MM_BY_IMPORT)
 
 /* Every choice has a bit of its own, so that a list of them is a mask. */
-enum { AUTO = 1 << 8, NO = 1 << 9, YES = 1 << 10, PATCH = 1 << 11, KDREG2 = 1 << 12 };
+enum { AUTO = 1 << 8, NO = 1 << 9, YES = 1 << 10, KDREG2 = 1 << 11 };
 
 struct setting {
 	const char *name, *help;
@@ -60,7 +60,7 @@ static const struct setting files = {
 };
 
 static const struct setting cuda = {
-	"FI_MEMMON_CUDA", "on, patch or off", 0, { { "patch", PATCH }, BOOLEANS }
+	"FI_MEMMON_CUDA", "on, patch or off", 0, { { "patch", YES }, BOOLEANS }
 };
 
 /* Any other value is the name of a file. */
@@ -122,7 +122,7 @@ static enum mm_report_mode choose_report(const char *text)
 
 void mm_settings_parse(struct mm_settings *settings, const struct mm_words *words)
 {
-	unsigned int ours, theirs, gpu, mapped;
+	unsigned int ours, theirs, mapped;
 
 	*settings = (struct mm_settings){ .report = choose_report(words->report) };
 	ours = choose(settings, &sources, words->sources);
@@ -131,12 +131,11 @@ void mm_settings_parse(struct mm_settings *settings, const struct mm_words *word
 		return;
 	}
 	theirs = choose(settings, &monitor, words->monitor);
-	gpu = choose(settings, &cuda, words->cuda);
+	settings->cuda = choose(settings, &cuda, words->cuda) == YES;
 	mapped = choose(settings, &files, words->files);
 	settings->files = mapped == YES	 ? MM_FILES_ALL
 			  : mapped == NO ? MM_FILES_NONE
 					 : MM_FILES_WATCHED;
-	settings->cuda = gpu == YES ? MM_CUDA_ON : gpu == PATCH ? MM_CUDA_PATCH_ONLY : MM_CUDA_OFF;
 	settings->insisted = ours;
 
 	if (theirs == NO)

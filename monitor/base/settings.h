@@ -31,15 +31,13 @@ enum mm_files_mode {
 	MM_FILES_NONE, /* FI_MEMMON_FILES=off */
 };
 
-enum mm_cuda_mode { MM_CUDA_OFF, MM_CUDA_ON, MM_CUDA_PATCH_ONLY };
-
 struct mm_settings {
 	enum mm_stance stance;
 	unsigned int sources; /* those allowed; none if off or after an error */
 	unsigned int named; /* those asked for by name */
 	bool insisted; /* FI_MEMMON_SOURCES is set */
 	enum mm_files_mode files;
-	enum mm_cuda_mode cuda;
+	bool cuda;
 	enum mm_report_mode report;
 	char error[256];
 };

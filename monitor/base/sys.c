@@ -4,16 +4,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <link.h>
 #include <linux/futex.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-/* Too small for a transparent huge page, which would make an idle thread cost megabytes. */
-#define STACK_SIZE (1024 * 1024UL)
 
 /*
  * epoll, eventfd, inotify and, before Linux 5.12, userfaultfd share one inode. So memmon's
@@ -107,37 +103,6 @@ size_t mm_read_number(const char *path, size_t fallback)
 	for (const char *c = text; *c >= '0' && *c <= '9'; c++)
 		number = number * 10 + (size_t)(*c - '0');
 	return number ? number : fallback;
-}
-
-static int add_tls_size(struct dl_phdr_info *object, size_t size, void *total)
-{
-	for (size_t i = 0; i < object->dlpi_phnum; i++)
-		if (object->dlpi_phdr[i].p_type == PT_TLS)
-			*(size_t *)total +=
-				object->dlpi_phdr[i].p_memsz + object->dlpi_phdr[i].p_align;
-	return 0;
-}
-
-int mm_thread_start(pthread_t *thread, void *(*run)(void *))
-{
-	size_t size = STACK_SIZE;
-	pthread_attr_t attr;
-	sigset_t all, before;
-	int ret;
-
-	/* glibc takes a thread's static TLS out of the stack size that it is given. */
-	dl_iterate_phdr(add_tls_size, &size);
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-	pthread_attr_init(&attr);
-	pthread_attr_setstacksize(&attr, mm_pages(0, size).end);
-	ret = pthread_create(thread, &attr, run, NULL);
-	/* The tunable glibc.rtld.optional_static_tls can add any amount. */
-	if (ret == EINVAL)
-		ret = pthread_create(thread, NULL, run, NULL);
-	pthread_attr_destroy(&attr);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	return -ret;
 }
 
 int mm_fd_adopt(struct mm_fd *kept, long fd)

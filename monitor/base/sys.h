@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * The kernel, reached past libc. memmon's own calls must not enter its hooks or anyone else's,
- * and must leave errno alone. All but mm_thread_start() and mm_mutex_lock() is safe in a hook.
+ * and must leave errno alone. All but thread.c and mm_mutex_lock() is safe in a hook.
  */
 #pragma once
 
@@ -84,8 +84,21 @@ bool mm_read_text(const char *path, char *text, size_t size);
 /* The number that a file in /proc or /sys starts with, or `fallback`. */
 size_t mm_read_number(const char *path, size_t fallback);
 
-/* Starts a thread that takes none of the program's signals. */
-int mm_thread_start(pthread_t *thread, void *(*run)(void *));
+/* thread.c: starts a thread that takes none of the program's signals. */
+int mm_thread_start(pthread_t *thread, void *(*run)(void *), void *arg);
+
+/*
+ * Gives the calling thread a descriptor table of its own, with only `kept` in it, or with -1 none.
+ * It must not be the process's last thread, in which glibc runs the program's exit handlers.
+ */
+int mm_fd_isolate(int kept);
+
+/*
+ * Runs a function in a thread with an empty descriptor table, and waits for it. The program cannot
+ * close what is opened there, and closing a file there drops none of its POSIX locks. Where there
+ * can be no such thread, the caller's runs the function, with `apart` false.
+ */
+void mm_run_apart(void (*run)(void *arg, bool apart), void *arg);
 
 /* A descriptor that the program may close, and whose number it may then reuse. */
 struct mm_fd {

@@ -23,7 +23,8 @@ static bool in_file(const struct mm_elf *elf, size_t offset, size_t size)
 static bool read_exactly(struct mm_elf *elf, size_t offset, uint8_t *out, size_t size)
 {
 	for (size_t done = 0; done < size;) {
-		long got = mm_syscall(SYS_pread64, elf->fd, out + done, size - done, offset + done);
+		long got = mm_syscall(SYS_pread64, elf->fd, out + done, size - done,
+				      elf->base + offset + done);
 
 		if (got > 0)
 			done += (size_t)got;
@@ -155,6 +156,17 @@ int mm_elf_open(struct mm_elf *elf, int fd)
 	    !read_segments(elf))
 		fail(elf, -ENOEXEC);
 	return elf->error;
+}
+
+void mm_elf_open_bare(struct mm_elf *elf, int fd, struct mm_range part)
+{
+	elf->fd = fd;
+	elf->base = part.start;
+	elf->file_size = mm_range_len(part);
+	/* To the scan, the address 0 means none. */
+	elf->segments[elf->segment_count++] = (Elf64_Phdr){ .p_flags = PF_X,
+							    .p_vaddr = MM_BLOCK_SIZE,
+							    .p_filesz = elf->file_size };
 }
 
 static bool next_section(struct mm_elf *elf, struct mm_code_cursor *cursor)

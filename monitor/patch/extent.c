@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Finds where a loaded function ends. */
-#include <dlfcn.h>
-
 #include "internal.h"
 
-static size_t size_from_unwind_table(uintptr_t function)
+size_t mm_extent(uintptr_t function)
 {
 	const struct mm_unwind_entry *entries;
 	const struct mm_unwind_header *header;
@@ -23,15 +21,4 @@ static size_t size_from_unwind_table(uintptr_t function)
 			return mm_fde_size((const void *)fde, fde, function);
 	}
 	return 0;
-}
-
-size_t mm_extent(const void *function)
-{
-	const ElfW(Sym) *symbol = NULL;
-	Dl_info info;
-
-	if (dladdr1(function, &info, (void **)&symbol, RTLD_DL_SYMENT) && symbol &&
-	    info.dli_saddr == function && symbol->st_size)
-		return symbol->st_size;
-	return size_from_unwind_table((uintptr_t)function);
 }

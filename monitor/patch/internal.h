@@ -3,6 +3,7 @@
 #pragma once
 
 #include "patch.h"
+#include "vma/vma.h"
 
 /* Decoding: arch/CPU/decode.c. Pure, so any machine can test it. */
 
@@ -136,8 +137,8 @@ bool mm_cpu_can_store(const uint8_t *where);
  */
 void mm_cpu_store(uint8_t *where, const uint8_t *jump, void (*sync)(void));
 
-/* extent.c: the size of the function that starts here, from its symbol or unwind table; or 0. */
-size_t mm_extent(const void *function);
+/* extent.c: the size of the function that starts here, from the unwind table; or 0. */
+size_t mm_extent(uintptr_t function);
 
 /* origin.c: reads a loaded object's code as it was before anybody patched it. */
 int mm_origin_read(uintptr_t address, size_t size, uint8_t *out);
@@ -161,6 +162,7 @@ int mm_stubs_commit(uintptr_t at, const uint8_t *stub, size_t size);
 struct mm_elf {
 	int fd;
 	int error; /* the first; once it is set, every read fails */
+	size_t base; /* where in the descriptor's file offsets count from */
 	size_t file_size;
 	Elf64_Ehdr header;
 	size_t segment_count;
@@ -175,8 +177,9 @@ struct mm_elf {
 	uint8_t blocks[MM_CACHED_BLOCKS][MM_BLOCK_SIZE];
 };
 
-/* `elf` must be zeroed, up to `blocks`. */
+/* For both, `elf` must be zeroed, up to `blocks`. The second takes bare code for one segment. */
 int mm_elf_open(struct mm_elf *elf, int fd);
+void mm_elf_open_bare(struct mm_elf *elf, int fd, struct mm_range part);
 bool mm_elf_read(struct mm_elf *elf, uintptr_t address, void *out, size_t size);
 
 /* The executable segment around an address, or an empty range. */

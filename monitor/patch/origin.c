@@ -1,15 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Reads a loaded object's code from its file, since others may have patched it in memory. */
 #include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <link.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 
 #include "internal.h"
-#include "vma/vma.h"
 
 #ifndef MREMAP_DONTUNMAP
 #define MREMAP_DONTUNMAP 4
@@ -17,94 +12,56 @@
 
 struct location {
 	struct mm_range code;
-	const char *path;
-	size_t offset; /* of the code in the file */
-	uintptr_t header; /* where the file's first page is mapped */
+	struct mm_mapping header; /* of the object's first page */
 	bool header_is_data;
+	size_t offset; /* of the code in the file */
+	uint8_t *copy; /* of the pages around the code, from the file */
 };
 
-static int locate(struct dl_phdr_info *object, size_t size, void *arg)
+static bool locate(struct location *location)
 {
-	struct location *location = arg;
-	int found = 0;
+	struct dl_phdr_info elf;
+	const struct mm_object *object;
+	bool found = false;
 
-	location->header = 0;
-	for (size_t i = 0; i < object->dlpi_phnum; i++) {
-		const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
-		uintptr_t start = object->dlpi_addr + segment->p_vaddr;
+	if (!mm_segment_owner(location->code.start, &elf))
+		return false;
+	for (size_t i = 0; i < elf.dlpi_phnum; i++) {
+		const ElfW(Phdr) *segment = &elf.dlpi_phdr[i];
+		uintptr_t start = elf.dlpi_addr + segment->p_vaddr;
 
 		if (segment->p_type != PT_LOAD)
 			continue;
-		if (!segment->p_offset) {
-			location->header = start;
+		if (!segment->p_offset)
 			location->header_is_data = segment->p_flags == PF_R;
-		}
 		if (mm_range_contains((struct mm_range){ start, start + segment->p_filesz },
 				      location->code)) {
 			location->offset = segment->p_offset + (location->code.start - start);
-			location->path =
-				object->dlpi_name[0] ? object->dlpi_name : "/proc/self/exe";
-			found = 1;
+			found = true;
 		}
 	}
-	return found && location->header;
+	object = mm_object_at(location->code.start);
+	if (object)
+		location->header = object->header;
+	return found && object;
 }
 
-/* Compares the inode number and the ELF header: another file system may use the same number. */
-static bool is_mapped_file(long fd, const struct location *location)
+static struct mm_range pages_of(const struct location *location)
 {
-	static struct mm_mapping mapping;
-	static uintptr_t header;
-	uint8_t first[sizeof(ElfW(Ehdr))] = { 0 };
-	struct stat st = { 0 };
-
-	if (mm_syscall(SYS_fstat, fd, &st))
-		return false;
-	/* mm_vma_find() can be slow, so its result serves a library's next function too. */
-	if (header != location->header || mapping.inode != st.st_ino)
-		header = mm_vma_find(location->header, &mapping) ? 0 : location->header;
-	return header && mapping.inode == st.st_ino &&
-	       mm_syscall(SYS_pread64, fd, first, sizeof(first), 0) == sizeof(first) &&
-	       !memcmp(first, (void *)location->header, sizeof(first));
+	return mm_pages(location->code.start, mm_range_len(location->code));
 }
 
-static long open_if_mapped(const char *path, const struct location *location)
+static void map_file(void *arg, bool apart)
 {
-	long fd = mm_syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-
-	if (fd < 0 || is_mapped_file(fd, location))
-		return fd;
-	mm_syscall(SYS_close, fd);
-	return -ESTALE;
-}
-
-/*
- * Tries the loader's name for the file, then the kernel's path. The first can be relative, and
- * /proc/self/exe is the loader itself if that was run as a command.
- */
-static long open_file(const struct location *location)
-{
-	static char path[PATH_MAX]; /* under the control lock */
-	long fd = open_if_mapped(location->path, location);
-	struct mm_mapping mapping;
-
-	if (fd >= 0 || mm_vma_find(location->header, &mapping) ||
-	    !mm_vma_path(mapping.range, path, sizeof(path)))
-		return fd;
-	return open_if_mapped(path, location);
-}
-
-static bool read_file(const struct location *location, uint8_t *out)
-{
-	size_t size = mm_range_len(location->code);
-	long fd = open_file(location);
-	bool done;
+	struct location *location = arg;
+	long fd = mm_mapping_open(&location->header), copy;
 
 	if (fd < 0)
-		return false;
-	done = mm_syscall(SYS_pread64, fd, out, size, location->offset) == (long)size;
+		return;
+	copy = mm_mmap(0, mm_range_len(pages_of(location)), PROT_READ | PROT_WRITE, MAP_PRIVATE,
+		       (int)fd, (off_t)mm_pages(location->offset, 1).start);
 	mm_syscall(SYS_close, fd);
-	return done;
+	location->copy = mm_failed(copy) ? NULL : (uint8_t *)copy;
 }
 
 /*
@@ -119,7 +76,7 @@ static bool read_view(const struct location *location, uint8_t *out)
 	/* MREMAP_DONTUNMAP would take private changes away from a page of code or writable data. */
 	if (!location->header_is_data)
 		return false;
-	page = mm_syscall(SYS_mremap, location->header, mm_page_size, mm_page_size,
+	page = mm_syscall(SYS_mremap, location->header.range.start, mm_page_size, mm_page_size,
 			  MREMAP_MAYMOVE | MREMAP_DONTUNMAP);
 	if (mm_failed(page))
 		return false;
@@ -137,22 +94,21 @@ int mm_origin_read(uintptr_t address, size_t size, uint8_t *out)
 {
 	struct location location = { .code = { address, address + size } };
 
-	memset(out, 0, size);
-	if (!dl_iterate_phdr(locate, &location))
+	if (!locate(&location))
 		return -EFAULT;
-	return read_file(&location, out) || read_view(&location, out) ? 0 : -ESTALE;
+	mm_run_apart(map_file, &location);
+	if (!location.copy)
+		return read_view(&location, out) ? 0 : -ESTALE;
+	memcpy(out, location.copy + address % mm_page_size, size);
+	mm_syscall(SYS_munmap, location.copy, mm_range_len(pages_of(&location)));
+	return 0;
 }
 
 uint8_t *mm_origin_map(struct mm_range code)
 {
-	struct mm_range pages = mm_pages(code.start, mm_range_len(code));
 	struct location location = { .code = code };
-	long fd = dl_iterate_phdr(locate, &location) ? open_file(&location) : -EFAULT, copy;
 
-	if (fd < 0)
-		return NULL;
-	copy = mm_mmap(0, mm_range_len(pages), PROT_READ | PROT_WRITE, MAP_PRIVATE, (int)fd,
-		       (off_t)(location.offset - (code.start - pages.start)));
-	mm_syscall(SYS_close, fd);
-	return mm_failed(copy) ? NULL : (uint8_t *)copy;
+	if (locate(&location))
+		mm_run_apart(map_file, &location);
+	return location.copy;
 }

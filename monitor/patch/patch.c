@@ -15,7 +15,7 @@ const char *mm_patch_find(struct mm_patch *patch, const void *address, size_t si
 {
 	uint8_t *original;
 
-	size = size ?: mm_extent(address);
+	size = size ?: mm_extent((uintptr_t)address);
 	if (!size)
 		return "its size is unknown";
 	original = malloc(size);
@@ -57,11 +57,9 @@ uintptr_t mm_patch_leads_to(const struct mm_patch *patch)
 
 const char *mm_patch_other_owner(const struct mm_patch *patch)
 {
-	struct dl_phdr_info owner;
+	const struct mm_object *owner = mm_object_at(mm_patch_leads_to(patch));
 
-	if (!mm_segment_owner(mm_patch_leads_to(patch), &owner))
-		return NULL;
-	return owner.dlpi_name[0] ? owner.dlpi_name : program_invocation_name;
+	return owner ? owner->path : NULL;
 }
 
 void mm_patch_publish(const struct mm_patch *patch, const char *name, bool seen)

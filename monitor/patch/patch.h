@@ -58,7 +58,7 @@ extern const char mm_patch_taken[]; /* someone else has patched the function */
  * for failing. A function that cannot be patched at every site stays untouched.
  */
 
-/* Finds the function at this address, and its original bytes. `size` 0 looks the size up. */
+/* Finds the function at this address, and its original bytes. `size` may be 0 if unknown. */
 const char *mm_patch_find(struct mm_patch *patch, const void *address, size_t size);
 
 /* Patches the function, unless it differs from its original bytes. */

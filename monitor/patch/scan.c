@@ -12,11 +12,7 @@
 #define AHEAD 256UL /* and after it */
 #define PIECE 256UL /* of a function, on the stack */
 
-/* The same on every CPU, and newer than glibc 2.28. */
-#define NR_IO_URING_SETUP 425
-#define NR_IO_URING_ENTER 426
-#define NR_IO_URING_REGISTER 427
-#define NR_PROCESS_MADVISE 440
+#define NR_PROCESS_MADVISE 440 /* the same on every CPU, and newer than glibc 2.28 */
 #define X32_SYSCALL_BIT 0x40000000L
 
 struct mm_scan {
@@ -242,6 +238,26 @@ long mm_scan_open(struct mm_scan *scan, int fd)
 	return ret ?: scan->elf.error ?: (long)cursor.total_size;
 }
 
+bool mm_scan_has_code_in(const struct mm_scan *scan, struct mm_range part)
+{
+	const Elf64_Phdr *first = scan->elf.segments;
+
+	for (const Elf64_Phdr *s = first; s < first + scan->elf.segment_count; s++)
+		if ((s->p_flags & PF_X) && s->p_offset < part.end &&
+		    part.start < s->p_offset + s->p_filesz)
+			return true;
+	return false;
+}
+
+long mm_scan_open_bare(struct mm_scan *scan, int fd, struct mm_range part)
+{
+	if (!scan)
+		return -ENOMEM;
+	memset(scan, 0, offsetof(struct mm_scan, elf.blocks));
+	mm_elf_open_bare(&scan->elf, fd, part);
+	return (long)mm_range_len(part);
+}
+
 int mm_scan_run(struct mm_scan *scan, mm_number_filter *wanted, mm_site_visitor *visit, void *arg)
 {
 	scan->wanted = wanted;
@@ -263,29 +279,26 @@ int mm_scan_file(int fd, mm_number_filter *wanted, mm_site_visitor *visit, void 
 	return ret;
 }
 
-const char *mm_scan_bypassing_call(long number)
+const struct mm_bypassing_call *mm_scan_bypassing_call(long number)
 {
-	static const struct {
-		long number;
-		const char *name;
-	} calls[] = {
-		{ SYS_mmap, "mmap" },
-		{ SYS_munmap, "munmap" },
-		{ SYS_mremap, "mremap" },
-		{ SYS_brk, "brk" },
-		{ SYS_madvise, "madvise" },
-		{ NR_PROCESS_MADVISE, "process_madvise" },
-		{ SYS_shmat, "shmat" },
-		{ SYS_shmdt, "shmdt" },
-		{ SYS_remap_file_pages, "remap_file_pages" },
-		{ NR_IO_URING_SETUP, "io_uring_setup" },
-		{ NR_IO_URING_ENTER, "io_uring_enter" },
-		{ NR_IO_URING_REGISTER, "io_uring_register" },
+	static const struct mm_bypassing_call calls[] = {
+		{ SYS_mmap, "mmap", MM_CALLS_OTHER },
+		{ SYS_munmap, "munmap", MM_CALLS_OTHER },
+		{ SYS_mremap, "mremap", MM_CALLS_MREMAP },
+		{ SYS_brk, "brk", MM_CALLS_OTHER },
+		{ SYS_madvise, "madvise", MM_CALLS_OTHER },
+		{ NR_PROCESS_MADVISE, "process_madvise", MM_CALLS_OTHER },
+		{ SYS_shmat, "shmat", MM_CALLS_SHMAT },
+		{ SYS_shmdt, "shmdt", MM_CALLS_SHMDT },
+		{ SYS_remap_file_pages, "remap_file_pages", MM_CALLS_REMAP_FILE_PAGES },
+		{ MM_IO_URING_SETUP, "io_uring_setup", MM_CALLS_OTHER },
+		{ MM_IO_URING_ENTER, "io_uring_enter", MM_CALLS_OTHER },
+		{ MM_IO_URING_REGISTER, "io_uring_register", MM_CALLS_OTHER },
 	};
 
 	/* x32 has the same numbers for these calls, with one more bit set. */
 	for (size_t i = 0; i < MM_COUNT(calls); i++)
 		if (calls[i].number == (number & ~X32_SYSCALL_BIT))
-			return calls[i].name;
+			return &calls[i];
 	return NULL;
 }

@@ -32,16 +32,36 @@ typedef bool mm_number_filter(long number);
 struct mm_scan *mm_scan_create(void);
 void mm_scan_destroy(struct mm_scan *scan);
 
-/* The next three fail with -ENOEXEC for a malformed file, or with an error of pread() or mmap(). */
+/* Those below fail with -ENOEXEC for a malformed file, or with an error of pread() or mmap(). */
 
 /* Returns the size of the file's code. */
 long mm_scan_open(struct mm_scan *scan, int fd);
 
+/* The same for a part of any file, which is all taken for code. */
+long mm_scan_open_bare(struct mm_scan *scan, int fd, struct mm_range part);
+
+/* Whether the file that was just opened has an executable segment in this part of it. */
+bool mm_scan_has_code_in(const struct mm_scan *scan, struct mm_range part);
+
 /* Scans the file that was just opened. `wanted` may be NULL. */
 int mm_scan_run(struct mm_scan *scan, mm_number_filter *wanted, mm_site_visitor *visit, void *arg);
 
-/* All of the above, for one file. */
+/* All of that, for one ELF file. */
 int mm_scan_file(int fd, mm_number_filter *wanted, mm_site_visitor *visit, void *arg);
 
-/* The name of a call that maps or releases memory, or is io_uring's; else NULL. */
-const char *mm_scan_bypassing_call(long number);
+/* The same on every CPU; glibc 2.28 lacks the names. */
+enum { MM_IO_URING_SETUP = 425, MM_IO_URING_ENTER, MM_IO_URING_REGISTER };
+
+static inline bool mm_is_io_uring(long number)
+{
+	return number >= MM_IO_URING_SETUP && number <= MM_IO_URING_REGISTER;
+}
+
+struct mm_bypassing_call {
+	long number;
+	const char *name;
+	enum mm_calls kind;
+};
+
+/* The call of this number, if it maps or releases memory, or is io_uring's; else NULL. */
+const struct mm_bypassing_call *mm_scan_bypassing_call(long number);

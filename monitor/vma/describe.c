@@ -184,61 +184,6 @@ int mm_vma_find(uintptr_t addr, struct mm_mapping *mapping)
 	return look_up(mm_pages(addr, 1), MM_ASK_KERNEL, mapping, NULL);
 }
 
-struct search {
-	struct mm_range pages;
-	uintptr_t first_page;
-	unsigned int kind;
-};
-
-static int find_object(struct dl_phdr_info *object, size_t size, void *arg)
-{
-	struct search *search = arg;
-
-	for (size_t i = 0; i < object->dlpi_phnum; i++) {
-		const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
-		uintptr_t start = object->dlpi_addr + segment->p_vaddr;
-
-		if (segment->p_type == PT_LOAD &&
-		    mm_range_overlaps(mm_pages(start, segment->p_memsz), search->pages)) {
-			search->first_page = mm_segment(object, PT_LOAD, 0).start;
-			search->kind = object->dlpi_name[0] ? MM_LIBRARY_DATA : MM_PROGRAM_DATA;
-			return 1;
-		}
-	}
-	return 0;
-}
-
-bool mm_vma_in_library(struct mm_range range)
-{
-	struct search search = { range };
-
-	return dl_iterate_phdr(find_object, &search) && search.kind == MM_LIBRARY_DATA;
-}
-
-/* An inline mmap() may have put another file where the VMA cache has one, so names count too. */
-static bool is_same_file(const struct mm_mapping *a, const struct mm_mapping *b)
-{
-	static char names[2][PATH_MAX];
-
-	if (a->inode != b->inode || mm_vma_can_query())
-		return a->inode == b->inode;
-	mm_vma_path(a->range, names[0], sizeof(names[0]));
-	mm_vma_path(b->range, names[1], sizeof(names[1]));
-	return !strcmp(names[0], names[1]);
-}
-
-/* A program can map another file over its data, so the inode must be that of the ELF header. */
-static unsigned int kind_of_file(const struct mm_mapping *mapping)
-{
-	struct search search = { mapping->range };
-	struct mm_mapping header;
-
-	if (mapping->shared || !dl_iterate_phdr(find_object, &search) ||
-	    mm_vma_find(search.first_page, &header) || !is_same_file(&header, mapping))
-		return mapping->kind;
-	return search.kind | (mapping->kind & MM_EXECUTABLE);
-}
-
 /* Takes in the next mapping, in rising order. */
 static void add(struct mm_region *region, const struct mm_mapping *mapping)
 {
@@ -247,7 +192,7 @@ static void add(struct mm_region *region, const struct mm_mapping *mapping)
 	if (!region->kind)
 		region->bounds.start = whole.start;
 	region->bounds.end = whole.end;
-	region->kind |= mapping->kind & MM_FILE ? kind_of_file(mapping) : mapping->kind;
+	region->kind |= mapping->kind & MM_FILE ? mm_object_kind(mapping) : mapping->kind;
 	if (mapping->kind & MM_SEGMENT)
 		region->attached_at = mm_min(region->attached_at,
 					     whole.start - mm_min(mapping->offset, whole.start));

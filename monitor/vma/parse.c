@@ -77,7 +77,8 @@ bool mm_vma_parse(const char *line, struct mm_mapping *mapping)
 	mapping->device_minor = (unsigned int)mm_min(minor, ~0U);
 	mapping->shared = permissions[3] == 's';
 	mapping->no_access = !strncmp(permissions, "---", 3);
-	mapping->kind = mm_vma_kind(mapping, line + strspn(line, " ")) |
-			(permissions[2] == 'x' ? MM_EXECUTABLE : 0);
+	mapping->name = line + strspn(line, " ");
+	mapping->kind =
+		mm_vma_kind(mapping, mapping->name) | (permissions[2] == 'x' ? MM_EXECUTABLE : 0);
 	return true;
 }

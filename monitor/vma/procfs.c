@@ -6,8 +6,8 @@
 #include "base/base.h"
 #include "vma.h"
 
-/* No name that means anything is longer, so the rest of a line can be dropped. */
-#define MAX_LINE 160
+/* A path and the fields before it. The rest of a longer line is dropped. */
+#define MAX_LINE (PATH_MAX + 128)
 
 static int read_lines(long fd, bool (*visit)(const struct mm_mapping *, void *), void *arg)
 {

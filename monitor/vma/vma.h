@@ -14,6 +14,7 @@ struct mm_mapping {
 	size_t page_size; /* 0 if unknown */
 	bool shared; /* MAP_SHARED */
 	bool no_access; /* PROT_NONE; false if unknown */
+	const char *name; /* only during a visit of mm_vma_scan() */
 };
 
 /* The mappings behind a range, taken together. */
@@ -61,11 +62,47 @@ void mm_vma_close(void);
 /* The path of a file's mapping, as /proc/self/map_files has it. Returns false if it has none. */
 bool mm_vma_path(struct mm_range mapping, char *path, size_t size);
 
+/* The size of a transparent huge page, or 0 if there are none. */
+size_t mm_vma_huge_page(void);
+
+/*
+ * objects.c: the loaded objects, found without the loader and its locks. An object is a file that
+ * has a private executable mapping. An entry lasts until the next search of the list.
+ */
+
+struct mm_object {
+	struct mm_object *next;
+	struct mm_mapping header; /* its first mapping */
+	uintptr_t end; /* of the file's last mapping */
+	char path[];
+};
+
+/* Whoever may have missed a change of the objects raises this, in a hook too. It is never 0. */
+extern _Atomic unsigned long mm_objects_version;
+
+/* The next six run under the control lock. The first says whether the list is complete. */
+bool mm_objects_list(void);
+const struct mm_object *mm_object_at(uintptr_t address);
+
+/* The next object after `previous`, or the first, whose file name starts with `prefix`. */
+const struct mm_object *mm_object_named(const char *prefix, const struct mm_object *previous);
+
+/* The ELF headers of the object at an address, which must be one that stays loaded. */
+bool mm_segment_owner(uintptr_t address, struct dl_phdr_info *elf);
+
+/* The kind of a file's mapping, with static data told apart from MM_FILE. */
+unsigned int mm_object_kind(const struct mm_mapping *mapping);
+
 /* Whether a library that the loader may unmap overlaps the range, with its .bss too. */
 bool mm_vma_in_library(struct mm_range range);
 
-/* The size of a transparent huge page, or 0 if there are none. */
-size_t mm_vma_huge_page(void);
+/* Opens the file that is mapped, by the name that it has there. Call it in mm_run_apart(). */
+long mm_mapping_open(const struct mm_mapping *mapping);
+
+static inline bool mm_path_is_named(const char *path, const char *prefix)
+{
+	return !strncmp(basename(path), prefix, strlen(prefix));
+}
 
 /*
  * cache.c: the VMA cache. It lists the mappings that are not MM_PRIVATE, from one reading of

@@ -59,6 +59,18 @@ static void check_bypassing(const char *who, const char *what)
 	cr_assert(ne(ptr, strstr(stats->bypass, what), NULL), "%s", stats->bypass);
 }
 
+/* shmat() can replace any memory unseen. */
+static void check_uncached(const char *who)
+{
+	const struct mm_stats *stats = memmon_private_stats();
+
+	capture_stderr();
+	cr_assert(eq(int, client_refusal(fresh(LEN), LEN), ENOTSUP));
+	cr_assert(eq(u64, stats->declined[MM_INLINE_CALL], 1));
+	cr_assert(ne(ptr, strstr(stats->bypasser, who), NULL), "%s", stats->bypasser);
+	cr_assert(ne(ptr, strstr(captured_stderr(), "inline shmat"), NULL));
+}
+
 static void check_kernel_is_unused(void)
 {
 	client_watch(fresh(LEN), LEN);
@@ -157,14 +169,14 @@ Test(bypassing, another_namespace_before)
 	need_plain_program();
 	cr_assert(ne(ptr, dlmopen(LM_ID_NEWLM, "libm.so.6", RTLD_NOW), NULL));
 	client_open("auto");
-	check_bypassing("libc", "inline");
+	check_uncached("libc");
 }
 
 Test(bypassing, another_namespace_later)
 {
 	open_plain();
 	cr_assert(ne(ptr, dlmopen(LM_ID_NEWLM, "libm.so.6", RTLD_NOW), NULL));
-	check_bypassing("libc", "inline");
+	check_uncached("libc");
 }
 
 static int copy_library(char path[PATH_MAX], const char *original)
@@ -178,18 +190,30 @@ static int copy_library(char path[PATH_MAX], const char *original)
 	return to;
 }
 
-Test(bypassing, library_that_was_replaced)
+static void load_and_replace(const char *library)
 {
 	char path[PATH_MAX], other[PATH_MAX];
 
-	need_plain_program();
-	close(copy_library(path, LIBRARY("harmless")));
+	close(copy_library(path, library));
 	close(copy_library(other, LIBRARY("harmless")));
 	load(path);
 	cr_assert(zero(int, rename(other, path)));
+	cr_assert(zero(int, unlink(path)));
+}
+
+Test(bypassing, library_that_was_replaced)
+{
+	need_plain_program();
+	load_and_replace(LIBRARY("discarder"));
 	client_open("auto");
-	unlink(path);
-	check_bypassing("copy-", "replaced");
+	check_bypassing("copy-", "inline madvise");
+}
+
+Test(plain, harmless_library_that_was_replaced)
+{
+	need_plain_program();
+	load_and_replace(LIBRARY("harmless"));
+	open_plain();
 }
 
 /* The loader never reads the section headers. */
@@ -223,7 +247,7 @@ static void load_from_new_tmpfs(const char *library, const char *folder)
 	char path[PATH_MAX];
 
 	cr_assert(zero(int, mkdir(folder, 0700)));
-	mount_own_tmpfs(folder);
+	cr_assert(zero(int, mount("none", folder, "tmpfs", 0, NULL)));
 	snprintf(path, sizeof(path), "%s/copy.so", folder);
 	to = open(path, O_WRONLY | O_CREAT, 0700);
 	cr_assert(gt(long, sendfile(to, from, NULL, INT_MAX), 0));
@@ -319,25 +343,6 @@ Test(large, harmless_library_is_scanned_in_the_background)
 	check_kernel_is_unused();
 }
 
-Test(large, a_watch_from_during_the_scan_outlives_userfaultfd)
-{
-	char *p = fresh(LEN);
-	struct memmon_watch *watch;
-
-	need_userfaultfd_on_shared();
-	open_plain();
-	load(LIBRARY("large"));
-	watch = client_watch(p, LEN);
-	while (has_vm_flag(p, "uw"))
-		usleep(1000);
-	client_watch(fresh(LEN), LEN);
-	cr_assert(eq(u32, kernel_status(), MM_NOT_NEEDED));
-	cr_assert(not(has_vm_flag(NULL, "uw")));
-	cr_assert(memmon_valid(watch));
-	cr_assert(zero(int, munmap(p, LEN)));
-	cr_assert(not(memmon_valid(watch)));
-}
-
 Test(large, library_that_comes_again_is_not_scanned_again)
 {
 	struct memmon_watch *watch;
@@ -365,14 +370,14 @@ Test(large, library_that_comes_during_a_scan)
 {
 	open_plain();
 	load(LIBRARY("large"));
-	client_watch(fresh(LEN), LEN);
+	client_refusal(fresh(LEN), LEN);
 	memmon_private_observe(let_scan_end);
 	load(LIBRARY("large-discarder"));
 	await_scan();
 	check_bypassing("liblarge-discarder.so", "inline madvise");
 }
 
-Test(large, releases_are_seen_meanwhile)
+Test(large, nothing_is_cached_meanwhile)
 {
 	struct memmon_watch *watch;
 
@@ -381,9 +386,11 @@ Test(large, releases_are_seen_meanwhile)
 	load(LIBRARY("large-discarder"));
 	cr_assert(eq(u32, kind(), MM_SCANNING));
 	cr_assert(not(memmon_valid(watch)));
-	/* The scan starts here, and may end at once and invalidate this watch too. */
-	cr_assert(zero(int, memmon_watch(client, fresh(LEN), LEN, &watch)));
-	cr_assert(eq(u32, kernel_status(), MM_RUNNING));
+	/* The scan starts here, and may end at once. */
+	if (client_refusal(fresh(LEN), LEN))
+		cr_assert(eq(u32, kernel_status(), MM_NOT_NEEDED));
+	else
+		cr_assert(eq(u32, kind(), MM_BYPASSING));
 	await_scan();
 	check_bypassing("liblarge-discarder.so", "inline madvise");
 }
@@ -422,14 +429,14 @@ Test(hmm, a_plain_process_caches_and_a_bypassing_one_is_told)
 }
 
 /* Reports call such a process uncached. */
-Test(hmm, coming_later_drops_what_the_hooks_alone_had)
+Test(hmm, coming_later_drops_what_was_cached)
 {
 	struct memmon_watch *watch, *next;
 	char *p = fresh(LEN);
 
 	need_plain_program();
 	mount_own_tmpfs("/sys/module");
-	forbid_userfaultfd();
+	need_userfaultfd();
 	make_bypassing();
 	unsetenv("FI_MEMMON_SOURCES");
 	cr_assert(zero(int, memmon_open(NULL, &client)));

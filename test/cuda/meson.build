@@ -11,10 +11,6 @@ foreach name : ['cuda.so.unfit', 'cuda.so.standin', 'hsa-runtime64.so.standin',
     c_args: name == 'cuda.so.unfit' ? ['-DUNFIT'] : [], link_args: '-Wl,-Bsymbolic-functions')
 endforeach
 cuda_libraries += shared_module('ucm_cuda', 'ucm_standin.c', include_directories: monitor_headers)
-foreach binding : ['lazy', 'now']
-  cuda_libraries += shared_module('caller-' + binding, 'caller.c',
-    link_with: cuda_libraries[0], link_args: '-Wl,-z,relro,-z,' + binding)
-endforeach
 
 gpu = declare_dependency(sources: 'gpu.c',
   compile_args: '-DLIBRARIES="@0@"'.format(meson.current_build_dir()))

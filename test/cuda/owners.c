@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Functions that memmon cannot patch: those that UCX or another patcher owns, and those that are
  * unfit. */
-#include <link.h>
-
 #include "jumps.h"
 #include "watcher.h"
 
@@ -100,103 +98,35 @@ Test(owners, another_patcher_is_left_alone)
 	cr_assert(ne(ptr, strstr(captured_stderr(), "is not cached"), NULL));
 }
 
-static standin_free *load_caller(const char *file)
+static void check_unfit_driver(const char *mode)
 {
-	return gpu_symbol(gpu_library(file), "caller_free");
-}
-
-/* The kernel tells whether the end of an object's RELRO can be written. */
-static int find_open_relro(struct dl_phdr_info *object, size_t size, void *ends)
-{
-	for (size_t i = 0; strstr(object->dlpi_name, "caller-now") && i < object->dlpi_phnum; i++) {
-		char *last = (char *)object->dlpi_addr + object->dlpi_phdr[i].p_vaddr;
-
-		if (object->dlpi_phdr[i].p_type != PT_GNU_RELRO)
-			continue;
-		last += object->dlpi_phdr[i].p_memsz - 1;
-		cr_assert(eq(long, syscall(SYS_write, ((int *)ends)[1], last, 1), 1));
-		return syscall(SYS_read, ((int *)ends)[0], last, 1) == 1;
-	}
-	return 0;
-}
-
-static void check_fallback(const char *file)
-{
-	standin_free *release;
-	int ends[2];
-
-	gpu_load(GPU_UNFIT_DRIVER);
-	release = load_caller(file);
-	capture_stderr();
-	watcher_open("on");
-	cr_assert(ne(ptr, strstr(captured_stderr(), "only its calls through the GOT"), NULL));
-	cr_assert(watcher_state_is(true, "less coverage"));
-	cr_assert(watcher_sees(release));
-	cr_assert(watcher_sees(release));
-	cr_assert(eq(uint, gpu->frees, 2));
-	cr_assert(watcher_sees_symbol("cuMemFreeHost"));
-	/* This is the coverage that is lost. */
-	cr_assert(not(watcher_sees_symbol("cuMemFree_v2")));
-	cr_assert(zero(int, pipe(ends)));
-	cr_assert(zero(int, dl_iterate_phdr(find_open_relro, ends)));
-}
-
-Test(owners, fallback_with_lazy_binding)
-{
-	check_fallback("libcaller-lazy.so");
-}
-
-Test(owners, fallback_with_relro)
-{
-	check_fallback("libcaller-now.so");
-}
-
-Test(owners, fallback_reaches_a_later_library)
-{
-	struct memmon_watch *older;
-	standin_free *release;
-	char *p;
-
 	gpu_load(GPU_UNFIT_DRIVER);
 	capture_stderr();
-	watcher_open("on");
-	p = gpu_allocate();
-	older = client_watch(p, LEN);
-	release = load_caller("libcaller-now.so");
-	cr_assert(zero(int, release(p, LEN)));
-	cr_assert(watcher_sees(release));
-	cr_assert(not(memmon_valid(older)));
+	watcher_open(mode);
+	cr_assert(watcher_state_is(false, "cuMemFree_v2(): it does not begin"));
+	cr_assert(ne(ptr, strstr(captured_stderr(), "is not cached"), NULL));
+	watcher_check_declined(gpu_allocate(), MM_GPU_MEMORY);
+	client_watch(gpu_allocate_host(), LEN);
 }
 
-Test(owners, fallback_under_a_policy_against_writable_code)
+Test(owners, unfit_function_gets_device_memory_declined)
 {
-	standin_free *release;
+	check_unfit_driver("on");
+}
 
+Test(owners, patch_is_another_word_for_on)
+{
+	check_unfit_driver("patch");
+}
+
+Test(owners, policy_against_writable_code_gets_device_memory_declined)
+{
 	need_userfaultfd();
-	gpu_load(GPU_UNFIT_DRIVER);
-	release = load_caller("libcaller-lazy.so");
+	gpu_load(GPU_DRIVER);
 	capture_stderr();
 	forbid_writable_code();
 	watcher_open("on");
-	cr_assert(watcher_state_is(true, "less coverage"));
-	cr_assert(watcher_sees(release));
-	cr_assert(eq(str, owner_of("cuMemFreeHost"), "nobody"));
-}
-
-Test(owners, setting_forbids_the_fallback)
-{
-	standin_free *release;
-	struct memmon_watch *pooled;
-	char *p;
-
-	gpu_load(GPU_UNFIT_DRIVER);
-	release = load_caller("libcaller-now.so");
-	capture_stderr();
-	watcher_open("patch");
-	cr_assert(watcher_state_is(false, "cuMemFree_v2(): it does not begin"));
+	cr_assert(watcher_state_is(false, "forbids writable code"));
 	watcher_check_declined(gpu_allocate(), MM_GPU_MEMORY);
-	p = gpu_allocate_host();
-	pooled = client_watch(p, LEN);
-	cr_assert(zero(int, release(p, LEN)));
-	cr_assert(memmon_valid(pooled));
+	cr_assert(eq(str, owner_of("cuMemFreeHost"), "nobody"));
 }

@@ -77,6 +77,8 @@ ParameterizedTestParameters(owners, order)
 
 ParameterizedTest(struct variant *variant, owners, order)
 {
+	/* For System V segments. */
+	setenv("FI_MEMMON_FILES", "on", 1);
 	take_image(&original);
 	for (const char *step = orders[variant->row]; *step; step++) {
 		char *p = fresh(LEN);

@@ -116,7 +116,7 @@ Test(failures, page_is_replaced_without_its_file)
 	const struct specimen *specimen = needs_new_page();
 	static struct mm_patch patch;
 
-	assert_success(mm_patch_find(&patch, specimen->function, 0));
+	assert_success(specimen_find(specimen, &patch));
 	deny(SYS_openat, O_RDONLY | O_CLOEXEC | O_NONBLOCK, 0, ENOENT);
 	assert_success(mm_patch_apply(&patch, (enum mm_point)specimen->point, specimen_handler));
 	specimen->function(0, 0, 0);

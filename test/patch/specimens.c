@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "specimens.h"
 
+#include <dlfcn.h>
 #include <string.h>
 
 #include "memory.h"
@@ -53,12 +54,21 @@ static void keep(const struct mm_patch *patch)
 	kept[count++] = *patch;
 }
 
+const char *specimen_find(const struct specimen *specimen, struct mm_patch *patch)
+{
+	const ElfW(Sym) * symbol;
+	Dl_info info;
+
+	cr_assert(dladdr1(specimen->function, &info, (void **)&symbol, RTLD_DL_SYMENT));
+	return mm_patch_find(patch, specimen->function, symbol ? symbol->st_size : 0);
+}
+
 const char *specimen_patch(const struct specimen *specimen, struct mm_patch *patch)
 {
 	static uint8_t before[1024];
 	const char *why;
 
-	assert_success(mm_patch_find(patch, specimen->function, 0));
+	assert_success(specimen_find(specimen, patch));
 	cr_assert(le(sz, patch->function.size, sizeof(before)));
 	memcpy(before, specimen->function, patch->function.size);
 	why = mm_patch_apply(patch, (enum mm_point)specimen->point, specimen_handler);

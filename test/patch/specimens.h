@@ -37,5 +37,7 @@ extern _Thread_local struct sighting {
 
 mm_handler specimen_handler;
 
+const char *specimen_find(const struct specimen *specimen, struct mm_patch *patch);
+
 /* Returns the reason for a refusal, after checking that it has left every byte alone. */
 const char *specimen_patch(const struct specimen *specimen, struct mm_patch *patch);

@@ -220,8 +220,8 @@ Test(scan, notices_a_file_that_shrinks)
 
 Test(scan, names_the_calls_that_bypass)
 {
-	cr_assert(zero(int, strcmp(mm_scan_bypassing_call(SYS_madvise), "madvise")));
-	cr_assert(zero(int, strcmp(mm_scan_bypassing_call(426), "io_uring_enter")));
+	cr_assert(zero(int, strcmp(mm_scan_bypassing_call(SYS_madvise)->name, "madvise")));
+	cr_assert(zero(int, strcmp(mm_scan_bypassing_call(426)->name, "io_uring_enter")));
 	cr_assert(zero(ptr, (void *)mm_scan_bypassing_call(SYS_futex)));
 	cr_assert(zero(ptr, (void *)mm_scan_bypassing_call(MM_UNKNOWN_SYSCALL)));
 }

@@ -32,7 +32,7 @@ Test(settings, case_spaces_and_line_ends_are_harmless)
 	cr_assert(eq(uint, PARSE("uffd import")->sources, UFFD | IMPORT));
 	cr_assert(eq(uint, PARSE(.files = "Yes ")->files, MM_FILES_ALL));
 	cr_assert(eq(uint, PARSE(.files = "0")->files, MM_FILES_NONE));
-	cr_assert(eq(uint, PARSE(.cuda = "PATCH")->cuda, MM_CUDA_PATCH_ONLY));
+	cr_assert(eq(int, PARSE(.cuda = "PATCH")->cuda, true));
 }
 
 Test(settings, the_monitor_of_libfabric_is_obeyed)

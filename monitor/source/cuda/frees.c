@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The handlers run in the program's thread, on its way into the driver, and may call the driver. */
-#include <dlfcn.h>
 #include <errno.h>
 
 #include "cuda.h"
@@ -13,10 +12,10 @@ typedef int get_range(uintptr_t *start, size_t *size, uintptr_t address);
 static get_attributes *_Atomic attributes_of;
 static get_range *_Atomic range_of;
 
-void mm_cuda_frees_init(void *driver)
+void mm_cuda_frees_init(const struct dl_phdr_info *driver)
 {
-	attributes_of = (get_attributes *)dlsym(driver, "cuPointerGetAttributes");
-	range_of = (get_range *)dlsym(driver, "cuMemGetAddressRange_v2");
+	attributes_of = mm_symbol_address(driver, mm_symbol(driver, "cuPointerGetAttributes"));
+	range_of = mm_symbol_address(driver, mm_symbol(driver, "cuMemGetAddressRange_v2"));
 }
 
 /* Empty if the driver does not know the address. cuPointerGetAttributes() needs no context. */

@@ -16,11 +16,21 @@ static const char *const other_drivers[] = { "libhsa-runtime64.so", "libhsakmt.s
 /* Never cleared: a driver's memory can outlast dlclose(). */
 static bool nvidia, other_vendor;
 
-void mm_cuda_find_vendors(void)
+static bool has_driver(void)
 {
-	nvidia = nvidia || mm_cuda_is_loaded(MM_CUDA_LIBRARY);
-	for (size_t i = 0; i < MM_COUNT(other_drivers); i++)
-		other_vendor = other_vendor || mm_cuda_is_loaded(other_drivers[i]);
+	static unsigned long searched_version;
+	unsigned long version = mm_objects_version;
+
+	if (version != searched_version) {
+		/* Without the list, any driver may be there. */
+		if (!mm_objects_list())
+			return true;
+		searched_version = version;
+		nvidia = nvidia || mm_object_named(MM_CUDA_LIBRARY, NULL);
+		for (size_t i = 0; i < MM_COUNT(other_drivers); i++)
+			other_vendor = other_vendor || mm_object_named(other_drivers[i], NULL);
+	}
+	return nvidia || other_vendor;
 }
 
 /* FUTEX_CMP_REQUEUE reads a word, and with counts of 0 does nothing else, on any kernel. */
@@ -35,12 +45,14 @@ static bool is_device_memory(const struct mm_request *request)
 {
 	struct mm_range pages = request->region.pages;
 
-	if (!(nvidia || other_vendor) || !(request->region.kind & MM_PRIVATE))
+	/* Without hooks on the loader, has_driver() reads /proc/self/maps, so it comes last. */
+	if (!(request->region.kind & MM_PRIVATE) || (request->coverage.loader && !has_driver()))
 		return false;
 	/* The kernel registers a range as device memory or as host memory, never as both. */
-	return mm_cuda_no_access(pages.start) ||
-	       (request->watch.pinning == MM_UNPINNED && mm_range_len(pages) > mm_page_size &&
-		mm_cuda_no_access(pages.end - 1));
+	return (mm_cuda_no_access(pages.start) ||
+		(request->watch.pinning == MM_UNPINNED && mm_range_len(pages) > mm_page_size &&
+		 mm_cuda_no_access(pages.end - 1))) &&
+	       has_driver();
 }
 
 enum mm_reason mm_cuda_admit(struct mm_request *request)

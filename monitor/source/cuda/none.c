@@ -2,8 +2,9 @@
 /* Takes the place of patches.c in a build without the patcher. */
 #include "cuda.h"
 
-bool mm_cuda_patch(enum mm_cuda_mode mode, bool patches_changed)
+bool mm_cuda_patch(bool anew)
 {
-	mm_stats_source(MM_BY_CUDA, MM_NOT_BUILT, "not in this build");
+	if (anew)
+		mm_stats_source(MM_BY_CUDA, MM_NOT_BUILT, "not in this build");
 	return false;
 }

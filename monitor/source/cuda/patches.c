@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/*
- * Hooks each of the driver's functions that free, in the first way that is possible: by a patch at
- * its entry, by UCX's events if UCX has patched it, or through its callers' GOT entries.
- */
+/* Hooks each of the driver's functions that free: by a patch, or by UCX's events if UCX has one. */
 #include "cuda.h"
 
 _Static_assert(2 * MM_CUDA_MAX_ENTRIES <= MM_MAX_CHECKED_WORDS - 64, "room beside libc's");
@@ -17,7 +14,8 @@ static void install(struct mm_cuda_entry *entry)
 {
 	struct mm_patch *patch = &entry->patch;
 
-	entry->why = patch->function.original ? NULL : mm_patch_find(patch, entry->address, 0);
+	entry->why =
+		patch->function.original ? NULL : mm_patch_find(patch, entry->address, entry->size);
 	if (entry->why)
 		return;
 	entry->why = mm_patch_apply(patch, MM_AT_ENTRY, entry->form->handler);
@@ -44,11 +42,10 @@ static void cover_entries(void)
 		check_owner(&driver->entries[i]);
 }
 
-/* Names each symbol's owner. Returns a bit for each form whose symbol is not covered. */
-static uint32_t publish_symbols(void)
+/* Names each symbol's owner. */
+static void publish_symbols(void)
 {
 	const struct mm_cuda_driver *driver = &mm_cuda_driver;
-	uint32_t missed = 0;
 
 	for (size_t form = 0; form < MM_CUDA_FORMS; form++) {
 		for (size_t i = 0; i < driver->count; i++) {
@@ -57,10 +54,8 @@ static uint32_t publish_symbols(void)
 			if (entry->address != driver->exported[form])
 				continue;
 			mm_patch_publish(&entry->patch, mm_cuda_forms[form].symbol, !entry->why);
-			missed |= entry->why ? 1U << form : 0;
 		}
 	}
-	return missed;
 }
 
 static const struct mm_cuda_entry *first_unseen(void)
@@ -71,44 +66,42 @@ static const struct mm_cuda_entry *first_unseen(void)
 	return NULL;
 }
 
-static bool fall_back(const struct mm_cuda_entry *unseen, uint32_t missed, enum mm_cuda_mode mode)
+static void give_up(const struct mm_cuda_entry *unseen)
 {
-	int rebound = mode == MM_CUDA_ON ? mm_cuda_rebind(missed) : -1;
 	static bool warned;
 
-	/* An object whose GOT entry has only now been rebound may already have freed memory. */
-	if (rebound > 0)
-		mm_table_flush(MM_BY_FLUSH, "a library has called CUDA unseen");
-	mm_stats_source(MM_BY_CUDA, rebound >= 0 ? MM_RUNNING : MM_BROKEN, "%s%s(): %s",
-			rebound >= 0 ? "less coverage, only through the GOT: " : "",
-			unseen->form->symbol, unseen->why);
+	mm_stats_source(MM_BY_CUDA, MM_BROKEN, "%s(): %s", unseen->form->symbol, unseen->why);
 	if (!warned)
-		memmon_private_warn("%s() cannot be patched (%s), so %s", unseen->form->symbol,
-				    unseen->why,
-				    rebound >= 0 ? "only its calls through the GOT are seen"
-						 : "device memory is not cached");
+		memmon_private_warn("%s() cannot be patched (%s), so device memory is not cached",
+				    unseen->form->symbol, unseen->why);
 	warned = true;
-	return rebound >= 0;
 }
 
-bool mm_cuda_patch(enum mm_cuda_mode mode, bool patches_changed)
+bool mm_cuda_patch(bool anew)
 {
-	bool known = mm_cuda_driver.handle;
-	const char *why = mm_cuda_driver_find();
+	static unsigned long patched_version;
+	static bool covered;
+	unsigned long version = mm_objects_version;
+	bool known = mm_cuda_driver.found;
 	const struct mm_cuda_entry *unseen;
-	uint32_t missed;
+	const char *why;
 
+	if (!anew && version == patched_version && !mm_cuda_driver.pending)
+		return covered;
+	patched_version = version;
+	why = mm_cuda_driver_find();
 	/* Owners are checked again only after the flush that a changed patch brings. */
-	if (patches_changed || !known)
+	if (!known || anew)
 		cover_entries();
-	missed = publish_symbols();
+	publish_symbols();
 	unseen = first_unseen();
-	if (unseen && !why)
-		return fall_back(unseen, missed, mode);
-	if (!why)
-		mm_stats_source(MM_BY_CUDA, MM_RUNNING, "%s", "");
+	covered = !why && !unseen;
+	if (why)
+		mm_stats_source(MM_BY_CUDA, why == mm_cuda_not_loaded ? MM_NOT_NEEDED : MM_BROKEN,
+				"%s", why);
+	else if (unseen)
+		give_up(unseen);
 	else
-		mm_stats_source(MM_BY_CUDA, mm_cuda_driver.handle ? MM_BROKEN : MM_NOT_NEEDED, "%s",
-				why);
-	return !why;
+		mm_stats_source(MM_BY_CUDA, MM_RUNNING, "%s", "");
+	return covered;
 }

@@ -8,43 +8,43 @@
 
 #include "libc.h"
 
-/* The code that is scanned while the program waits: this much in all, and any small object. */
+/* The code that is scanned while the program waits: this much in all, and any that is small. */
 #define FOREGROUND_SIZE (32L << 20)
 
-enum verdict { NONE, BEING_WRITTEN, WRITTEN };
-
-static _Atomic enum verdict verdict;
+static _Atomic unsigned int unseen_calls, flushed_for; /* enum mm_calls */
 static char bypasser[sizeof(mm_stats->bypasser)], bypass[sizeof(mm_stats->bypass)];
-static _Atomic uint64_t plain[512]; /* the files that were found plain */
-static _Atomic size_t plain_count;
+static _Atomic uint64_t known[2048]; /* the ELF files that have been scanned */
+static _Atomic size_t known_count;
 static _Atomic long scanned_size;
 static _Atomic bool scanned_once;
 static _Atomic unsigned int deferred, served;
 
 enum mm_process_kind mm_process_kind(void)
 {
-	if (verdict != NONE)
+	if (scanned_once && served != deferred)
+		return MM_SCANNING;
+	if (unseen_calls)
 		return MM_BYPASSING;
-	if (!scanned_once)
-		return MM_UNSCANNED;
-	return served == deferred ? MM_PLAIN : MM_SCANNING;
+	return scanned_once ? MM_PLAIN : MM_UNSCANNED;
+}
+
+unsigned int mm_process_unseen_calls(void)
+{
+	return unseen_calls;
 }
 
 void mm_process_publish(void)
 {
-	enum mm_process_kind kind;
+	static _Atomic unsigned int requests;
 
 	/* A forked child without a generation still sees its parent's statistics. */
 	if (!mm_generation())
 		return;
-	do {
-		bool written = verdict == WRITTEN;
-
-		kind = mm_process_kind();
-		mm_stats_process(kind, written ? bypasser : "", written ? bypass : "");
-		if (written)
-			return;
-	} while (kind != mm_process_kind() || verdict == WRITTEN);
+	/* Another thread may publish something newer meanwhile, which this one writes over. */
+	for (unsigned int seen = requests++; seen != requests;) {
+		seen = requests;
+		mm_stats_process(mm_process_kind(), bypasser, bypass);
+	}
 }
 
 static void copy(char *to, size_t size, const char *from)
@@ -55,24 +55,32 @@ static void copy(char *to, size_t size, const char *from)
 	memcpy(to, from + skipped, len - skipped + 1);
 }
 
-void mm_process_bypasses(const char *who, const char *what)
+/* Reports name the first call, or else shmat(), which keeps all memory from being cached. */
+static bool is_worth_naming(unsigned int calls, unsigned int before)
 {
-	enum verdict before = NONE;
-	bool first;
+	return !before || (calls & ~before & MM_CALLS_SHMAT);
+}
 
-	if (verdict == WRITTEN)
+void mm_process_bypasses(unsigned int calls, const char *who, const char *what)
+{
+	if (!(calls & ~flushed_for))
 		return;
-	first = atomic_compare_exchange_strong(&verdict, &before, BEING_WRITTEN);
-	/*
-	 * The verdict comes first: a watch that is made after the flush must see it. A second
-	 * caller flushes too, since its code runs next.
-	 */
+	if (is_worth_naming(calls, atomic_fetch_or(&unseen_calls, calls))) {
+		copy(bypasser, sizeof(bypasser), who);
+		copy(bypass, sizeof(bypass), what);
+	}
+	/* The verdict comes first: a watch that is made after the flush must see it. */
 	mm_table_flush(MM_BY_FLUSH, "code that bypasses libc has come into the process");
-	if (!first)
+	flushed_for |= calls;
+	mm_process_publish();
+}
+
+void mm_process_defer_scan(void)
+{
+	/* If an earlier scan is still due, nothing has been cached since its flush. */
+	if (deferred++ != served)
 		return;
-	copy(bypasser, sizeof(bypasser), who);
-	copy(bypass, sizeof(bypass), what);
-	verdict = WRITTEN;
+	mm_table_flush(MM_BY_FLUSH, "code has been mapped that is yet to be scanned");
 	mm_process_publish();
 }
 
@@ -88,28 +96,35 @@ void mm_process_scanned(unsigned int deferred_scans)
 	mm_process_publish();
 }
 
+/* Where the call is allowed, it fails on the null pointer. */
+bool mm_io_uring_is_allowed(void)
+{
+	long ret = mm_syscall(MM_IO_URING_SETUP, 0, NULL);
+
+	return ret != -ENOSYS && ret != -EPERM && ret != -EACCES;
+}
+
 struct finding {
 	bool brk_is_reported;
 	bool unknown_is_harmless;
-	const char *call;
+	unsigned int calls;
+	const char *call; /* the one to name, or NULL */
 };
 
 static bool find_bypassing_call(const struct mm_syscall_site *site, void *arg)
 {
+	const struct mm_bypassing_call *call = mm_scan_bypassing_call(site->number);
 	struct finding *finding = arg;
 
-	if (site->number == MM_UNKNOWN_SYSCALL)
-		finding->call = finding->unknown_is_harmless ? finding->call : "";
-	else if ((site->number != SYS_brk || !finding->brk_is_reported) &&
-		 mm_scan_bypassing_call(site->number))
-		finding->call = mm_scan_bypassing_call(site->number);
-	/* After an unknown number, look on for a call that can be named. */
-	return !finding->call || !*finding->call;
-}
-
-static bool is_named(const char *path, const char *prefix)
-{
-	return !strncmp(basename(path), prefix, strlen(prefix));
+	if (site->number == MM_UNKNOWN_SYSCALL && !finding->unknown_is_harmless)
+		finding->calls |= MM_CALLS_UNKNOWN;
+	if (!call || (call->number == SYS_brk && finding->brk_is_reported) ||
+	    (mm_is_io_uring(call->number) && !mm_io_uring_is_allowed()))
+		return true;
+	if (is_worth_naming(call->kind, finding->calls & ~(unsigned int)MM_CALLS_UNKNOWN))
+		finding->call = call->name;
+	finding->calls |= call->kind;
+	return true;
 }
 
 /* UCX makes its inline brk only from its patches in libc, unless it rebinds the GOT instead. */
@@ -117,28 +132,30 @@ static bool ucx_reports_brk(const char *path)
 {
 	const char *mode;
 
-	if (!is_named(path, "libucm.so") && !is_named(path, "libucm-"))
+	if (!mm_path_is_named(path, "libucm.so") && !mm_path_is_named(path, "libucm-"))
 		return false;
 	mode = getenv("UCX_MEM_MMAP_HOOK_MODE");
 	return !mode || strcasecmp(mode, "reloc") != 0;
 }
 
-/* `opened` is what mm_scan_open() has returned. */
-static bool bypasses(struct mm_scan *scan, long opened, const char *path, char *what, size_t size)
+/* Returns the enum mm_calls of a file. `opened` is what opening it for the scan has returned. */
+static unsigned int bypasses(struct mm_scan *scan, long opened, const char *path, char *what,
+			     size_t size)
 {
 	/* Before glibc 2.34, the code for setuid() that loader.c speaks of is in libpthread. */
 	struct finding finding = { .brk_is_reported = ucx_reports_brk(path),
-				   .unknown_is_harmless = is_named(path, "libpthread.so.0") ||
-							  is_named(path, "libpthread-2.") };
+				   .unknown_is_harmless =
+					   mm_path_is_named(path, "libpthread.so.0") ||
+					   mm_path_is_named(path, "libpthread-2.") };
 	long ret = opened < 0 ? opened : mm_scan_run(scan, NULL, find_bypassing_call, &finding);
 
-	if (finding.call && *finding.call)
+	if (finding.call)
 		snprintf(what, size, "makes an inline %s call", finding.call);
-	else if (finding.call)
+	else if (finding.calls)
 		snprintf(what, size, "makes an inline system call of unknown number");
 	else if (ret)
 		snprintf(what, size, ret == -ENOEXEC ? "is malformed" : "cannot be read");
-	return finding.call || ret;
+	return finding.calls | (ret ? MM_CALLS_UNKNOWN : 0);
 }
 
 static uint64_t mix(uint64_t hash, uint64_t part)
@@ -157,10 +174,10 @@ static uint64_t identity_of(int fd)
 	return mix(mix(hash, (uint64_t)st.st_ctim.tv_sec), (uint64_t)st.st_ctim.tv_nsec) ?: 1;
 }
 
-static bool is_known_plain(uint64_t identity)
+static bool is_known(uint64_t identity)
 {
-	for (size_t i = 0; i < mm_min(plain_count, MM_COUNT(plain)); i++)
-		if (plain[i] == identity)
+	for (size_t i = 0; i < mm_min(known_count, MM_COUNT(known)); i++)
+		if (known[i] == identity)
 			return true;
 	return false;
 }
@@ -169,34 +186,28 @@ static bool is_too_large(long size)
 {
 	/* Until the first scan has ended, small objects count too: there may be hundreds. */
 	return scanned_size + size > FOREGROUND_SIZE &&
-	       (size > MM_SMALL_OBJECT_SIZE || !scanned_once);
+	       (size > MM_SMALL_CODE_SIZE || !scanned_once);
 }
 
-void mm_process_scan(struct mm_scan *scan, int fd, bool may_defer)
+void mm_process_scan(struct mm_scan *scan, const struct mm_code *code, bool may_defer)
 {
-	char link[32], path[1024] = "", what[sizeof(bypass)];
-	uint64_t identity;
-	long size;
+	long size = code->bare ? -ENOEXEC : mm_scan_open(scan, code->fd);
+	bool is_elf = size >= 0 && mm_scan_has_code_in(scan, code->part);
+	uint64_t identity = is_elf ? identity_of(code->fd) : 0;
+	char what[sizeof(bypass)] = "";
 
-	if (verdict != NONE)
+	if (is_elf && is_known(identity))
 		return;
-	identity = identity_of(fd);
-	if (is_known_plain(identity))
-		return;
-	size = mm_scan_open(scan, fd);
+	if (!is_elf)
+		size = mm_scan_open_bare(scan, code->fd, code->part);
 	if (may_defer && size > 0 && is_too_large(size)) {
-		deferred++;
-		mm_table_flush(MM_BY_FLUSH, "code has been loaded that is yet to be scanned");
-		mm_process_publish();
+		mm_process_defer_scan();
 		return;
 	}
 	scanned_size += may_defer && size > 0 ? size : 0;
-	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
-	mm_syscall(SYS_readlinkat, AT_FDCWD, link, path, sizeof(path) - 1);
-	if (bypasses(scan, size, path, what, sizeof(what)))
-		mm_process_bypasses(path[0] ? path : "a library", what);
-	else
-		plain[plain_count++ % MM_COUNT(plain)] = identity;
+	mm_process_bypasses(bypasses(scan, size, code->path, what, sizeof(what)), code->path, what);
+	if (is_elf)
+		known[known_count++ % MM_COUNT(known)] = identity;
 }
 
 bool mm_libc_file_bypasses(const char *path, char *what, size_t size)
@@ -208,7 +219,7 @@ bool mm_libc_file_bypasses(const char *path, char *what, size_t size)
 	long fd;
 
 	for (size_t i = 0; i < MM_COUNT(hooked); i++)
-		if (is_named(path, hooked[i]))
+		if (mm_path_is_named(path, hooked[i]))
 			return false;
 	fd = mm_syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	scan = mm_scan_create();

@@ -13,9 +13,6 @@
 
 #include "libc.h"
 
-/* The same on every CPU; glibc 2.28 lacks the names. */
-enum { IO_URING_SETUP = 425, IO_URING_ENTER, IO_URING_REGISTER };
-
 #define SMALLEST_HUGE_PAGE (2UL << 20)
 #define LARGEST_HUGE_PAGE (1UL << 30)
 #define MAX_VECTORS 1024
@@ -142,16 +139,22 @@ static bool protect(struct mm_call *call)
 {
 	struct mm_range pages = pages_at(call->args[0], call->args[1]);
 	long protection = call->args[2];
+	bool grows =
+		(protection & PROT_WRITE) && (mm_table.listeners & MM_SOURCE(MM_BY_USERFAULTFD));
+	bool may_be_code = (protection & PROT_EXEC) && mm_code_may_be_file(pages);
 
 	/* Any change of the flags takes the write bit from the page table entries. */
 	if (mm_mprotect_releases && (protection & PROT_GROWSDOWN))
 		release_unknown("mprotect() has changed the whole stack");
 	else if (mm_mprotect_releases)
 		release(pages, MM_REPORTED);
-	if (!(protection & PROT_WRITE) || !(mm_table.listeners & MM_SOURCE(MM_BY_USERFAULTFD)))
+	if (!grows && !may_be_code)
 		return false;
-	if (make(call))
+	if (make(call) && grows)
 		tell_of_growth(pages);
+	/* A call that fails may have changed its first mappings. */
+	if (may_be_code)
+		mm_process_defer_scan();
 	return true;
 }
 
@@ -291,18 +294,42 @@ void mm_calls_handle_ucx(int type, struct mm_ucm_event *event, void *arg)
 			(struct mm_range){ mm_pages(0, (size_t)event->address).end, pages.end });
 }
 
-bool mm_calls_handle(struct mm_call *call)
+/* The code is scanned before it can run. A scan that is deferred must find it mapped already. */
+static __attribute__((noinline)) bool map_code(struct mm_call *call)
 {
 	const long *a = call->args;
 
+	if (mm_generation())
+		map(call);
+	else
+		make(call);
+	if (!mm_failed(call->number)) {
+		mm_objects_version++;
+		mm_code_mapped((int)a[4], pages_at(a[5], a[1]));
+	}
+	return true;
+}
+
+bool mm_calls_handle(struct mm_call *call)
+{
+	const long *a = call->args;
+	/* The kernel ignores the upper halves of the number and of each int. */
+	int number = (int)call->number;
+
 	if (mm_probe_is(call))
 		return mm_probe_answer(call);
-	if ((unsigned int)call->number - IO_URING_SETUP <= IO_URING_REGISTER - IO_URING_SETUP)
-		mm_process_bypasses("io_uring", "can discard memory");
-	if (!mm_generation())
+	/* What decides the kind of process counts in a forked child too, before its generation. */
+	if (mm_is_io_uring(number) && !(mm_process_unseen_calls() & MM_CALLS_OTHER) &&
+	    mm_io_uring_is_allowed())
+		mm_process_bypasses(MM_CALLS_OTHER, "io_uring", "can discard memory");
+	if (number == SYS_mmap && (a[2] & PROT_EXEC) && !(a[3] & MAP_ANONYMOUS))
+		return map_code(call);
+	if (!mm_generation()) {
+		if ((number == SYS_mprotect || number == SYS_pkey_mprotect) && (a[2] & PROT_EXEC))
+			mm_process_defer_scan();
 		return false;
-	/* The kernel ignores the upper halves of the number and of each int. */
-	switch ((int)call->number) {
+	}
+	switch (number) {
 	case SYS_munmap:
 		release(pages_at(a[0], a[1]), MM_WILL_UNMAP);
 		return false;

@@ -10,7 +10,7 @@ struct hook {
 	long number; /* of the system call that it makes */
 	long probe[6];
 	struct mm_patch patch;
-	bool absent; /* libc lacks it, or it is not needed */
+	bool absent; /* libc lacks it */
 	const char *why; /* why its calls are not seen, or NULL */
 };
 
@@ -38,15 +38,13 @@ static struct hook hooks[] = {
 static bool complete; /* the calls of every function arrive; if not, no hook is relied on */
 static bool loader_hooked, scanned;
 
-static struct hook *const mprotect_hook = &hooks[MM_COUNT(hooks) - 2];
-
 /* In libc itself: the first definition of the name may be a sanitizer's, or a PLT entry. */
 static const char *find(struct hook *hook)
 {
 	struct dl_phdr_info libc;
 	const ElfW(Sym) * symbol;
 
-	if (!mm_segment_owner(mm_objects_libc(), &libc))
+	if (!mm_segment_owner(mm_code_libc(), &libc))
 		return "libc is not among the loaded objects";
 	symbol = mm_symbol(&libc, hook->name);
 	if (symbol)
@@ -59,18 +57,16 @@ static const char *find(struct hook *hook)
 
 static void install(struct hook *hook)
 {
-	if (hook >= mprotect_hook) {
-		hook->absent = !mm_mprotect_releases;
-		if (hook->absent)
-			return;
-	}
 	hook->why = hook->patch.function.original ? NULL : find(hook);
 	if (hook->why || hook->absent)
 		return;
 	/* libc's own sbrk() calls brk(). */
 	if (hook != &hooks[SBRK])
 		hook->why = mm_patch_apply(&hook->patch, MM_AT_SYSCALLS, mm_calls_handle);
-	mm_patch_check_add(&hook->patch);
+	/* No other patcher takes these two, so hits check them only where they release pages. */
+	if (mm_mprotect_releases ||
+	    (hook->number != SYS_mprotect && hook->number != SYS_pkey_mprotect))
+		mm_patch_check_add(&hook->patch);
 }
 
 static bool arrives(const struct hook *hook)
@@ -170,28 +166,16 @@ static void start(void)
 	if (complete && !scanned) {
 		/* The loader comes first, so that no object can slip in after the scan. */
 		loader_hooked = mm_loader_hook(is_hooked);
-		mm_objects_scan();
 		scanned = true;
 	}
-	/* The hook on syscall() sees a ring being set up, but only from now on. */
-	if (complete && !was_complete && mm_process_kind() != MM_BYPASSING)
-		mm_objects_find_io_uring();
+	/* The hooks see code being mapped and a ring being set up, but only from now on. */
+	if (complete && !was_complete) {
+		mm_objects_version++;
+		mm_process_defer_scan();
+		mm_code_scan();
+		mm_code_find_io_uring();
+	}
 	mm_process_publish();
-}
-
-/* Beside userfaultfd, this hook keeps a growing heap in one mapping. Nothing relies on it. */
-static void hook_mprotect(void)
-{
-	static bool tried;
-
-	if (!tried && !mm_mprotect_releases && !find(mprotect_hook))
-		mm_patch_apply(&mprotect_hook->patch, MM_AT_SYSCALLS, mm_calls_handle);
-	tried = true;
-}
-
-static void scan_found_plain(void)
-{
-	mm_table_flush(MM_BY_FLUSH, "the code scan has ended");
 }
 
 static void update(struct mm_coverage *coverage, bool first)
@@ -205,15 +189,14 @@ static void update(struct mm_coverage *coverage, bool first)
 	}
 	if (first || coverage->patches_changed)
 		start();
+	if (complete && mm_process_kind() == MM_SCANNING)
+		mm_code_scan();
 	kind = mm_process_kind();
-	if (kind == MM_SCANNING)
-		mm_objects_scan_in_background(scan_found_plain);
-	if (complete && (mm_table.listeners & MM_SOURCE(MM_BY_USERFAULTFD)))
-		hook_mprotect();
 	coverage->hooks = complete;
 	coverage->loader = complete && loader_hooked;
 	coverage->plain = complete && kind == MM_PLAIN;
-	coverage->scanning = kind == MM_SCANNING;
+	coverage->scanning = complete && kind == MM_SCANNING;
+	coverage->unseen_calls = (uint8_t)mm_process_unseen_calls();
 }
 
 static enum mm_reason admit(struct mm_request *request)
@@ -224,6 +207,6 @@ static enum mm_reason admit(struct mm_request *request)
 
 const struct mm_source mm_memhooks_source = {
 	.update = update,
-	.reset = mm_objects_reset,
+	.reset = mm_code_reset,
 	.admit = admit,
 };

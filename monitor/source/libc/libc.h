@@ -42,21 +42,38 @@ bool mm_probe_mprotect_copies(void);
 
 /* bypass.c: whether the process is plain or bypassing. Once it is bypassing, it stays so. */
 
-/* The hook on the loader scans a library with this much code itself. */
-#define MM_SMALL_OBJECT_SIZE (2L << 20)
+/* Code that is scanned whenever it comes, however much has come before. */
+#define MM_SMALL_CODE_SIZE (2L << 20)
 
 enum mm_process_kind mm_process_kind(void);
 
-/* Makes the process bypassing: `who` does `what`. Safe in a hook. */
-void mm_process_bypasses(const char *who, const char *what);
+/* The enum mm_calls that have been found so far. */
+unsigned int mm_process_unseen_calls(void);
+
+/* Makes the process bypassing: `who` does `what`. Safe in a hook, like the next three. */
+void mm_process_bypasses(unsigned int calls, const char *who, const char *what);
+
+/* Whether the kernel and the sandbox let a ring be set up. */
+bool mm_io_uring_is_allowed(void);
+
+/* An executable mapping, and where to read it. */
+struct mm_code {
+	int fd;
+	struct mm_range part; /* of that file */
+	const char *path;
+	bool bare; /* the file's start is no ELF header, whatever it holds */
+};
 
 /*
- * Scans an object that is mapped and open as `fd`, and makes the process bypassing if it is. With
- * `may_defer`, one that would hold the program up is left to the background scan.
+ * Scans the code, and makes the process bypassing if it is. With `may_defer`, code that would hold
+ * the program up is left to the background scan.
  */
-void mm_process_scan(struct mm_scan *scan, int fd, bool may_defer);
+void mm_process_scan(struct mm_scan *scan, const struct mm_code *code, bool may_defer);
 
-/* The number of objects deferred so far; a scan that began after that has served them. */
+/* Has the next miss scan all code that is new. Until that has ended, nothing is cached. */
+void mm_process_defer_scan(void);
+
+/* The number of scans deferred so far; a scan that began after that has served them. */
 unsigned int mm_process_deferred_scans(void);
 void mm_process_scanned(unsigned int deferred_scans);
 
@@ -80,25 +97,27 @@ mm_ucm_handler mm_calls_handle_ucx;
 /* Set before the first hook is installed, from mm_probe_mprotect_copies(). */
 extern _Atomic bool mm_mprotect_releases;
 
-/* objects.c: scans the objects that are already loaded. Under the control lock. */
+/* code.c: finds the code that is mapped, and has it scanned. */
 
-/* Opens the file of the object that is mapped at this address. Returns a negative errno if not. */
-long mm_objects_open(uintptr_t address);
+/* In a hook: the program or the loader has just mapped this part of its file as code. */
+void mm_code_mapped(int fd, struct mm_range part);
 
-/* Scans all but libc, the loader and memmon, or defers them. */
-void mm_objects_scan(void);
+/* In a hook: false if these pages, which are becoming executable, are of no file. */
+bool mm_code_may_be_file(struct mm_range pages);
 
-/* Starts the thread that scans the rest, unless it runs. `if_plain` gets the control lock. */
-void mm_objects_scan_in_background(void (*if_plain)(void));
+/* The rest runs under the control lock. */
+
+/* Scans all that is new, but libc, the loader and memmon; a thread goes on with what is large. */
+void mm_code_scan(void);
 
 /* Makes the process bypassing if it has an io_uring already. */
-void mm_objects_find_io_uring(void);
+void mm_code_find_io_uring(void);
 
-void mm_objects_reset(void);
+void mm_code_reset(void);
 
 /* An address in libc, and one in the loader. */
-uintptr_t mm_objects_libc(void);
-uintptr_t mm_objects_loader(void);
+uintptr_t mm_code_libc(void);
+uintptr_t mm_code_loader(void);
 
 /* loader.c: hooks the calls that libc and the loader make in functions that they do not export. */
 

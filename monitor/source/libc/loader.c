@@ -10,7 +10,9 @@
 #define MAX_FUNCTIONS 16
 
 struct sites {
-	struct dl_phdr_info object;
+	struct mm_mapping header;
+	uintptr_t bias;
+	int error;
 	bool (*is_hooked)(uintptr_t address);
 	size_t count;
 	struct {
@@ -19,22 +21,14 @@ struct sites {
 	} unhooked[MAX_FUNCTIONS];
 };
 
-/* A library is scanned here, before any of its code can run, and from the loader's descriptor. */
+/* The version changes after the call, so that a list that was made before it does not last. */
 static bool handle_loader_call(struct mm_call *call)
 {
 	const long *a = call->args;
 
-	if (call->number != SYS_mmap || !(a[2] & PROT_EXEC) || (a[3] & MAP_ANONYMOUS))
-		return mm_calls_handle(call);
-	/* The call comes first: a scan that is deferred must find the code in /proc/self/maps. */
 	if (!mm_calls_handle(call))
-		call->number = mm_syscall6(SYS_mmap, a[0], a[1], a[2], a[3], a[4], a[5]);
-	if (!mm_failed(call->number) && mm_process_kind() != MM_BYPASSING) {
-		struct mm_scan *scan = mm_scan_create();
-
-		mm_process_scan(scan, (int)a[4], true);
-		mm_scan_destroy(scan);
-	}
+		call->number = mm_syscall6(call->number, a[0], a[1], a[2], a[3], a[4], a[5]);
+	mm_objects_version++;
 	return true;
 }
 
@@ -50,7 +44,7 @@ static bool needs_hook(long number)
 static bool collect(const struct mm_syscall_site *site, void *arg)
 {
 	struct sites *sites = arg;
-	uintptr_t bias = sites->object.dlpi_addr;
+	uintptr_t bias = sites->bias;
 	struct mm_range function = { bias + site->function.start, bias + site->function.end };
 
 	if (site->number == MM_UNKNOWN_SYSCALL || sites->is_hooked(bias + site->address) ||
@@ -77,33 +71,51 @@ static const char *hook(struct mm_range function, mm_handler *handler)
 		       ?: mm_patch_apply(patch, MM_AT_SYSCALLS, handler);
 }
 
+static void find_sites(void *arg, bool apart)
+{
+	struct sites *sites = arg;
+	long fd = mm_mapping_open(&sites->header);
+
+	if (fd < 0)
+		return;
+	sites->error = mm_scan_file((int)fd, needs_hook, collect, sites);
+	mm_syscall(SYS_close, fd);
+}
+
 static bool hook_object(uintptr_t address, const char *name, mm_handler *handler,
 			bool (*is_hooked)(uintptr_t address))
 {
-	struct sites sites = { .is_hooked = is_hooked };
-	long fd = mm_segment_owner(address, &sites.object) ? mm_objects_open(address) : -1;
-	int ret = fd < 0 ? (int)fd : mm_scan_file((int)fd, needs_hook, collect, &sites);
-	bool complete = !ret && sites.count < MAX_FUNCTIONS;
-	char what[sizeof(mm_stats->bypass)] = "has been replaced or cannot be read";
+	struct sites sites = { .error = -ESTALE, .is_hooked = is_hooked };
+	const struct mm_object *object;
+	struct dl_phdr_info elf;
+	bool complete;
 
-	if (fd >= 0)
-		mm_syscall(SYS_close, fd);
-	for (size_t i = 0; i < sites.count; i++) {
-		const char *why = hook(sites.unhooked[i].function, handler);
-
-		if (why)
-			snprintf(what, sizeof(what), "has an unhooked %s call: %s",
-				 mm_scan_bypassing_call(sites.unhooked[i].number) ?: "mprotect",
-				 why);
-		complete &= !why;
+	if (mm_segment_owner(address, &elf) && (object = mm_object_at(address))) {
+		sites.header = object->header;
+		sites.bias = elf.dlpi_addr;
+		mm_run_apart(find_sites, &sites);
 	}
+	complete = !sites.error && sites.count < MAX_FUNCTIONS;
 	if (!complete)
-		mm_process_bypasses(fd < 0 ? name : sites.object.dlpi_name, what);
+		mm_process_bypasses(MM_CALLS_UNKNOWN, name, "has been replaced or cannot be read");
+	for (size_t i = 0; i < sites.count; i++) {
+		const struct mm_bypassing_call *call =
+			mm_scan_bypassing_call(sites.unhooked[i].number);
+		const char *why = hook(sites.unhooked[i].function, handler);
+		char what[sizeof(mm_stats->bypass)];
+
+		if (!why)
+			continue;
+		snprintf(what, sizeof(what), "has an unhooked %s call: %s",
+			 call ? call->name : "mprotect", why);
+		mm_process_bypasses(call ? call->kind : MM_CALLS_OTHER, name, what);
+		complete = false;
+	}
 	return complete;
 }
 
 bool mm_loader_hook(bool (*is_hooked)(uintptr_t address))
 {
-	hook_object(mm_objects_libc(), "libc", mm_calls_handle, is_hooked);
-	return hook_object(mm_objects_loader(), "the loader", handle_loader_call, is_hooked);
+	hook_object(mm_code_libc(), "libc", mm_calls_handle, is_hooked);
+	return hook_object(mm_code_loader(), "the loader", handle_loader_call, is_hooked);
 }

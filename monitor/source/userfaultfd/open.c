@@ -1,18 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Gets a userfaultfd that can report releases, from whatever kernel this is. */
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <sched.h>
-#include <stdalign.h>
-#include <stdlib.h>
 
 #include "uffd.h"
-
-#ifndef SYS_close_range
-#define SYS_close_range 436
-#endif
-#define CLOSE_UNSHARE 2
 
 #define NEEDED \
 	(UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE | UFFD_FEATURE_EVENT_REMAP | \
@@ -115,32 +106,4 @@ struct mm_uffd_failure mm_uffd_open(struct mm_fd *fd, uint64_t *features)
 	wanted = NEEDED | (*features & MM_UFFD_WP_HUGETLBFS_SHMEM);
 	ret = open_with(fd, &wanted);
 	return ret ? explain(ret) : (struct mm_uffd_failure){ NULL, MM_RUNNING };
-}
-
-static int close_others(int kept)
-{
-	alignas(struct dirent64) char buffer[4096] = "";
-	long dir = mm_syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/fd", O_RDONLY | O_CLOEXEC);
-	long len = dir;
-
-	while (dir >= 0 && (len = mm_syscall(SYS_getdents64, dir, buffer, sizeof(buffer))) > 0) {
-		for (long at = 0; at < len;) {
-			const struct dirent64 *entry = (void *)(buffer + at);
-			long fd = strtol(entry->d_name, NULL, 10);
-
-			if (entry->d_name[0] != '.' && fd != kept && fd != dir)
-				mm_syscall(SYS_close, fd);
-			at += entry->d_reclen;
-		}
-	}
-	if (dir >= 0)
-		mm_syscall(SYS_close, dir);
-	return (int)len;
-}
-
-int mm_uffd_isolate(int fd)
-{
-	if (!mm_syscall(SYS_close_range, fd + 1, ~0U, CLOSE_UNSHARE))
-		return (int)mm_syscall(SYS_close_range, 0, fd - 1, 0);
-	return (int)mm_syscall(SYS_unshare, CLONE_FILES) ?: close_others(fd);
 }

@@ -117,7 +117,7 @@ static void test_counting(void)
 static void *reader(void *unused)
 {
 	mm_syscall(SYS_prctl, PR_SET_NAME, "memmon-uffd");
-	uffd.isolate_error = mm_uffd_isolate(uffd.number);
+	uffd.isolate_error = mm_fd_isolate(uffd.number);
 	if (uffd.isolate_error) {
 		enter(FAILED);
 		return unused;
@@ -150,7 +150,7 @@ static struct mm_uffd_failure start_reader(void)
 		return mm_uffd_fail(ret, "the kernel refuses to register memory");
 	uffd.state = STARTING;
 	/* Any failure counts as a shortage, so that a bypassing process stays uncached. */
-	if (mm_thread_start(&uffd.thread, reader))
+	if (mm_thread_start(&uffd.thread, reader, NULL))
 		return mm_uffd_fail(-EAGAIN, NULL);
 	uffd.joinable = true;
 	while (uffd.state == STARTING)

@@ -21,9 +21,6 @@ struct mm_uffd_failure mm_uffd_fail(long error, const char *why);
 
 struct mm_uffd_failure mm_uffd_open(struct mm_fd *fd, uint64_t *features);
 
-/* Gives the calling thread a descriptor table of its own, which holds only `fd`. */
-int mm_uffd_isolate(int fd);
-
 /* reader.c: the descriptor and the thread that reads it. */
 
 /* Under the control lock. The first two record their outcome in the statistics. */

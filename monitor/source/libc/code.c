@@ -1,0 +1,241 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Finds the code that is mapped from files, by the loader or by the program, and has it scanned:
+ * what is there at the start from /proc/self/maps, and what comes later in the hook on mmap().
+ */
+#include <dirent.h>
+#include <errno.h>
+#include <gnu/libc-version.h>
+#include <stdio.h>
+#include <sys/auxv.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+
+#include "libc.h"
+
+#define IO_URING "anon_inode:[io_uring]"
+
+struct pass {
+	bool in_background;
+	struct mm_scan *scan;
+	bool may_defer;
+};
+
+static struct mm_range hooked[3]; /* libc, the loader and memmon; set before the first scan */
+static _Atomic bool caller_waits, thread_runs; /* for a scan */
+static _Atomic bool thread_failed; /* so the next scan defers nothing */
+
+uintptr_t mm_code_libc(void)
+{
+	return (uintptr_t)gnu_get_libc_version();
+}
+
+uintptr_t mm_code_loader(void)
+{
+	/* AT_BASE is 0 if the loader was run as a command. */
+	return getauxval(AT_BASE) ?: _r_debug.r_ldbase;
+}
+
+/* A mapping may reach past the end of its file. */
+static void scan_file(struct mm_scan *scan, struct mm_code code, bool may_defer)
+{
+	struct stat st = { 0 };
+
+	if (mm_syscall(SYS_fstat, code.fd, &st) || !S_ISREG(st.st_mode))
+		return;
+	code.part.end = mm_min(code.part.end, (uintptr_t)st.st_size);
+	if (!mm_range_empty(code.part))
+		mm_process_scan(scan, &code, may_defer);
+}
+
+void mm_code_mapped(int fd, struct mm_range part)
+{
+	struct mm_scan *scan = mm_scan_create();
+	char link[40], path[1024] = "";
+
+	snprintf(link, sizeof(link), "/proc/thread-self/fd/%d", fd);
+	mm_syscall(SYS_readlinkat, AT_FDCWD, link, path, sizeof(path) - 1);
+	scan_file(scan, (struct mm_code){ fd, part, path[0] ? path : "a library" }, true);
+	mm_scan_destroy(scan);
+}
+
+/* Ends the walk at the first mapping of a file in the range, and empties the range if none is. */
+static bool find_file(const struct mm_mapping *mapping, void *arg)
+{
+	struct mm_range *rest = arg;
+
+	if ((mapping->kind & MM_FILE) && mm_range_overlaps(mapping->range, *rest))
+		return false;
+	rest->start = mm_max(rest->start, mapping->range.end);
+	return !mm_range_empty(*rest);
+}
+
+/*
+ * A false yes costs a scan, which fills the VMA cache. The kernel is asked until that is done, or a
+ * busy compiler would have each scan followed by another.
+ */
+bool mm_code_may_be_file(struct mm_range pages)
+{
+	if (!mm_vma_cache_overlaps(pages))
+		return false;
+	return !(caller_waits || thread_runs) || mm_vma_scan(find_file, &pages) ||
+	       !mm_range_empty(pages);
+}
+
+/*
+ * For a file that has been deleted or replaced. A large shared one is a compiler's room for the
+ * code that it generates, and reading would allocate all of that.
+ */
+static void scan_memory(const struct pass *pass, const struct mm_mapping *mapping)
+{
+	long fd;
+
+	if (mapping->shared && mm_range_len(mapping->range) > MM_SMALL_CODE_SIZE)
+		return;
+	fd = mm_syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/mem", O_RDONLY | O_CLOEXEC);
+	mm_process_scan(pass->scan,
+			&(struct mm_code){ (int)fd, mapping->range, mapping->name, true },
+			pass->may_defer);
+	if (fd >= 0)
+		mm_syscall(SYS_close, fd);
+}
+
+static bool visit(const struct mm_mapping *mapping, void *arg)
+{
+	struct mm_range part = { mapping->offset, mapping->offset + mm_range_len(mapping->range) };
+	const struct pass *pass = arg;
+	long fd;
+
+	if (!(mapping->kind & MM_FILE) || !(mapping->kind & MM_EXECUTABLE))
+		return true;
+	for (size_t i = 0; i < MM_COUNT(hooked); i++)
+		if (mm_range_contains(hooked[i], mapping->range))
+			return true;
+	fd = mm_mapping_open(mapping);
+	if (fd < 0) {
+		scan_memory(pass, mapping);
+		return true;
+	}
+	scan_file(pass->scan, (struct mm_code){ (int)fd, part, mapping->name }, pass->may_defer);
+	mm_syscall(SYS_close, fd);
+	return true;
+}
+
+/* A program may have moved all its code to anonymous huge pages. The loader has its hooks. */
+static void scan_program(const struct pass *pass)
+{
+	long fd = getauxval(AT_BASE) ? mm_syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/exe",
+						  O_RDONLY | O_CLOEXEC)
+				     : -1;
+
+	if (fd < 0)
+		return;
+	scan_file(pass->scan, (struct mm_code){ (int)fd, MM_EVERYTHING, program_invocation_name },
+		  pass->may_defer);
+	mm_syscall(SYS_close, fd);
+}
+
+/* In the program's descriptor table, files are opened only while the program's thread waits. */
+static void scan_all(void *arg, bool apart)
+{
+	unsigned int requests = mm_process_deferred_scans();
+	struct pass *pass = arg;
+
+	if (pass->in_background && !apart) {
+		thread_failed = true;
+		return;
+	}
+	pass->may_defer &= apart;
+	pass->scan = mm_scan_create();
+	if (mm_vma_scan(visit, pass))
+		mm_process_bypasses(MM_CALLS_UNKNOWN, "/proc/self/maps", "cannot be read");
+	scan_program(pass);
+	mm_scan_destroy(pass->scan);
+	/* Code that has gone again unscanned may have mapped files past the hooks. */
+	mm_vma_cache_discard();
+	mm_process_scanned(requests);
+}
+
+/* This thread only waits. It shares the program's descriptors, so it may be the last to end. */
+static void *run(void *unused)
+{
+	mm_syscall(SYS_prctl, PR_SET_NAME, "memmon-scan");
+	mm_run_apart(scan_all, &(struct pass){ .in_background = true });
+	thread_runs = false;
+	return unused;
+}
+
+static void find_hooked(void)
+{
+	const uintptr_t addresses[] = { mm_code_libc(), mm_code_loader(), (uintptr_t)find_hooked };
+
+	for (size_t i = 0; i < MM_COUNT(hooked); i++) {
+		const struct mm_object *object = mm_object_at(addresses[i]);
+
+		if (object)
+			hooked[i] = (struct mm_range){ object->header.range.start, object->end };
+	}
+}
+
+void mm_code_scan(void)
+{
+	pthread_t thread;
+
+	if (thread_runs)
+		return;
+	if (mm_range_empty(hooked[0]))
+		find_hooked();
+	caller_waits = true;
+	mm_run_apart(scan_all,
+		     &(struct pass){ .may_defer = !atomic_exchange(&thread_failed, false) });
+	mm_vma_cache_fill(false);
+	caller_waits = false;
+	if (mm_process_kind() != MM_SCANNING)
+		return;
+	thread_runs = true;
+	if (mm_thread_start(&thread, run, NULL)) {
+		thread_failed = true;
+		thread_runs = false;
+	} else {
+		pthread_detach(thread);
+	}
+}
+
+void mm_code_reset(void)
+{
+	caller_waits = thread_runs = false;
+}
+
+/* A ring stays mapped after its descriptor has been registered and closed. */
+static bool find_ring(const struct mm_mapping *mapping, void *found)
+{
+	*(bool *)found = !strcmp(mapping->name, IO_URING);
+	return !*(bool *)found;
+}
+
+static bool has_ring_descriptor(void)
+{
+	DIR *folder = opendir("/proc/thread-self/fd");
+	bool found = false;
+
+	if (!folder)
+		return false;
+	for (const struct dirent *entry; !found && (entry = readdir(folder));) {
+		char name[sizeof(IO_URING) + 1] = "";
+
+		found = readlinkat(dirfd(folder), entry->d_name, name, sizeof(name) - 1) > 0 &&
+			!strcmp(name, IO_URING);
+	}
+	closedir(folder);
+	return found;
+}
+
+void mm_code_find_io_uring(void)
+{
+	bool found = has_ring_descriptor();
+
+	if (!found)
+		mm_vma_scan(find_ring, &found);
+	if (found)
+		mm_process_bypasses(MM_CALLS_OTHER, "io_uring", "can discard memory");
+}
