@@ -46,7 +46,7 @@ DESTDIR=%{buildroot} meson install -C build
 %license LICENSE
 %{_bindir}/fi_memmon
 %{_libdir}/libmemmon.so.*
-%{_libdir}/libfabric/libmemmon-fi.so
+%{_libdir}/libfabric/*libmemmon-fi.so
 %{_libdir}/memmon
 %{_datadir}/memmon
 %{_mandir}/man[17]/*

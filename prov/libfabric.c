@@ -34,6 +34,16 @@ static void *find_function(struct lookup *lookup, const char *name)
 	return address ? (void *)(lookup->object->dlpi_addr + address) : NULL;
 }
 
+/* Intel MPI's copy has a version like "2.2.0-impi". */
+static bool is_intels(struct lookup *lookup)
+{
+	__typeof__(&fi_tostr_r) describe = find_function(lookup, "fi_tostr_r");
+	char version[64] = "";
+
+	return describe && describe(version, sizeof(version), "", FI_TYPE_VERSION) &&
+	       strstr(version, "impi");
+}
+
 void mm_libfabric_find(struct mm_libfabric *libfabric, const void *address)
 {
 	struct lookup lookup = { &libfabric->object };
@@ -64,6 +74,9 @@ void mm_libfabric_find(struct mm_libfabric *libfabric, const void *address)
 	libfabric->param_get = find_function(&lookup, "fi_param_get");
 	libfabric->log_enabled = find_function(&lookup, "fi_log_enabled");
 	libfabric->log = find_function(&lookup, "fi_log");
+	libfabric->is_intels = libfabric->param_get && is_intels(&lookup);
+	if (libfabric->is_intels)
+		libfabric->load_provider = find_function(&lookup, "ofi_reg_dl_prov");
 	mm_symtab_unmap(&lookup.file);
 	/* A failed dlsym() leaves an error that the program would take for its own. */
 	dlerror();

@@ -9,7 +9,7 @@ output = static_library('output', output_source, gnu_symbol_visibility: 'hidden'
 
 plugin = shared_library('memmon-fi',
   'cache.c', 'dontfork.c', 'importers.c', 'mr_cache.c', 'purge.c', 'threads.c', 'ranges.c',
-  'format.c', 'libfabric.c', 'node.c', 'provider.c', 'report.c', 'symtab.c', 'text.c',
+  'format.c', 'intel.c', 'libfabric.c', 'node.c', 'provider.c', 'report.c', 'symtab.c', 'text.c',
   'notes.c', 'state.c',
   include_directories: monitor_headers,
   # It links no libfabric, and calls the copy that loaded it.
@@ -22,6 +22,11 @@ plugin = shared_library('memmon-fi',
   install_dir: get_option('libdir') / 'libfabric',
   install_rpath: plugin_rpath,
 )
+
+# intel.c says why. meson has install_symlink() only from 0.61.
+link = 'intel-psm3-libmemmon-fi.so'
+run_command('ln', '-sf', 'libmemmon-fi.so', meson.current_build_dir() / link, check: true)
+meson.add_install_script('sh', '-c', 'ln -sf libmemmon-fi.so "$DESTDIR$0"', libdir / 'libfabric' / link)
 
 default_provider_dir = (
   libfabric.get_variable(pkgconfig: 'libdir', default_value: '/usr/lib') / 'libfabric')

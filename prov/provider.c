@@ -266,6 +266,7 @@ struct fi_provider *fi_prov_ini(void)
 	const void *identity, *first;
 
 	mm_libfabric_find(&caller, __builtin_return_address(0));
+	mm_intel_restore_providers(&caller);
 	identity = caller.object.dlpi_phdr ?: (const void *)&provider;
 	first = mm_note_libfabric(identity, caller.path, caller.version);
 	if (!first) {

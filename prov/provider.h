@@ -45,6 +45,10 @@ struct mm_libfabric {
 	void (*log)(const struct fi_provider *provider, int level, int subsystem,
 		    const char *function, int line, const char *format, ...)
 		__attribute__((format(printf, 6, 7)));
+
+	/* Intel MPI's copy, and its ofi_reg_dl_prov(). */
+	bool is_intels;
+	void (*load_provider)(const char *path, bool known_to_exist);
 };
 
 extern struct mm_libfabric mm_libfabric;
@@ -69,6 +73,9 @@ void mm_log(int level, const char *function, int line, const char *format, ...)
 	(mm_log_enabled(level) ? mm_log(level, __func__, __LINE__, __VA_ARGS__) : (void)0)
 #define MM_INFO(...) MM_LOG(FI_LOG_INFO, __VA_ARGS__)
 #define MM_WARN(...) MM_LOG(FI_LOG_WARN, __VA_ARGS__)
+
+/* intel.c: loads the providers that Intel MPI's libfabric skips if memmon's folder comes first. */
+void mm_intel_restore_providers(const struct mm_libfabric *libfabric);
 
 /* node.c: what this node has that memmon must not displace, or cannot. */
 bool mm_node_has_hfi1(void);

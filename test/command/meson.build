@@ -51,7 +51,7 @@ foreach name, text : {
 endforeach
 
 foreach name : (['usage', 'run', 'exit', 'report', 'stat', 'trace']
-    + (thread_sanitized ? [] : ['check']) + (sanitized ? [] : ['copies', 'nodes']))
+    + (thread_sanitized ? [] : ['check']) + (sanitized ? [] : ['copies', 'intel', 'nodes']))
   test('command-' + name, find_program(name + '.sh'), args: get_option('b_sanitize'),
     depends: programs, kwargs: native_test)
 endforeach

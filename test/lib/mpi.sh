@@ -10,3 +10,20 @@ mpi_command=(env FI_UNIVERSE_SIZE=4 mpirun --allow-run-as-root --oversubscribe -
 mpi_job() {
 	"${mpi_command[@]}" "$@"
 }
+
+# write_modules FOLDER: memmon's module file for the build tree, and one that names Intel MPI's
+# providers in that folder, as Intel's own does.
+write_modules() {
+	# shellcheck disable=SC2154
+	modules=$scratch/modules
+	mkdir -p "$modules"
+	sed "/^prepend-path FI_PROVIDER_PATH/s|{.*}|{$MEMMON_BUILD/prov}|" \
+		"$MEMMON_BUILD/ci/modulefile" >"$modules/memmon"
+	printf '#%%Module1.0\nprepend-path FI_PROVIDER_PATH {%s}\n' "$1:/usr/lib64/libfabric" >"$modules/intel"
+}
+
+# load_modules NAME...
+load_modules() {
+	eval "$(MODULEPATH=$modules /usr/lib/*/modulecmd.tcl bash load "$@")"
+	[[ $FI_PROVIDER_PATH == *"$MEMMON_BUILD/prov"* ]]
+}
