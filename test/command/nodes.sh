@@ -34,13 +34,46 @@ lists_are_extended() {
 	becomes "--mca plm sh --map-by env -x FI_PROVIDER_PATH=$ours:/a true" \
 		mpiexec --mca plm sh --map-by env -x FI_PROVIDER_PATH=/a true
 	# shellcheck disable=SC2016
-	[[ $(FI_MEMMON_CUDA=on fi_memmon run sh -c 'echo "$PMIX_MCA_pmdl_ompi_include_envars"' mpirun \
-		-x FI_MEMMON_CUDA=off -x FI_PROVIDER_PATH) == *,FI_PROVIDER_PATH ]]
+	printf '#!/bin/sh\necho "$PMIX_MCA_pmdl_ompi_include_envars"\n' >mpirun && chmod +x mpirun
+	[[ $(FI_MEMMON_CUDA=on fi_memmon run ./mpirun -x FI_MEMMON_CUDA=off -x FI_PROVIDER_PATH) == \
+		*,FI_PROVIDER_PATH ]]
 	[[ $(SRUN_EXPORT_ENV=ALL,FI_PROVIDER_PATH=/a fi_memmon run printenv SRUN_EXPORT_ENV) == \
 		"ALL,FI_PROVIDER_PATH=$ours:/a" ]]
 	[[ $(SLURM_EXPORT_ENV=NONE fi_memmon run printenv SLURM_EXPORT_ENV) == \
 		FI_PROVIDER_PATH,MEMMON_RUN_RECORDS ]]
 	[[ $(SLURM_EXPORT_ENV=NONE fi_memmon run --local printenv SLURM_EXPORT_ENV) == NONE ]]
+}
+
+# untouched COMMAND...: the command prints the same under "run".
+untouched() {
+	PATH=$scratch/../launchers:$PATH
+	ends 0 fi_memmon run -- "$@"
+	"$@" | cmp - out
+}
+
+other_words_are_left_alone() {
+	untouched printf '%s\n' --log mpirun.log -envnone
+	untouched echo srun --export=NONE -x FI_PROVIDER_PATH=/a
+	untouched env A=1 timeout 9 echo /usr/bin/mpiexec -genvlist A
+	cp ../launchers/srun mpirun-helper
+	untouched ./mpirun-helper -envnone
+	untouched mpiexec -n 2 -wdir /elsewhere ./only-there -envnone FI_PROVIDER_PATH=/a
+	untouched mpiexec -verbose 3d -genvnone
+	untouched mpiexec -x A=b,FI_PROVIDER_PATH_TOO=c -genv B FI_PROVIDER_PATH=/a -- -envnone
+	untouched mpiexec --launch-agent /my/orted true -x
+	untouched srun --mem=4G only-there --export=NONE
+	untouched srun -J --export=NONE --export
+	untouched mpiexec -genv FI_PROVIDER_PATH
+}
+
+# Only Open MPI 4 reads the variable, which would override an agent on the command line.
+agents_are_kept() {
+	printf '#!/bin/sh\nenv | grep _agent= || true\n' >mpirun && chmod +x mpirun
+	[[ $(fi_memmon run ./mpirun) == OMPI_MCA_orte_orte_launch_agent=env\ *\ orted ]]
+	[[ $(fi_memmon run ./mpirun --launch-agent 'my agent') == *\ my\ agent ]]
+	[[ $(fi_memmon run ./mpirun --mca orte_launch_agent mine) == *\ mine ]]
+	OMPI_MCA_orte_launch_agent=mine fi_memmon run ./mpirun | grep '^OMPI_MCA_orte_orte.* mine$'
+	[[ -z $(fi_memmon run sh -c './mpirun --launch-agent mine') ]]
 }
 
 # carried MPIRUN_OPTION...: both ranks get memmon, its settings, and the user's variable.
@@ -87,6 +120,8 @@ requirement() {
 }
 
 also "the launchers' lists of variables are extended" lists_are_extended
+also "words that are not a launcher's own are left alone" other_words_are_left_alone
+also "the user's launch agent is kept, and no other version gets one" agents_are_kept
 also 'the exit status under --require' requirement
 if ! command -v mpirun >/dev/null; then
 	skip 'two nodes' 'no mpirun here'

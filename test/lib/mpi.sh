@@ -24,6 +24,6 @@ write_modules() {
 
 # load_modules NAME...
 load_modules() {
-	eval "$(MODULEPATH=$modules /usr/lib/*/modulecmd.tcl bash load "$@")"
+	eval "$(MODULEPATH=$modules modulecmd bash load "$@")"
 	[[ $FI_PROVIDER_PATH == *"$MEMMON_BUILD/prov"* ]]
 }
