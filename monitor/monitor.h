@@ -18,6 +18,16 @@ void mm_notifier_wait(struct memmon *client);
 /* Before a fork, so that the child does not inherit a lock that a callback held. */
 void mm_notifier_drain(void);
 
+/* users.c: lets the process end with the program's last thread. */
+
+/* Under the control lock: counts the calling thread, unless it has excluded itself. */
+void mm_users_add(void);
+void mm_users_exclude(void);
+
+/* Once none is left, the notifier must ask from time to time whether it is the last thread. */
+bool mm_users_are_gone(void);
+bool mm_users_outlived(void);
+
 /* sources.c; under the control lock. */
 
 extern const struct mm_source *const mm_sources[MM_SOURCES];

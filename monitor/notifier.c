@@ -12,6 +12,7 @@
 #define SHORTEST_ROUND (2 * MM_MILLISECOND)
 #define LONGEST_ROUND (16 * MM_MILLISECOND)
 #define POLL (MM_MILLISECOND / 10)
+#define LONELY_POLL (100 * MM_MILLISECOND)
 #define FORK_TIMEOUT (1000 * MM_MILLISECOND)
 
 enum { STOPPED, RUNNING, STOPPING };
@@ -55,6 +56,7 @@ static void *run(void *unused)
 
 	self = pthread_self();
 	mm_syscall(SYS_prctl, PR_SET_NAME, "memmon-notify");
+	mm_users_exclude();
 	running = true;
 	mm_wake(&running);
 	for (;;) {
@@ -69,7 +71,10 @@ static void *run(void *unused)
 		if (should_stop())
 			return unused;
 		if (!mm_table_next_round() && !mm_fork_page->forks) {
-			mm_wait(&mm_wakeup, MM_IDLE, MM_FOREVER);
+			if (!mm_wait(&mm_wakeup, MM_IDLE,
+				     mm_users_are_gone() ? LONELY_POLL : MM_FOREVER) &&
+			    mm_users_outlived())
+				mm_notifier_stop();
 			round = 0;
 		} else if (atomic_compare_exchange_strong(&mm_wakeup, &expected, MM_TIMED) ||
 			   expected == MM_TIMED) {

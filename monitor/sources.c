@@ -84,6 +84,7 @@ struct mm_coverage mm_sources_update(bool for_watch)
 					.files = (uint8_t)settings->files };
 	bool first = !started;
 
+	mm_users_add();
 	started = true;
 	if (first)
 		valgrind = mm_tools_valgrind();

@@ -1,74 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Which processes are plain, what makes one bypassing, and that no release is lost in between. */
-#include <dlfcn.h>
-#include <limits.h>
-#include <sched.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <sys/mount.h>
-#include <sys/sendfile.h>
-#include <sys/stat.h>
+#include "kinds.h"
 
-#include "client.h"
-
-#define LIBRARY(name) LIBRARIES "/lib" name ".so"
 #define IO_URING_SETUP 425
-
-static uint32_t kind(void)
-{
-	return memmon_private_stats()->process;
-}
 
 static uint32_t kernel_status(void)
 {
 	return memmon_private_stats()->sources[MM_BY_USERFAULTFD].status;
-}
-
-static void need_plain_program(void)
-{
-	need_no_sanitizer();
-	need_userfaultfd();
-}
-
-static void open_plain(void)
-{
-	need_plain_program();
-	client_open("auto");
-	cr_assert(eq(u32, kind(), MM_PLAIN), "%s %s", memmon_private_stats()->bypasser,
-		  memmon_private_stats()->bypass);
-}
-
-static void *load(const char *path)
-{
-	void *library = dlopen(path, RTLD_NOW);
-
-	cr_assert(ne(ptr, library, NULL), "%s", dlerror());
-	return library;
-}
-
-/* The next buffer is registered with userfaultfd, and the statistics say why. */
-static void check_bypassing(const char *who, const char *what)
-{
-	const struct mm_stats *stats = memmon_private_stats();
-	char *p = fresh(LEN);
-
-	client_watch(p, LEN);
-	cr_assert(has_vm_flag(p, "uw"));
-	cr_assert(eq(u32, kind(), MM_BYPASSING));
-	cr_assert(ne(ptr, strstr(stats->bypasser, who), NULL), "%s", stats->bypasser);
-	cr_assert(ne(ptr, strstr(stats->bypass, what), NULL), "%s", stats->bypass);
-}
-
-/* shmat() can replace any memory unseen. */
-static void check_uncached(const char *who)
-{
-	const struct mm_stats *stats = memmon_private_stats();
-
-	capture_stderr();
-	cr_assert(eq(int, client_refusal(fresh(LEN), LEN), ENOTSUP));
-	cr_assert(eq(u64, stats->declined[MM_INLINE_CALL], 1));
-	cr_assert(ne(ptr, strstr(stats->bypasser, who), NULL), "%s", stats->bypasser);
-	cr_assert(ne(ptr, strstr(captured_stderr(), "inline shmat"), NULL));
 }
 
 static void check_kernel_is_unused(void)
@@ -179,17 +117,6 @@ Test(bypassing, another_namespace_later)
 	check_uncached("libc");
 }
 
-static int copy_library(char path[PATH_MAX], const char *original)
-{
-	int from = open(original, O_RDONLY), to;
-
-	snprintf(path, PATH_MAX, LIBRARIES "/copy-XXXXXX");
-	to = mkstemp(path);
-	cr_assert(gt(long, sendfile(to, from, NULL, INT_MAX), 0));
-	close(from);
-	return to;
-}
-
 static void load_and_replace(const char *library)
 {
 	char path[PATH_MAX], other[PATH_MAX];
@@ -233,13 +160,6 @@ Test(bypassing, library_that_is_malformed)
 	check_bypassing("copy-", "");
 }
 
-static void mount_own_tmpfs(const char *folder)
-{
-	if (unshare(CLONE_NEWNS) || mount("none", "/", "none", MS_REC | MS_PRIVATE, NULL) ||
-	    mount("none", folder, "tmpfs", 0, NULL))
-		cr_skip("no mount namespace here");
-}
-
 /* From Linux 5.9, the first file of each tmpfs has the same inode number. */
 static void load_from_new_tmpfs(const char *library, const char *folder)
 {
@@ -277,22 +197,6 @@ Test(plain, library_with_a_relative_path)
 	open_plain();
 }
 
-/* Closing any descriptor of a file drops the process's POSIX locks on it. */
-Test(plain, the_scan_keeps_a_lock_on_generated_code)
-{
-	struct flock lock = { .l_type = F_WRLCK };
-	char path[PATH_MAX];
-	int fd = copy_library(path, LIBRARY("harmless"));
-
-	cr_assert(ne(ptr, mmap(NULL, PAGE, PROT_READ | PROT_EXEC, MAP_SHARED, fd, 0), MAP_FAILED));
-	cr_assert(zero(int, fcntl(fd, F_SETLK, &lock)));
-	setenv("FI_MEMMON_SOURCES", "auto", 1);
-	cr_assert(zero(int, memmon_open(NULL, &client)));
-	unlink(path);
-	cr_assert(zero(int, fcntl(fd, F_OFD_GETLK, &lock)));
-	cr_assert(eq(int, lock.l_type, F_WRLCK));
-}
-
 static void set_up_ring(void)
 {
 	uint32_t parameters[30] = { 0 };
@@ -320,17 +224,54 @@ Test(bypassing, io_uring_later)
 	check_bypassing("io_uring", "");
 }
 
-static void await_scan(void)
+/* As a container's default filter does. */
+Test(plain, io_uring_is_no_concern_where_it_is_forbidden)
 {
-	while (kind() == MM_SCANNING) {
-		int error = client_refusal(fresh(PAGE), PAGE);
+	uint32_t parameters[30] = { 0 };
+	struct memmon_watch *watch;
 
-		/* EAGAIN: the scan's verdict has flushed the table meanwhile. */
-		cr_assert(zero(int, error == EAGAIN ? 0 : error));
-		usleep(1000);
-	}
-	while (has_thread("memmon-scan"))
-		usleep(1000);
+	forbid_io_uring();
+	open_plain();
+	watch = client_watch(fresh(LEN), LEN);
+	cr_assert(eq(long, syscall(IO_URING_SETUP, 1, parameters), -1));
+	load(LIBRARY("ring"));
+	cr_assert(memmon_valid(watch));
+	check_kernel_is_unused();
+}
+
+Test(bypassing, inline_io_uring_where_it_is_allowed)
+{
+	uint32_t parameters[30] = { 0 };
+
+	need_plain_program();
+	if (close((int)syscall(IO_URING_SETUP, 1, parameters)))
+		cr_skip("no io_uring here");
+	open_plain();
+	load(LIBRARY("ring"));
+	check_bypassing("libring.so", "io_uring_setup");
+}
+
+/* The scan goes on after the first call that it finds. */
+Test(bypassing, shmat_before_and_after_another_call)
+{
+	need_plain_program();
+	load(LIBRARY("discarder"));
+	load(LIBRARY("shmat"));
+	load(LIBRARY("ring"));
+	client_open("auto");
+	check_uncached("libshmat.so");
+}
+
+Test(bypassing, shmat_that_comes_later_drops_what_is_cached)
+{
+	struct memmon_watch *watch;
+
+	open_plain();
+	load(LIBRARY("discarder"));
+	watch = client_watch(fresh(LEN), LEN);
+	load(LIBRARY("shmat"));
+	cr_assert(not(memmon_valid(watch)));
+	check_uncached("libshmat.so");
 }
 
 Test(large, harmless_library_is_scanned_in_the_background)

@@ -8,6 +8,8 @@ modules = []
 foreach name, arguments : {
   'harmless': [],
   'discarder': ['-DDISCARDS'],
+  'shmat': ['-DCALLS=SYS_shmat'],
+  'ring': ['-DCALLS=425'],
   'large': ['-DLARGE'],
   'large-discarder': ['-DLARGE', '-DDISCARDS'],
 }
@@ -15,7 +17,7 @@ foreach name, arguments : {
     include_directories: monitor_headers, override_options: ['b_sanitize=none'])
 endforeach
 
-foreach name : ['harm', 'kind']
+foreach name : ['code', 'harm', 'host', 'kind']
   program = executable(name, name + '.c',
     c_args: '-DLIBRARIES="@0@"'.format(meson.current_build_dir()),
     dependencies: client_cases, link_depends: modules)

@@ -2,6 +2,7 @@
 /* With hooks alone, every release that goes through libc is seen, from wherever it is made. */
 #include <errno.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/shm.h>
 #include <sys/time.h>
@@ -24,6 +25,8 @@ ParameterizedTest(struct variant *variant, releases, is_seen)
 
 	if (!strcmp(release->name, "free"))
 		need_no_sanitizer();
+	/* For System V segments. */
+	setenv("FI_MEMMON_FILES", "on", 1);
 	client_open("memhooks");
 	client_check_monitor();
 	run_step(release->make, &buffer);
@@ -67,6 +70,7 @@ Test(releases, detach_spares_other_segments)
 	struct memmon_watch *watches[3];
 	char *segments[3];
 
+	setenv("FI_MEMMON_FILES", "on", 1);
 	client_open("memhooks");
 	for (size_t i = 0; i < 3; i++) {
 		int id = shmget(IPC_PRIVATE, LEN, 0600);

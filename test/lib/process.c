@@ -194,6 +194,13 @@ void forbid_userfaultfd(void)
 	forbid(SYS_userfaultfd, MM_USERFAULTFD_IOC_NEW, EPERM);
 }
 
+void forbid_io_uring(void)
+{
+	const unsigned int io_uring_setup = 425;
+
+	forbid(io_uring_setup, 0, EPERM);
+}
+
 void forbid_procmap_query(void)
 {
 	forbid(~0U, PROCMAP_QUERY_REQUEST, ENOTTY);
