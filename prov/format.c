@@ -157,14 +157,18 @@ static void identity(struct mm_text *text, const struct mm_record *record)
 	STRING(text, "libfabric", mm_notes(record)->libfabric);
 }
 
-static void process(struct mm_text *text, const struct mm_stats *stats)
+const char *mm_process_kind_name(enum mm_process_kind kind)
 {
-	static const char *const kinds[] = {
+	static const char *const names[] = {
 		[MM_SCANNING] = "scanning", [MM_PLAIN] = "plain", [MM_BYPASSING] = "bypassing"
 	};
 
-	string(text, "process", stats->process < MM_COUNT(kinds) ? kinds[stats->process] : NULL,
-	       SIZE_MAX);
+	return kind < MM_COUNT(names) ? names[kind] : NULL;
+}
+
+static void process(struct mm_text *text, const struct mm_stats *stats)
+{
+	string(text, "process", mm_process_kind_name(stats->process), SIZE_MAX);
 	STRING(text, "bypasser", stats->bypasser);
 	STRING(text, "bypass", stats->bypass);
 }

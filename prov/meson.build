@@ -5,7 +5,9 @@ provider_headers = [monitor_headers, include_directories('.')]
 # $ORIGIN is the folder of a symbolic link to the plugin, so a link needs the absolute path too.
 plugin_rpath = '$ORIGIN:$ORIGIN/..' + (get_option('prefix') == '/usr' ? '' : ':' + libdir)
 
-output = static_library('output', output_source, gnu_symbol_visibility: 'hidden')
+# The parts of libmemmon that keep no state, and so need not be exported.
+stateless = static_library('stateless', output_source, policy_source,
+  include_directories: monitor_headers, gnu_symbol_visibility: 'hidden')
 
 plugin = shared_library('memmon-fi',
   'cache.c', 'dontfork.c', 'importers.c', 'mr_cache.c', 'purge.c', 'threads.c', 'ranges.c',
@@ -14,7 +16,7 @@ plugin = shared_library('memmon-fi',
   include_directories: monitor_headers,
   # It links no libfabric, and calls the copy that loaded it.
   dependencies: [libfabric.partial_dependency(compile_args: true, includes: true), threads, dl],
-  link_with: [libmemmon, output],
+  link_with: [libmemmon, stateless],
   gnu_symbol_visibility: 'hidden',
   # DT_RPATH, unlike DT_RUNPATH, also finds libmemmon's libraries in a container's bound folder.
   link_args: permanent + ['-Wl,--disable-new-dtags'],
@@ -48,8 +50,8 @@ if with_command
   default_providers = '-DMM_DEFAULT_PROVIDERS="@0@"'.format(default_provider_dir)
   tool = static_library('tool', 'format.c', 'state.c', 'text.c',
     'tool/child.c', 'tool/cli.c',
-    'tool/differences.c', 'tool/print.c', 'tool/records.c', 'tool/verdict.c',
-    include_directories: provider_headers, dependencies: jansson, link_with: output)
+    'tool/memory.c', 'tool/process.c', 'tool/records.c',
+    include_directories: provider_headers, dependencies: jansson, link_with: stateless)
 
   inline_module = shared_module('memmon-inline', 'tool/check/inline.c',
     include_directories: monitor_headers, install: true, install_dir: private_dir)
@@ -62,7 +64,7 @@ if with_command
 
   checker = executable('fi_memmon-check', 'symtab.c', 'tool/paths.c',
     'tool/check/findings.c', 'tool/check/jobs.c', 'tool/check/loading.c', 'tool/check/loopback.c',
-    'tool/check/main.c', 'tool/check/node.c', 'tool/check/print.c', 'tool/check/program.c',
+    'tool/check/main.c', 'tool/check/node.c', 'tool/check/program.c',
     'tool/check/releases.c', 'tool/check/trials.c',
     with_trace ? 'tool/check/devices.c' : 'tool/check/devices_none.c',
     c_args: [default_providers, '-DMM_TO_LIBDIR=".."'],
@@ -76,6 +78,7 @@ if with_command
   )
 
   command = executable('fi_memmon', '../monitor/base/tree.c',
+    'tool/groups.c', 'tool/json.c', 'tool/print.c', 'tool/prometheus.c', 'tool/slow.c',
     'tool/collect.c', 'tool/events.c', 'tool/launchers.c', 'tool/live.c', 'tool/main.c', 'tool/paths.c',
     'tool/pinned.c', 'tool/reader.c', 'tool/report.c', 'tool/run.c', 'tool/stat.c',
     'tool/summary.c', 'tool/tracer.c', with_netlink ? 'tool/regions.c' : 'tool/regions_none.c',

@@ -33,10 +33,11 @@ const struct mm_meaning mm_meanings[MM_WHYS] = {
 
 bool mm_sources_suffice(const struct mm_stats *stats)
 {
-	uint32_t kernel = stats->sources[MM_BY_USERFAULTFD].status;
+	struct mm_decision decision = mm_policy_of(stats, MM_PRIVATE);
 
-	return stats->sources[MM_BY_MEMHOOKS].status == MM_RUNNING &&
-	       (stats->process == MM_PLAIN || kernel == MM_RUNNING || kernel == MM_NOT_NEEDED);
+	/* While the scan is under way, nothing is cached. */
+	return decision.reason == MM_TRY_AGAIN ||
+	       (decision.reason == MM_ACCEPTED && !decision.partial);
 }
 
 enum mm_why mm_noted(const struct mm_record *record)
@@ -51,13 +52,8 @@ static enum mm_why judge_sources(const struct mm_stats *stats, enum mm_why serve
 {
 	if (mm_sources_suffice(stats))
 		return mm_stats_misses(stats) ? served : MM_WHY_NO_REGISTRATION;
-	if (!stats->watches)
-		return MM_WHY_NOT_CACHING;
-	/* Beside NVIDIA's HMM, a process stops caching when it turns out to be bypassing. */
-	if (stats->sources[MM_BY_USERFAULTFD].status == MM_BESIDE_HMM &&
-	    stats->sources[MM_BY_MEMHOOKS].status == MM_RUNNING)
-		return MM_WHY_NOT_CACHING;
-	return MM_WHY_PARTIAL;
+	return stats->watches && mm_policy_of(stats, MM_PRIVATE).partial ? MM_WHY_PARTIAL
+									 : MM_WHY_NOT_CACHING;
 }
 
 enum mm_why mm_judge(const struct mm_record *record)
@@ -71,14 +67,14 @@ enum mm_why mm_judge(const struct mm_record *record)
 
 	if (noted == MM_WHY_OFF || noted == MM_WHY_SECOND_LIBFABRIC || noted == MM_WHY_BAD_SETTING)
 		return noted;
-	if (stats->declined[MM_BAD_SETTING])
+	if (mm_policy_of(stats, MM_PRIVATE).reason == MM_BAD_SETTING)
 		return MM_WHY_BAD_SETTING;
 	if (noted == MM_WHY_MONITOR && (notes->started || stats->cache.domains))
 		return judge_sources(stats, MM_WHY_MONITOR);
 	if (has_verbs || (noted == MM_WHY_NOT_LOADED && has_client))
 		return judge_sources(stats, MM_WHY_OWN_CACHE);
 	if (mm_meanings[noted].verdict != MM_UNPROTECTED && has_client &&
-	    !mm_sources_suffice(stats))
+	    mm_policy_of(stats, MM_PRIVATE).partial)
 		return MM_WHY_PARTIAL;
 	return noted == MM_WHY_MONITOR ? MM_WHY_NO_DOMAIN : noted;
 }

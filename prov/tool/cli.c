@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include <errno.h>
-#include <limits.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,7 +14,7 @@ void *mm_need(void *allocated)
 	exit(MM_EXIT_USAGE);
 }
 
-MM_VPRINTF(1) static char *format_list(const char *format, va_list args)
+char *mm_format_list(const char *format, va_list args)
 {
 	char *text;
 
@@ -28,14 +27,14 @@ char *mm_format(const char *format, ...)
 	char *text;
 
 	va_start(args, format);
-	text = format_list(format, args);
+	text = mm_format_list(format, args);
 	va_end(args);
 	return text;
 }
 
 MM_VPRINTF(3) static void put_line(FILE *out, const char *prefix, const char *format, va_list args)
 {
-	char *text = format_list(format, args);
+	char *text = mm_format_list(format, args);
 	size_t end = strlen(text);
 
 	while (end && text[end - 1] == ' ')
@@ -121,7 +120,7 @@ json_t *mm_json_format(const char *format, ...)
 	char *text;
 
 	va_start(args, format);
-	text = format_list(format, args);
+	text = mm_format_list(format, args);
 	va_end(args);
 	string = mm_json_text(text, strlen(text));
 	free(text);
@@ -158,20 +157,6 @@ FILE *mm_create(const char *path)
 	if (!file)
 		mm_refuse("cannot write %s: %s", path, strerror(errno));
 	return file;
-}
-
-json_t *mm_get_or_add(json_t *object, const char *key, json_t *(*make)(void))
-{
-	if (!json_object_get(object, key))
-		json_object_set_new(object, key, make());
-	return mm_need(json_object_get(object, key));
-}
-
-void mm_add_number(json_t *object, const char *key, json_int_t amount)
-{
-	if (__builtin_add_overflow(amount, mm_get_number(object, key), &amount))
-		amount = LLONG_MAX;
-	json_object_set_new(object, key, json_integer(amount));
 }
 
 bool mm_list_has(const char *list, const char *separators, const char *entry)

@@ -1,14 +1,17 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Gathers what the processes of "fi_memmon run" leave: records on this node, reports elsewhere. */
 #include <dirent.h>
 #include <errno.h>
 
-#include "tool.h"
+#include "summary.h"
 
-struct collection {
-	struct mm_summary *job, *node;
-	json_t *local; /* process_key() of each process on this node */
-	bool traced;
-};
+static struct {
+	struct mm_wishes wishes;
+	struct mm_processes list;
+	char *folder;
+	int records;
+	FILE *out;
+} run;
 
 /*
  * Makes a folder for this run's reports. Each host has its own file: NFS cannot append atomically.
@@ -29,149 +32,121 @@ static char *create_folder(const char *parent)
 	return folder;
 }
 
-static char *process_key(const json_t *report)
+void mm_collect_start(const struct mm_wishes *wishes)
 {
-	return mm_format("%lld %lld %s", mm_get_number(report, "pid"),
-			 mm_get_number(report, "rank"), mm_get_text(report, "host", ""));
+	run.wishes = *wishes;
+	run.out = wishes->output ? mm_create(wishes->output) : stderr;
+	run.records = mm_records_create();
+	mm_records_fit();
+	if (wishes->trace)
+		mm_tracer_start(wishes->trace);
+	run.list = mm_processes_create(wishes->json);
+	if (wishes->shared)
+		run.folder = create_folder(wishes->shared);
 }
 
-static void add_record(const struct mm_record *record, void *arg)
+static void add_record(const struct mm_record *record, void *unused)
 {
-	struct collection *collection = arg;
-	json_t *report = mm_need(mm_report_of(record));
-	char *key = process_key(report);
-
-	json_object_set_new(collection->local, key, json_null());
-	mm_summary_add(report, NULL, 0, collection->job);
-	mm_summary_add(report, NULL, 0, collection->node);
-	if (collection->traced)
+	mm_processes_add_record(&run.list, record);
+	if (run.wishes.trace)
 		mm_tracer_review(record);
-	free(key);
-	json_decref(report);
-}
-
-static void add_unless_local(json_t *report, const char *text, size_t len, void *arg)
-{
-	struct collection *collection = arg;
-	char *key = process_key(report);
-
-	if (!json_object_get(collection->local, key))
-		mm_summary_add(report, text, len, collection->job);
-	free(key);
 }
 
 /* Reads the reports in the folder, and removes it. */
-static void collect_folder(const char *path, struct collection *collection)
+static void read_folder(void)
 {
-	DIR *folder = opendir(path);
+	DIR *folder = opendir(run.folder);
 
 	if (!folder) {
-		mm_complain("cannot read %s: %s", path, strerror(errno));
-		collection->job->unreadable++;
+		mm_complain("cannot read %s: %s", run.folder, strerror(errno));
+		run.list.incomplete = true;
 		return;
 	}
 	for (const struct dirent *entry; (entry = readdir(folder));) {
-		char *file = mm_format("%s/%s", path, entry->d_name);
+		const char *file = mm_phrase("%s/%s", run.folder, entry->d_name);
 
 		if (entry->d_name[0] != '.') {
-			collection->job->unreadable +=
-				!mm_read_reports(file, add_unless_local, collection);
+			mm_read_reports(&run.list, file);
 			unlink(file);
 		}
-		free(file);
 	}
 	closedir(folder);
-	rmdir(path);
+	rmdir(run.folder);
 }
 
-static void collect(struct collection *collection, int records, const char *folder)
+/* The first `local` processes, which are sorted, may have left a report besides their record. */
+static void drop_repeats(size_t local)
 {
-	struct mm_summary *job = collection->job;
+	struct mm_process **at = run.list.at;
+	size_t kept = local;
 
-	job->unreadable = mm_records_visit(records, add_record, collection);
-	if (job->unreadable)
-		mm_complain("processes that use another version of memmon are left out");
-	if (folder)
-		collect_folder(folder, collection);
-	mm_summary_finish(job);
-	mm_summary_count_ranks(job);
+	for (size_t i = local; i < run.list.count; i++)
+		if (!bsearch(&at[i], at, local, sizeof(void *), mm_by_rank))
+			at[kept++] = at[i];
+	run.list.count = kept;
+}
+
+static struct mm_summary collect(void)
+{
+	struct mm_summary summary;
+
+	if (mm_records_visit(run.records, add_record, NULL)) {
+		mm_complain("this node's statistics are past the limit of %d records",
+			    MM_MAX_RECORDS);
+		run.list.incomplete = true;
+	}
+	summary = mm_summarise(run.list.at, run.list.count, 0);
+	if (run.wishes.trace)
+		mm_tracer_finish(!summary.missing.count && !summary.size_unknown);
+	if (run.folder) {
+		read_folder();
+		drop_repeats(summary.all.count);
+	}
+	summary =
+		mm_summarise(run.list.at, run.list.count, run.list.incomplete ? MM_INCOMPLETE : 0);
+	mm_summary_compare(&summary);
 	/* A script may well launch several jobs. */
-	json_array_clear(job->duplicates);
-	mm_summary_finish(collection->node);
-	mm_summary_count_ranks(collection->node);
+	summary.duplicates.count = 0;
+	return summary;
 }
 
-static void print(FILE *out, const struct mm_wishes *request, const struct mm_summary *summary,
-		  const json_t *trace)
+static void print(const struct mm_summary *summary)
 {
-	if (summary->count)
-		mm_summary_print(out, summary, request->verbose ? MM_PRINT_DETAILS : 0);
+	if (summary->all.count)
+		mm_summary_print(run.out, "memmon", summary, run.wishes.verbose);
 	else
-		mm_line(out,
+		mm_line(run.out,
 			"memmon: NOT VERIFIED. On %s, no process loaded the plugin. \"fi_memmon "
 			"check --program\" tells whether a program would.",
-			request->shared ? "any node that could write the shared folder"
-					: "this node");
-	if (!request->shared && (!summary->count || json_array_size(summary->missing)))
-		mm_line(out, "Ranks on other nodes are seen only with --shared FOLDER.");
-	else if (json_array_size(summary->missing))
-		mm_line(out,
+			run.folder ? "any node that could write the shared folder" : "this node");
+	if (!run.folder && (!summary->all.count || summary->missing.count))
+		mm_line(run.out, "Ranks on other nodes are seen only with --shared FOLDER.");
+	else if (summary->missing.count)
+		mm_line(run.out,
 			"A rank leaves no report if it was killed, if its node lacks the shared "
 			"folder, or if it ran without memmon.");
-	if (trace)
-		mm_tracer_print(out, trace, mm_verdict(summary) == MM_PROTECTED);
-}
-
-/* Prints the summary, and returns its verdict. */
-static enum mm_verdict summarise(const struct mm_wishes *request, struct collection *collection,
-				 FILE *out)
-{
-	json_t *trace = request->trace ? mm_tracer_finish(collection->node) : NULL;
-
-	if (request->json)
-		mm_summary_print_json(out, collection->job, json_pack("{s:O*}", "trace", trace));
-	else
-		print(out, request, collection->job, trace);
-	json_decref(trace);
-	if (request->output) {
-		mm_flush(out, request->output);
-		fclose(out);
-	}
-	return mm_verdict(collection->job);
-}
-
-static struct mm_wishes wishes;
-static struct collection collection;
-static char *shared_folder;
-static int records_fd;
-static FILE *output;
-
-void mm_collect_start(const struct mm_wishes *chosen)
-{
-	wishes = *chosen;
-	output = wishes.output ? mm_create(wishes.output) : stderr;
-	records_fd = mm_records_create();
-	mm_records_fit();
-	if (wishes.trace)
-		mm_tracer_start(wishes.trace);
-	collection.traced = wishes.trace;
-	collection.job = mm_summary_create(wishes.json);
-	collection.node = mm_summary_create(false);
-	collection.local = mm_need(json_object());
-	if (wishes.shared)
-		shared_folder = create_folder(wishes.shared);
+	if (run.wishes.trace)
+		mm_tracer_print(run.out, summary->verdict == MM_PROTECTED);
 }
 
 bool mm_collect_finish(int status)
 {
-	enum mm_verdict verdict;
+	struct mm_summary summary = collect();
 
-	collect(&collection, records_fd, shared_folder);
-	if (status < 0)
-		return false;
-	verdict = summarise(&wishes, &collection, output);
-	if (status || !wishes.require || verdict == MM_PROTECTED || verdict == MM_UNUSED)
+	if (status >= 0 && run.wishes.json)
+		mm_summary_print_json(
+			run.out, &summary,
+			json_pack("{s:o*}", "trace", run.wishes.trace ? mm_tracer_json() : NULL),
+			run.list.spool, NULL, 0);
+	else if (status >= 0)
+		print(&summary);
+	if (run.wishes.output) {
+		mm_flush(run.out, run.wishes.output);
+		fclose(run.out);
+	}
+	mm_processes_destroy(&run.list);
+	if (status || !run.wishes.require || mm_verdict_passes(summary.verdict))
 		return true;
-	mm_complain("the command succeeded, but the job was %s", mm_verdict_name(verdict));
+	mm_complain("the command succeeded, but the job was %s", mm_verdict_name(summary.verdict));
 	return false;
 }

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "tool.h"
+#include "summary.h"
 
 #define PATH_SIZE 64
 
@@ -24,29 +24,38 @@ static DIR *open_folder(long pid, const char *name)
 	return opendir(path);
 }
 
-/* The pid that the process knows itself by, which differs in a container. 0 for a zombie. */
-static long own_pid(long pid)
+static bool starts(const char *line, const char *label)
 {
-	char path[PATH_SIZE], line[512];
-	FILE *status;
+	return !strncmp(line, label, strlen(label));
+}
 
-	snprintf(path, sizeof(path), "/proc/%ld/status", pid);
-	status = fopen(path, "re");
-	if (!status)
-		return 0;
-	while (pid && fgets(line, sizeof(line), status)) {
-		if (!strncmp(line, "State:\tZ", strlen("State:\tZ")))
-			pid = 0;
-		else if (!strncmp(line, "NStgid:\t", strlen("NStgid:\t")))
-			pid = strtol(strrchr(line, '\t'), NULL, 10);
+struct status {
+	long pid, own_pid; /* the second differs in a container. Both are 0 for a zombie. */
+	int64_t pinned;
+};
+
+static struct status read_status(long tid)
+{
+	FILE *file = fopen(mm_phrase("/proc/%ld/status", tid), "re");
+	struct status status = { 0 };
+	char line[512];
+
+	while (file && fgets(line, sizeof(line), file) && !starts(line, "State:\tZ")) {
+		if (starts(line, "Tgid:\t"))
+			status.pid = status.own_pid = strtol(strrchr(line, '\t'), NULL, 10);
+		else if (starts(line, "NStgid:\t"))
+			status.own_pid = strtol(strrchr(line, '\t'), NULL, 10);
+		else if (starts(line, "VmPin:\t"))
+			status.pinned = 1024 * strtoll(strrchr(line, '\t'), NULL, 10);
 	}
-	fclose(status);
-	return pid;
+	if (file)
+		fclose(file);
+	return status;
 }
 
 struct search {
-	long pid;
-	json_t *report;
+	struct status status;
+	struct mm_record record;
 };
 
 /* The last record wins. Older ones are from before an exec(), or of a process that had this pid. */
@@ -54,45 +63,66 @@ static void match_pid(const struct mm_record *record, void *arg)
 {
 	struct search *search = arg;
 
-	if (record->pid != search->pid)
-		return;
-	json_decref(search->report);
-	search->report = mm_report_of(record);
+	if (record->pid == search->status.own_pid)
+		memcpy(&search->record, record, sizeof(*record));
 }
 
-static int read_records(long pid, long number, json_t **report)
+static int read_records(struct mm_processes *list, long pid, long number)
 {
-	struct search search = { 0 };
+	struct mm_process *process;
+	static struct search search;
 	char link[PATH_SIZE];
-	size_t other_versions;
-	int fd;
+	int fd, ret;
 
 	snprintf(link, sizeof(link), "/proc/%ld/fd/%ld", pid, number);
 	errno = 0;
 	if (!mm_memfd_is(link, MM_RECORDS_NAME))
 		return errno == EACCES ? -EACCES : -ENODATA;
-	search.pid = own_pid(pid);
-	fd = search.pid ? open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY) : -1;
+	fd = open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 	if (fd < 0)
-		return search.pid && errno == EACCES ? -EACCES : -ENODATA;
-	other_versions = mm_records_visit(fd, match_pid, &search);
+		return errno == EACCES ? -EACCES : -ENODATA;
+	search.status = read_status(pid);
+	search.record.pid = 0;
+	ret = mm_records_visit(fd, match_pid, &search);
 	close(fd);
-	*report = search.report;
-	if (!*report)
-		return other_versions ? -EPROTO : -ENODATA;
-	return json_object_set_new(*report, "pid", json_integer(pid)) ? -ENOMEM : 0;
+	if (ret || !search.record.pid)
+		return ret ?: -ENODATA;
+	search.record.pid = (int32_t)pid;
+	if (search.record.vm_pin < (uint64_t)search.status.pinned)
+		search.record.vm_pin = (uint64_t)search.status.pinned;
+	process = mm_processes_add_record(list, &search.record);
+	if (process)
+		process->pinned_now = search.status.pinned;
+	return 0;
 }
 
-int mm_live_report(long pid, json_t **report)
+int mm_live_add(struct mm_processes *list, long pid)
 {
 	DIR *descriptors = open_folder(pid, "fd");
 	int ret = descriptors ? -ENODATA : -errno;
 
 	for (long number; ret == -ENODATA && (number = next_number(descriptors)) >= 0;)
-		ret = read_records(pid, number, report);
+		ret = read_records(list, pid, number);
 	if (descriptors)
 		closedir(descriptors);
-	return ret && !own_pid(pid) ? -ESRCH : ret;
+	return ret && !read_status(pid).pid ? -ESRCH : ret;
+}
+
+const char *mm_live_explain(int error)
+{
+	switch (error) {
+	case -ESRCH:
+		return "there is no such process";
+	case -EACCES:
+		return "you may not inspect it; be its user, or root";
+	case -ENODATA:
+		return "it has no statistics: it has not loaded memmon, has another version, has "
+		       "switched it off, or has closed memmon's descriptor";
+	case -EFBIG:
+		return mm_phrase("its statistics are past the limit of %d records", MM_MAX_RECORDS);
+	default:
+		return strerror(-error);
+	}
 }
 
 static bool has_open_device(long pid)
@@ -127,37 +157,48 @@ static bool maps_libfabric(long pid)
 	return found;
 }
 
-json_t *mm_live_reports(json_t *without)
+struct mm_runs mm_live_add_all(struct mm_processes *list)
 {
-	json_t *reports = mm_need(json_array()), *report = NULL;
 	DIR *processes = opendir("/proc");
+	struct mm_runs without = { 0 };
 
 	if (!processes)
 		mm_refuse("cannot read /proc: %s", strerror(errno));
-	for (long pid; (pid = next_number(processes)) >= 0;)
-		if (!mm_live_report(pid, &report))
-			json_array_append_new(reports, report);
-		else if (has_open_device(pid) && maps_libfabric(pid))
-			json_array_append_new(without, json_integer(pid));
+	for (long pid; (pid = next_number(processes)) >= 0;) {
+		int ret = mm_live_add(list, pid);
+
+		if (ret == -EFBIG)
+			mm_complain("pid %ld: %s", pid, mm_live_explain(ret));
+		else if (ret && has_open_device(pid) && maps_libfabric(pid))
+			mm_runs_add(&without, pid, pid + 1);
+		list->incomplete |= ret == -EFBIG || without.count;
+	}
 	closedir(processes);
-	return reports;
+	mm_runs_finish(&without);
+	return without;
 }
 
-void mm_live_add_regions(json_t *report, const json_t *threads)
+/* The kernel names the thread that registered a region. Most regions follow one of the same. */
+static void add_region(long tid, int64_t bytes, void *arg)
 {
-	static const char *const keys[] = { "regions", "region_bytes" };
-	DIR *tasks = threads ? open_folder((long)mm_get_number(report, "pid"), "task") : NULL;
+	const struct mm_processes *list = arg;
+	static long last_tid, pid;
 
-	for (size_t i = 0; i < MM_COUNT(keys); i++)
-		json_object_set_new(report, keys[i], tasks ? json_integer(0) : json_null());
-	for (long tid; (tid = next_number(tasks)) >= 0;) {
-		char key[24];
-
-		snprintf(key, sizeof(key), "%ld", tid);
-		for (size_t i = 0; i < MM_COUNT(keys); i++)
-			mm_add_number(report, keys[i],
-				      mm_get_number(json_object_get(threads, key), keys[i]));
+	if (tid != last_tid)
+		pid = read_status(last_tid = tid).pid;
+	for (size_t i = 0; i < list->count; i++) {
+		if (list->at[i]->pid != pid)
+			continue;
+		list->at[i]->regions++;
+		mm_add(&list->at[i]->region_bytes, bytes);
 	}
-	if (tasks)
-		closedir(tasks);
+}
+
+const char *mm_live_count_regions(struct mm_processes *list)
+{
+	const char *why = mm_regions_visit(add_region, list);
+
+	for (size_t i = 0; why && i < list->count; i++)
+		list->at[i]->regions = list->at[i]->region_bytes = MM_NONE;
+	return why;
 }

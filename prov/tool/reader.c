@@ -1,269 +1,174 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Finds reports wherever they are in a file, since standard error puts them in a job's log. */
+/*
+ * Finds reports wherever they are in a file, since standard error puts them in a job's log. Jansson
+ * sees only the text between the keys of the reports before and after, so time grows with length.
+ */
 #include <errno.h>
-#include <stdlib.h>
-#include <string.h>
+#include <sys/stat.h>
 
-#include "tool.h"
+#include "summary.h"
 
-/* The longest report, with room for the indentation that jq adds. */
-#define WINDOW (4 * MM_REPORT_MAX)
-#define BLANKS " \t\r\n"
-/* The most values that are kept for reuse. */
-#define MAX_PARSED 256
+#define KEY "\"" MM_REPORT_KEY "\""
+#define MAX_FAULTS 10
 
 struct reader {
+	struct mm_processes *list;
 	const char *name;
 	size_t line, found, faults;
-	mm_report_visitor *visit;
-	void *arg;
+	const char *counted; /* `line` is the number of the line at this place */
 };
 
-static bool is_count(const json_t *value)
+static const struct {
+	const char *magic, *advice;
+} encodings[] = {
+	{ "\x1f\x8b", "compressed with gzip; use zcat FILE | fi_memmon report -" },
+	{ "BZh", "compressed with bzip2; use bzcat FILE | fi_memmon report -" },
+	{ "\xfd\x37zXZ", "compressed with xz; use xzcat FILE | fi_memmon report -" },
+	{ "\x28\xb5\x2f\xfd", "compressed with zstd; use zstdcat FILE | fi_memmon report -" },
+	{ "PK\x03\x04", "compressed with zip; use unzip -p FILE | fi_memmon report -" },
+	{ "\xff\xfe", "UTF-16; convert it with iconv -f UTF-16 -t UTF-8" },
+	{ "\xfe\xff", "UTF-16; convert it with iconv -f UTF-16 -t UTF-8" },
+};
+
+static void count_lines(struct reader *reader, const char *to)
 {
-	return json_is_integer(value) && json_integer_value(value) >= 0;
+	for (const char *c = reader->counted; (c = memchr(c, '\n', (size_t)(to - c))); c++)
+		reader->line++;
+	reader->counted = to;
 }
 
-static bool holds_counts(json_t *object)
+static void fault(struct reader *reader, const char *at, const char *what, const char *detail)
 {
-	const char *name;
-	json_t *value;
-
-	json_object_foreach(object, name, value)
-		if (!is_count(value))
-			return false;
-	return json_is_object(object);
+	count_lines(reader, at);
+	if (reader->faults++ < MAX_FAULTS)
+		mm_complain("%s:%zu: %s%s", reader->name, reader->line, what, detail);
 }
 
-/* Returns the name of a member that is missing or wrong, or NULL. */
-static const char *bad_member(const json_t *report)
+/* Returns `end` if there is none. `end` is followed by a zero. */
+static const char *next_key(const char *at, const char *end)
 {
-	static const char *const counts[] = { MM_REPORT_KEY, "pid", "hits", "misses" };
-	static const char *const groups[] = { "invalidated", "declined" };
-	static const char *const optional[] = { "rank", "size" };
+	while ((at = memmem(at, (size_t)(end - at), KEY, strlen(KEY)))) {
+		const char *after = at + strlen(KEY);
 
-	for (size_t i = 0; i < MM_COUNT(counts); i++)
-		if (!is_count(json_object_get(report, counts[i])))
-			return counts[i];
-	for (size_t i = 0; i < MM_COUNT(groups); i++)
-		if (!holds_counts(json_object_get(report, groups[i])))
-			return groups[i];
-	for (size_t i = 0; i < MM_COUNT(optional); i++) {
-		const json_t *value = json_object_get(report, optional[i]);
-
-		if (value && !json_is_null(value) && !is_count(value))
-			return optional[i];
+		if (after[strspn(after, " \t\r\n")] == ':')
+			return at;
+		at = after;
 	}
-	return NULL;
+	return end;
 }
 
-static void take(struct reader *reader, json_t *report, const char *text, size_t len)
+/* The brace of the object that has this key, which need not be first after "jq -S"; or NULL. */
+static const char *opening_brace(const char *floor, const char *key)
 {
-	const char *bad = bad_member(report);
+	bool quoted = false;
+	size_t depth = 0;
 
-	if (is_count(json_object_get(report, MM_REPORT_KEY)) &&
-	    mm_get_number(report, MM_REPORT_KEY) != MM_REPORT_FORMAT) {
-		mm_complain("%s:%zu: the report is not of format %d; use a newer fi_memmon",
-			    reader->name, reader->line, MM_REPORT_FORMAT);
-		reader->faults++;
-	} else if (bad) {
-		mm_complain("%s:%zu: the report's \"%s\" is missing or is not a whole number",
-			    reader->name, reader->line, bad);
-		reader->faults++;
-	} else {
-		reader->visit(report, text, len, reader->arg);
-		reader->found++;
-	}
-}
-
-/* Returns the comma or brace that ends the JSON value at `text`, or NULL. */
-static char *end_of_value(char *text, const char *limit)
-{
-	for (int depth = 0; text < limit && *text; text++) {
-		if (*text == '"') {
-			for (text++; *text != '"'; text += 1 + (*text == '\\' && text[1]))
-				if (!*text)
-					return NULL;
-		} else if (*text == '{' || *text == '[') {
+	while (key-- > floor) {
+		/* Within a string, a quote that follows no backslash is its first. */
+		if (*key == '"' && !(quoted && key > floor && key[-1] == '\\'))
+			quoted = !quoted;
+		else if (!quoted && *key == '}')
 			depth++;
-		} else if (*text == '}' || *text == ']' ? !depth-- : *text == ',' && !depth) {
-			return text;
-		}
+		else if (!quoted && *key == '{' && !depth--)
+			return key;
 	}
 	return NULL;
 }
 
-static json_t *parse_by_member(char *text, size_t *len, bool nested);
-
-/* Jansson's scanner is slow for counts, which differ from rank to rank. */
-static json_t *parse_count(const char *text, size_t len)
+/* Reads the report that has this key, and lies between `floor` and `end`. Returns where it ends. */
+static const char *take(struct reader *reader, const char *floor, const char *key, const char *end)
 {
-	bool plain =
-		len && len < 19 && strspn(text, "0123456789") == len && (*text != '0' || len == 1);
+	json_error_t error = { .text = "its beginning is lacking" };
+	const char *start = opening_brace(floor, key), *wrong;
+	size_t len = start ? mm_min((size_t)(end - start), MM_MAX_REPORT) : 0;
+	json_t *report = start ? json_loadb(start, len, JSON_DISABLE_EOF_CHECK, &error) : NULL;
 
-	return plain ? json_integer(strtoll(text, NULL, 10)) : NULL;
+	if (!report) {
+		if ((size_t)error.position == MM_MAX_REPORT)
+			fault(reader, start, "the report is longer than the limit of ",
+			      mm_bytes(MM_MAX_REPORT));
+		else
+			fault(reader, start ?: key,
+			      "the report is cut short or damaged: ", error.text);
+		return key + strlen(KEY);
+	}
+	wrong = mm_processes_add(reader->list, report, start, (size_t)error.position);
+	json_decref(report);
+	if (wrong)
+		fault(reader, start, wrong, "");
+	reader->found += !wrong;
+	return start + error.position > key ? start + error.position : key + strlen(KEY);
 }
 
-/* Returns a new reference, or NULL. */
-static json_t *parse_value(char *text, size_t len, bool nested)
+/* Reads the reports whose keys come before `stop`. Returns how far the text is done with. */
+static const char *scan(struct reader *reader, const char *done, const char *stop, const char *end)
 {
-	static json_t *parsed;
-	json_t *value = parse_count(text, len) ?: json_incref(json_object_get(parsed, text));
-	size_t used = len;
-
-	if (value)
-		return value;
-	value = *text == '{' && !nested ? parse_by_member(text, &used, true) : NULL;
-	if (!value || used != len) {
-		json_decref(value);
-		value = json_loads(text, JSON_DECODE_ANY, NULL);
+	for (const char *key = next_key(done, end), *next; key < stop; key = next) {
+		next = next_key(key + strlen(KEY), end);
+		done = take(reader, done, key, next);
 	}
-	if (!parsed || json_object_size(parsed) >= MAX_PARSED) {
-		json_decref(parsed);
-		parsed = mm_need(json_object());
-	}
-	json_object_set_nocheck(parsed, text, value);
-	return value;
+	return done;
 }
 
-/* Adds the member at `text` to `object`. Returns the comma or brace after it, or NULL. */
-static char *parse_member(json_t *object, char *text, const char *limit, bool nested)
+/* A writer that was cut off may not have come to the end of the key. */
+static void check_tail(struct reader *reader, const char *done, const char *end)
 {
-	char *name = text + strspn(text, BLANKS), *quote, *colon, *end, after;
-	json_t *value;
+	const char *brace = memrchr(done, '{', (size_t)(end - done));
 
-	if (*name++ != '"')
-		return NULL;
-	for (quote = name; (*quote >= 'a' && *quote <= 'z') || *quote == '_';)
-		quote++;
-	if (*quote != '"')
-		return NULL;
-	colon = quote + 1 + strspn(quote + 1, BLANKS);
-	end = *colon == ':' ? end_of_value(colon + 1, limit) : NULL;
-	if (!end)
-		return NULL;
-	after = *end;
-	*quote = *end = '\0';
-	value = parse_value(colon + 1, (size_t)(end - colon - 1), nested);
-	if (value)
-		json_object_set_new_nocheck(object, name, value);
-	*quote = '"';
-	*end = after;
-	return value ? end : NULL;
+	if (brace && end - brace > 2 && !strncmp(brace + 1, KEY, (size_t)(end - brace - 1)))
+		fault(reader, brace, "the report is cut short", "");
 }
 
-/*
- * Most members have the same text in every rank's report, and parsing them again would take most
- * of the time. So this splits an object into members, and has Jansson parse each distinct value
- * once. Returns NULL for anything unusual, which Jansson then reads whole.
- */
-static json_t *parse_by_member(char *text, size_t *len, bool nested)
+/* Keeps a report's length around each key, so that little memory does. Returns a fault, or NULL. */
+static const char *read_stream(struct reader *reader, FILE *in)
 {
-	json_t *object = mm_need(json_object());
-	char *at = text;
+	static char text[8 * MM_MAX_REPORT + 1];
+	const size_t room = sizeof(text) - 1;
+	size_t len = fread(text, 1, room, in);
+	const char *done;
+	int64_t passed = 0;
 
-	do
-		at = parse_member(object, at + 1, text + *len, nested);
-	while (at && *at == ',');
-	if (!at || *at != '}') {
-		json_decref(object);
-		return NULL;
+	text[len] = '\0';
+	for (size_t i = 0; i < MM_COUNT(encodings); i++)
+		if (!strncmp(text, encodings[i].magic, strlen(encodings[i].magic)))
+			return mm_phrase("is %s", encodings[i].advice);
+	for (reader->counted = text; len == room; text[len] = '\0') {
+		const char *stop = text + len - MM_MAX_REPORT;
+
+		done = scan(reader, text, stop, text + len);
+		done = done > stop - MM_MAX_REPORT ? done : stop - MM_MAX_REPORT;
+		if ((passed += done - text) > MM_MAX_FILE)
+			return mm_phrase("is longer than the limit of %s", mm_bytes(MM_MAX_FILE));
+		count_lines(reader, done);
+		len -= (size_t)(done - text);
+		reader->counted = memmove(text, done, len);
+		len += fread(text + len, 1, room - len, in);
 	}
-	*len = (size_t)(at + 1 - text);
-	return object;
-}
-
-static bool opens_report(const char *text, size_t len)
-{
-	static const char key[] = "\"" MM_REPORT_KEY "\"";
-	size_t blank = 1 + strspn(text + 1, BLANKS);
-
-	return blank < len && !strncmp(text + blank, key, mm_min(len - blank, sizeof(key) - 1));
-}
-
-/* Tries the object that `text` opens. Returns the number of bytes to move on. */
-static size_t try_object(struct reader *reader, char *text, size_t len)
-{
-	size_t used = mm_min(len, WINDOW);
-	json_t *value = parse_by_member(text, &used, false);
-	json_error_t error = { 0 };
-	bool is_report;
-
-	if (!value) {
-		value = json_loadb(text, used, JSON_DISABLE_EOF_CHECK, &error);
-		used = (size_t)error.position;
-	}
-	is_report = json_object_get(value, MM_REPORT_KEY);
-	if (is_report) {
-		take(reader, value, text, used);
-	} else if (opens_report(text, len)) {
-		mm_complain("%s:%zu: the report is cut short or damaged: %s", reader->name,
-			    reader->line, error.text);
-		reader->faults++;
-	}
-	json_decref(value);
-	return is_report ? used : 1;
-}
-
-/* Tries the objects that start before `stop`. Returns the number of bytes that are done with. */
-static size_t scan(struct reader *reader, char *text, size_t stop, size_t len)
-{
-	size_t at = 0;
-
-	while (at < stop) {
-		const char *brace = memchr(text + at, '{', stop - at);
-		size_t next = brace == text + at ? at + try_object(reader, text + at, len - at)
-			      : brace		 ? (size_t)(brace - text)
-						 : stop;
-
-		for (const char *c = text + at; (c = memchr(c, '\n', (size_t)(text + next - c)));
-		     c++)
-			reader->line++;
-		at = next;
-	}
-	return at;
-}
-
-/* Keeps WINDOW bytes ahead of the scan, so that a file of any size needs little memory. */
-static void read_stream(struct reader *reader, FILE *in)
-{
-	static char text[8 * WINDOW + 1];
-	size_t len = fread(text, 1, sizeof(text) - 1, in);
-	bool empty = !len;
-	bool utf16 = len >= 2 && (!memcmp(text, "\xff\xfe", 2) || !memcmp(text, "\xfe\xff", 2));
-
-	while (len) {
-		size_t done;
-
-		text[len] = '\0';
-		done = scan(reader, text, len == sizeof(text) - 1 ? len - WINDOW : len, len);
-		memmove(text, text + done, len -= done);
-		len += fread(text + len, 1, sizeof(text) - 1 - len, in);
-	}
-	if (ferror(in)) {
-		mm_complain("cannot read %s: %s", reader->name, strerror(errno));
-		reader->faults++;
-	}
+	check_tail(reader, scan(reader, text, text + len, text + len), text + len);
+	if (reader->faults > MAX_FAULTS)
+		return mm_phrase("has %zu more bad reports", reader->faults - MAX_FAULTS);
 	if (reader->found || reader->faults)
-		return;
-	if (utf16)
-		mm_complain("%s is UTF-16; convert it with iconv -f UTF-16 -t UTF-8", reader->name);
-	else
-		mm_complain("%s %s", reader->name, empty ? "is empty" : "holds no memmon report");
+		return NULL;
+	return len ? "holds no memmon report" : "is empty";
 }
 
-bool mm_read_reports(const char *path, mm_report_visitor *visit, void *arg)
+void mm_read_reports(struct mm_processes *list, const char *path)
 {
 	bool piped = !strcmp(path, "-");
-	struct reader reader = { piped ? "standard input" : path, 1, .visit = visit, .arg = arg };
+	struct reader reader = { list, piped ? "standard input" : path, .line = 1 };
 	FILE *in = piped ? stdin : fopen(path, "re");
+	const char *wrong = NULL;
+	struct stat status;
 
-	if (!in) {
-		mm_complain("cannot read %s: %s", path, strerror(errno));
-		return false;
-	}
-	read_stream(&reader, in);
-	if (!piped)
+	if (in && !fstat(fileno(in), &status) && status.st_size > MM_MAX_FILE)
+		wrong = mm_phrase("is longer than the limit of %s", mm_bytes(MM_MAX_FILE));
+	else if (in)
+		wrong = read_stream(&reader, in);
+	if (!in || ferror(in))
+		mm_complain("cannot read %s: %s", reader.name, strerror(errno));
+	else if (wrong)
+		mm_complain("%s %s", reader.name, wrong);
+	list->incomplete |= !in || ferror(in) || wrong || reader.faults;
+	if (in && !piped)
 		fclose(in);
-	return reader.found && !reader.faults;
 }

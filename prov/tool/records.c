@@ -5,13 +5,13 @@
 
 #include "tool.h"
 
-json_t *mm_report_of(const struct mm_record *record)
+const char *mm_report_of(const struct mm_record *record)
 {
 	static char bytes[MM_REPORT_MAX];
 	struct mm_text text = { bytes, sizeof(bytes) };
 
 	mm_report_format(&text, record, NULL);
-	return json_loads(bytes, 0, NULL);
+	return bytes;
 }
 
 int mm_share(const char *name, const char *variable)
@@ -51,18 +51,18 @@ int mm_records_create(void)
 	return mm_share(MM_RECORDS_NAME, MM_RECORDS_VARIABLE);
 }
 
-size_t mm_records_visit(int fd, void (*visit)(const struct mm_record *record, void *arg), void *arg)
+int mm_records_visit(int fd, void (*visit)(const struct mm_record *record, void *arg), void *arg)
 {
 	static struct mm_record record;
-	off_t at = 0, stride = (off_t)mm_record_stride();
-	size_t others = 0;
+	off_t stride = (off_t)mm_record_stride(), end = lseek(fd, 0, SEEK_END);
 
-	for (; pread(fd, &record, sizeof(record), at) == sizeof(record); at += stride) {
-		if (strncmp(record.magic, MM_RECORD_MAGIC, sizeof(record.magic)) != 0)
-			others++;
-		else
+	if (end > MM_MAX_RECORDS * stride)
+		return -EFBIG;
+	for (off_t at = 0; at < end; at += stride) {
+		if (pread(fd, &record, sizeof(record), at) != sizeof(record) || !record.magic[0])
+			break;
+		if (!strncmp(record.magic, MM_RECORD_MAGIC, sizeof(record.magic)))
 			visit(&record, arg);
 	}
-	/* Another version's record may be shorter. */
-	return others + (lseek(fd, 0, SEEK_END) % stride != 0);
+	return 0;
 }

@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "tool.h"
+#include "summary.h"
 
-json_t *mm_regions_by_thread(const char **why)
+const char *mm_regions_visit(mm_region_visitor *visit, void *arg)
 {
-	*why = "this fi_memmon was built without libnl";
-	return NULL;
+	return "this fi_memmon was built without libnl";
 }

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <time.h>
 
-#include "tool.h"
+#include "summary.h"
 
 #define SHORTEST 0.01
 #define LONGEST 86400.0
@@ -19,12 +19,13 @@ static const char help[] =
 	"  -c, --count N           stop after N samples (a second apart, without -i)\n"
 	"  -v, --verbose           show the sources and the owners of libc's functions too\n"
 	"  -j, --json              print JSON, a line for each sample\n"
+	"  -p, --prometheus        print metrics for node_exporter's textfile collector\n"
 	"  -h, --help              show this text\n";
 
 struct request {
 	long pid, count;
 	double interval;
-	bool json, verbose;
+	bool json, verbose, prometheus;
 };
 
 static double seconds(const char *text)
@@ -45,12 +46,13 @@ static struct request parse(int argc, char **argv)
 		{ "count", required_argument, NULL, 'c' },
 		{ "verbose", no_argument, NULL, 'v' },
 		{ "json", no_argument, NULL, 'j' },
+		{ "prometheus", no_argument, NULL, 'p' },
 		{ "help", no_argument, NULL, 'h' },
 		{ NULL },
 	};
 	struct request request = { 0 };
 
-	for (int letter; (letter = mm_option(argc, argv, ":i:c:vjh", options, help)) != -1;) {
+	for (int letter; (letter = mm_option(argc, argv, ":i:c:vjph", options, help)) != -1;) {
 		if (letter == 'i')
 			request.interval = seconds(optarg);
 		else if (letter == 'c')
@@ -58,8 +60,10 @@ static struct request parse(int argc, char **argv)
 		else if (letter == 'v')
 			request.verbose = true;
 		else
-			request.json = true;
+			*(letter == 'p' ? &request.prometheus : &request.json) = true;
 	}
+	if (request.prometheus && (request.json || request.count || request.interval > 0))
+		mm_refuse("--prometheus prints one sample, and no JSON");
 	if (argc - optind > 1)
 		mm_refuse("stat takes one pid at most; without one it shows every process");
 	if (optind < argc)
@@ -71,73 +75,45 @@ static struct request parse(int argc, char **argv)
 	return request;
 }
 
-static const char *explain(int error)
+static void print(const struct request *request, const struct mm_summary *summary,
+		  const struct mm_runs *without, bool first)
 {
-	switch (error) {
-	case -ESRCH:
-		return "there is no such process";
-	case -EACCES:
-		return "you may not inspect it; be its user, or root";
-	case -ENODATA:
-		return "it has no statistics: it has not loaded memmon, has switched it off, or "
-		       "has closed memmon's descriptor";
-	case -EPROTO:
-		return "it uses another version of memmon; use that version's fi_memmon";
-	default:
-		return strerror(-error);
-	}
-}
-
-static void print(const struct request *request, const struct mm_summary *summary, json_t *without,
-		  bool first)
-{
-	json_t *group = mm_need(json_pack("{s:O}", "pids", without));
-	char *who = mm_group_name(group);
-
-	if (!summary->count)
+	if (!summary->all.count)
 		puts("No process that you may inspect has statistics of this memmon.");
 	else if (request->count > 1)
-		mm_processes_print(stdout, summary, first || !request->pid);
+		mm_table_print(stdout, summary, first || !request->pid);
 	else
-		mm_summary_print(stdout, summary,
-				 MM_PRINT_LIVE | (request->verbose ? MM_PRINT_DETAILS : 0));
-	if (*who)
-		mm_line(stdout, "Using libfabric and an RDMA device without this memmon: %s", who);
-	free(who);
-	json_decref(group);
+		mm_summary_print(stdout, "memmon", summary, request->verbose);
+	if (without->count)
+		mm_line(stdout, "Using libfabric and an RDMA device without this memmon: %s",
+			mm_runs_name(without, "pid"));
 }
 
-/* Takes over one process's report; without one, shows all. Returns the exit status. */
-static int show(const struct request *request, json_t *report, bool first)
+/* Without a pid, it fills the list first. Returns the exit status. */
+static int show(const struct request *request, struct mm_processes *list, bool first)
 {
-	struct mm_summary *summary = mm_summary_create(request->json);
-	json_t *without = mm_need(json_array());
-	json_t *reports = report ? json_pack("[o]", report) : mm_live_reports(without);
-	const char *why = NULL;
-	json_t *threads = mm_regions_by_thread(&why);
-	bool finding = false;
-	size_t i;
+	struct mm_runs without = request->pid ? (struct mm_runs){ 0 } : mm_live_add_all(list);
+	struct mm_summary summary = mm_summarise(list->at, list->count,
+						 MM_LIVE | (list->incomplete ? MM_INCOMPLETE : 0));
+	const char *why;
 
-	json_array_foreach(reports, i, report) {
-		mm_live_add_regions(report, threads);
-		finding |= mm_get_text(report, "unused", NULL) != NULL;
-		mm_summary_add(report, NULL, 0, summary);
+	/* The metrics hold the verdict, and a collector drops the output of a command that fails.
+	 */
+	if (request->prometheus) {
+		mm_prometheus_print(&summary, &without);
+		return mm_exit_status(false);
 	}
-	summary->unreadable = json_array_size(without);
-	mm_summary_finish(summary);
-	finding |= !summary->count;
-	if (why && first && summary->count)
+	why = mm_live_count_regions(list);
+	if (why && first && list->count)
 		mm_complain("the kernel's regions are not shown: %s", why);
+	mm_summary_compare(&summary);
 	if (request->json)
-		mm_summary_print_json(stdout, summary,
-				      json_pack("{s:O}", "without_memmon", without));
+		mm_summary_print_json(stdout, &summary,
+				      json_pack("{s:o}", "without_memmon", mm_runs_json(&without)),
+				      list->spool, NULL, 0);
 	else
-		print(request, summary, without, first);
-	json_decref(threads);
-	json_decref(reports);
-	json_decref(without);
-	mm_summary_destroy(summary);
-	return mm_exit_status(finding);
+		print(request, &summary, &without, first);
+	return mm_exit_status(!mm_verdict_passes(summary.verdict));
 }
 
 static void pause_for(double interval)
@@ -150,25 +126,24 @@ static void pause_for(double interval)
 int mm_stat_main(int argc, char **argv)
 {
 	const struct request request = parse(argc, argv);
-	int status = MM_EXIT_GOOD;
+	int status = MM_EXIT_GOOD, ret = 0;
 
-	for (long sample = 0; sample < request.count && status != MM_EXIT_USAGE; sample++) {
-		json_t *report = NULL;
-		int ret;
+	for (long sample = 0; sample < request.count && !ret && status != MM_EXIT_USAGE; sample++) {
+		struct mm_processes list = mm_processes_create(request.json);
 
 		if (sample)
 			pause_for(request.interval);
-		ret = request.pid ? mm_live_report(request.pid, &report) : 0;
-		/* A process that is ending closes its descriptors before it is gone. */
-		if (ret && sample) {
+		ret = request.pid ? mm_live_add(&list, request.pid) : 0;
+		if (!ret) {
+			status = show(&request, &list, !sample);
+		} else if (sample) {
+			/* A process that is ending closes its descriptors before it is gone. */
 			mm_complain("pid %ld has ended, or no longer has statistics", request.pid);
-			break;
+		} else {
+			mm_complain("pid %ld: %s", request.pid, mm_live_explain(ret));
+			status = ret == -ENODATA ? MM_EXIT_FINDING : MM_EXIT_USAGE;
 		}
-		if (ret) {
-			mm_complain("pid %ld: %s", request.pid, explain(ret));
-			return ret == -ENODATA ? MM_EXIT_FINDING : MM_EXIT_USAGE;
-		}
-		status = show(&request, report, !sample);
+		mm_processes_destroy(&list);
 	}
 	return status;
 }

@@ -1,363 +1,245 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/*
- * Adds up reports one at a time. A job can have 100,000 of them, so none is kept: a process is a
- * small struct, what it has in common with others is in a profile, and its JSON waits in a file.
- */
-#include <errno.h>
-#include <limits.h>
-#include <stdlib.h>
-#include <string.h>
+/* Adds up processes, looks for the ranks that are missing or odd, and gives the verdict. */
+#include "summary.h"
 
-#include "tool.h"
+/* A hit rate stands out if it rests on enough lookups and is this far below the best. */
+#define MIN_LOOKUPS 20
+#define RATE_DISTANCE 0.25
 
-#define SUMMARY_FORMAT 1
-#define MAX_OFFENDERS 8
-#define MAX_COMPARED 32
-
-struct mm_summary *mm_summary_create(bool json)
+static int by_subject(const void *left, const void *right)
 {
-	struct mm_summary *summary = mm_need(calloc(1, sizeof(*summary)));
+	const struct mm_tally *a = left, *b = right;
 
-	summary->total = mm_need(json_pack("{s:i,s:i,s:{},s:{}}", "hits", 0, "misses", 0,
-					   "invalidated", "declined"));
-	summary->offenders = mm_need(json_object());
-	summary->strings = mm_need(json_object());
-	summary->profile_index = mm_need(json_object());
-	summary->spool = json ? tmpfile() : NULL;
-	if (json && !summary->spool)
-		mm_refuse("cannot create a temporary file: %s", strerror(errno));
-	/* The command that "run" starts must not inherit it. */
-	if (json)
-		fcntl(fileno(summary->spool), F_SETFD, FD_CLOEXEC);
+	return MM_COMPARE(a->kind, b->kind) ?: strcmp(a->name, b->name) ?: strcmp(a->what, b->what);
+}
+
+static int by_amount(const void *left, const void *right)
+{
+	const struct mm_tally *a = left, *b = right;
+
+	if (a->kind != b->kind)
+		return MM_COMPARE(a->kind, b->kind);
+	return MM_COMPARE(b->bytes, a->bytes) ?: MM_COMPARE(b->count, a->count) ?: by_subject(a, b);
+}
+
+static void add_tallies(struct mm_summary *summary)
+{
+	struct mm_tally *all = NULL, *sum;
+	size_t count = 0;
+
+	for (size_t i = 0; i < summary->all.count; i++)
+		for (size_t j = 0; j < summary->all.members[i]->tally_count; j++)
+			MM_APPEND(all, count, summary->all.members[i]->tallies[j]);
+	if (!all)
+		return;
+	qsort(all, count, sizeof(*all), by_subject);
+	sum = summary->tallies = mm_keep(all);
+	for (const struct mm_tally *tally = all + 1; tally < all + count; tally++) {
+		if (by_subject(tally, sum)) {
+			*++sum = *tally;
+		} else {
+			mm_add(&sum->count, tally->count);
+			mm_add(&sum->bytes, tally->bytes);
+		}
+	}
+	summary->tally_count = (size_t)(sum + 1 - all);
+	qsort(all, summary->tally_count, sizeof(*all), by_amount);
+}
+
+static void add_process(struct mm_summary *summary, const struct mm_process *process)
+{
+	summary->by_why[process->why]++;
+	summary->by_verdict[mm_meanings[process->why].verdict]++;
+	for (size_t i = 0; i < MM_FIGURES; i++) {
+		mm_add(&summary->total[i], process->figures[i]);
+		if (process->figures[i] > (summary->most[i] ? summary->most[i]->figures[i] : 0))
+			summary->most[i] = process;
+	}
+}
+
+/* A rank's place in one mpirun or srun. */
+struct place {
+	const char *job, *step;
+	int64_t size, rank;
+	bool forked;
+};
+
+static int by_launch(const struct place *a, const struct place *b)
+{
+	return strcmp(a->job, b->job) ?: strcmp(a->step, b->step) ?: MM_COMPARE(a->size, b->size);
+}
+
+static int by_place(const void *left, const void *right)
+{
+	const struct place *a = left, *b = right;
+
+	return by_launch(a, b) ?: MM_COMPARE(a->rank, b->rank) ?: a->forked - b->forked;
+}
+
+/* Each launch is checked apart, so that one mpirun's rank does not stand in for another's. */
+static void find_gaps(struct mm_summary *summary, struct place *places, size_t count)
+{
+	qsort(places, count, sizeof(*places), by_place);
+	for (const struct place *place = places; place < places + count; place++) {
+		int64_t previous =
+			place > places && !by_launch(place, place - 1) ? place[-1].rank : -1;
+
+		if (place->rank == previous && !place->forked)
+			mm_runs_add(&summary->duplicates, place->rank, place->rank + 1);
+		if (place->size)
+			mm_runs_add(&summary->missing, previous + 1, place->rank);
+		if (place + 1 == places + count || by_launch(place, place + 1))
+			mm_runs_add(&summary->missing, place->rank + 1, place->size);
+	}
+}
+
+static struct place place_of(const struct mm_process *process)
+{
+	return (struct place){ process->facts[MM_FACT_JOB], process->step,
+			       process->size > process->rank ? process->size : 0, process->rank,
+			       process->forked };
+}
+
+static void count_ranks(struct mm_summary *summary)
+{
+	struct place *places = mm_array(summary->all.count, sizeof(*places)), largest = { 0 };
+	struct mm_process **ranked = summary->all.members;
+	size_t count = summary->all.count, run = 0;
+
+	for (; count && (*ranked)->rank < 0; count--)
+		ranked++;
+	for (size_t i = 0; i < count; i++)
+		if (place_of(ranked[i]).size > largest.size)
+			largest = place_of(ranked[i]);
+	summary->size = largest.size;
+	for (size_t i = 0; i < count; i++) {
+		int64_t rank = ranked[i]->rank;
+
+		places[i] = ranked[i]->in_any_launch && rank < largest.size ? largest
+									    : place_of(ranked[i]);
+		places[i].rank = rank;
+		/* Every command of a batch script has rank 0, but no size or step. */
+		summary->size_unknown |=
+			!places[i].size && (rank || *places[i].step || ranked[i]->in_any_launch);
+		/* Without a size, a single report says nothing about the ranks below it. */
+		if (summary->all.count > 1)
+			mm_runs_add(&summary->missing, i ? ranked[i - 1]->rank + 1 : 0, rank);
+	}
+	find_gaps(summary, places, count);
+	mm_runs_finish(&summary->missing);
+	mm_runs_finish(&summary->duplicates);
+	for (size_t i = 0; i < count; i++) {
+		size_t rank = (size_t)ranked[i]->rank;
+
+		while (run < summary->missing.count && summary->missing.at[run].end <= rank)
+			run++;
+		if (run == summary->missing.count || rank < summary->missing.at[run].start)
+			summary->ranks_seen += !i || ranked[i - 1]->rank != ranked[i]->rank;
+	}
+}
+
+/* Why the evidence is lacking, or NULL. */
+static const char *doubt_about(const struct mm_summary *summary, bool incomplete)
+{
+	if (summary->by_why[MM_WHY_BAD_SETTING])
+		return "a setting is wrong";
+	if (summary->missing.count)
+		return "nothing is known of the ranks that are missing";
+	if (incomplete)
+		return "there are others, which could not be read";
+	if (summary->size_unknown)
+		return "the job's size is not known, so ranks may be missing";
+	if (summary->by_verdict[MM_UNVERIFIED])
+		return "a report does not say whether its process was protected";
+	/* Without a job around them, these may be helpers, such as fi_info. */
+	if (summary->by_why[MM_WHY_NO_DOMAIN] == summary->all.count && !summary->size)
+		return "none opened a domain that has a cache";
+	return NULL;
+}
+
+struct mm_summary mm_summarise(struct mm_process **processes, size_t count, unsigned int flags)
+{
+	struct mm_summary summary = { { NULL, processes, count }, .live = flags & MM_LIVE };
+
+	if (count)
+		qsort(processes, count, sizeof(void *), mm_by_rank);
+	for (size_t i = 0; i < count; i++)
+		add_process(&summary, processes[i]);
+	add_tallies(&summary);
+	if (!summary.live)
+		count_ranks(&summary);
+	summary.doubt = doubt_about(&summary, flags & MM_INCOMPLETE);
+	if (summary.by_verdict[MM_UNPROTECTED])
+		summary.verdict = MM_UNPROTECTED;
+	else if (summary.doubt)
+		summary.verdict = MM_UNVERIFIED;
+	else
+		summary.verdict = summary.by_verdict[MM_PROTECTED] ? MM_PROTECTED : MM_UNUSED;
 	return summary;
 }
 
-void mm_summary_destroy(struct mm_summary *summary)
+/* Negative if there were too few lookups to tell. */
+static double hit_rate(const struct mm_process *process)
 {
-	json_t *const values[] = { summary->total,	 summary->offenders,	summary->peak,
-				   summary->differences, summary->missing,	summary->duplicates,
-				   summary->strings,	 summary->profile_index };
+	double hits = (double)process->figures[MM_HITS];
+	double lookups = hits + (double)process->figures[MM_MISSES];
 
-	for (size_t i = 0; i < MM_COUNT(values); i++)
-		json_decref(values[i]);
-	for (struct mm_profile *profile = summary->profiles, *next; profile; profile = next) {
-		next = profile->next;
-		json_decref(profile->facts);
-		json_decref(profile->key);
-		free(profile);
+	return lookups < MIN_LOOKUPS ? -1 : hits / lookups;
+}
+
+/* Sets MM_FACT_RATE, and returns the rate that it is measured by. */
+static double judge_rates(const struct mm_group *all)
+{
+	double best = 0, lowest = 1;
+
+	for (size_t i = 0; i < all->count; i++) {
+		double rate = hit_rate(all->members[i]);
+
+		best = rate > best ? rate : best;
+		lowest = rate >= 0 && rate < lowest ? rate : lowest;
 	}
-	if (summary->spool)
-		fclose(summary->spool);
-	free(summary->processes);
-	free(summary);
-}
+	for (size_t i = 0; i < all->count; i++) {
+		struct mm_process *process = all->members[i];
 
-static const char *intern(struct mm_summary *summary, const json_t *report, const char *key)
-{
-	const char *text = mm_get_text(report, key, "");
-
-	if (!json_object_get(summary->strings, text))
-		json_object_set_new(summary->strings, text, json_string(text));
-	return mm_get_text(summary->strings, text, "");
-}
-
-/* Frees both strings. */
-static void set_fact(json_t *facts, char *name, char *value)
-{
-	json_object_set_new(facts, name, json_string(value));
-	free(name);
-	free(value);
-}
-
-static void add_source_facts(json_t *facts, const char *name, const json_t *source)
-{
-	/* Whether a source was needed depends on what a rank happened to do. */
-	bool on_demand = !strcmp(mm_get_text(source, "status", ""), "not_needed") &&
-			 strcmp(name, "import") != 0;
-
-	/* Before Linux 5.19, a running userfaultfd has a note, which one that is not needed lacks.
-	 */
-	on_demand |= !strcmp(name, "userfaultfd") && mm_get_flag(source, "running");
-	set_fact(facts, mm_format(MM_FACT_SOURCE "%s", name), mm_describe_source(source));
-	set_fact(facts, mm_format("source %s", name),
-		 on_demand ? mm_format("on") : mm_describe_source(source));
-}
-
-static void add_setup_facts(json_t *facts, const json_t *report)
-{
-	const char *name;
-	json_t *value;
-
-	if (mm_get_text(report, "process", NULL))
-		set_fact(facts, mm_format(MM_FACT_PROCESS), mm_describe_process(report));
-	json_object_foreach(json_object_get(report, "sources"), name, value)
-		add_source_facts(facts, name, value);
-	json_object_foreach(json_object_get(report, "symbols"), name, value)
-		set_fact(facts, mm_format("owner of %s", name),
-			 mm_format("%s%s", mm_get_text(value, "owner", "unknown"),
-				   mm_get_flag(value, "seen") ? "" : " (calls not seen)"));
-	json_object_foreach(json_object_get(report, "declined"), name, value)
-		/* "settling" is a matter of timing, and comes and goes in healthy ranks. */
-		if (strcmp(name, "settling") != 0)
-			set_fact(facts, mm_format("declined as %s", name),
-				 mm_format("%s", json_integer_value(value) ? "some" : "none"));
-}
-
-/* The first release wrote no "protection", and had no plain processes. */
-static const char *protection_of(const json_t *report)
-{
-	const json_t *sources = json_object_get(report, "sources");
-	bool both = mm_get_flag(json_object_get(sources, "memhooks"), "running") &&
-		    mm_get_flag(json_object_get(sources, "userfaultfd"), "running");
-
-	return mm_get_text(report, "protection",
-			   both && !mm_get_text(report, "unused", NULL) ? "full" : "unknown");
-}
-
-static struct mm_profile *create_profile(struct mm_summary *summary, const json_t *report)
-{
-	struct mm_profile *profile = mm_need(calloc(1, sizeof(*profile)));
-	const char *unused = mm_get_text(report, "unused", NULL);
-
-	profile->facts = mm_need(json_pack("{s:s,s:s*,s:s,s:s*}", "memmon",
-					   unused ? "not used" : "used", "ended by",
-					   mm_get_text(report, "ended", NULL), MM_FACT_PROTECTION,
-					   protection_of(report), MM_FACT_UNUSED, unused));
-	if (!unused)
-		add_setup_facts(profile->facts, report);
-	profile->next = summary->profiles;
-	summary->profiles = profile;
-	return profile;
-}
-
-/* Everything in a report that its facts depend on. */
-static json_t *profile_key(const json_t *report)
-{
-	static const char *const members[] = { "unused",   "ended",  "protection", "process",
-					       "bypasser", "bypass", "sources",	   "symbols" };
-	json_t *key = mm_need(json_array()), *value;
-	const char *name;
-
-	for (size_t i = 0; i < MM_COUNT(members); i++)
-		json_array_append(key, json_object_get(report, members[i]) ?: json_null());
-	json_object_foreach(json_object_get(report, "declined"), name, value)
-		if (json_integer_value(value) && strcmp(name, "settling") != 0)
-			json_array_append_new(key, json_string(name));
-	return key;
-}
-
-/* Comparing with a few keys is much faster than turning one into text for the index. */
-static struct mm_profile *find_profile(struct mm_summary *summary, const json_t *report,
-				       const json_t *key)
-{
-	struct mm_profile *profile = summary->profiles;
-	char *text;
-
-	for (int tries = 0; profile && tries < MAX_COMPARED; tries++, profile = profile->next)
-		if (json_equal(key, profile->key))
-			return profile;
-	text = mm_need(json_dumps(key, JSON_COMPACT));
-	profile = (void *)(intptr_t)mm_get_number(summary->profile_index, text);
-	if (!profile) {
-		profile = create_profile(summary, report);
-		json_object_set_new(summary->profile_index, text, json_integer((intptr_t)profile));
-	}
-	free(text);
-	return profile;
-}
-
-static struct mm_profile *profile_of(struct mm_summary *summary, const json_t *report)
-{
-	json_t *key = profile_key(report);
-	struct mm_profile *profile = find_profile(summary, report, key);
-
-	/* The newest key shares its values with the next reports, which makes them quick to
-	 * compare. */
-	json_decref(profile->key);
-	profile->key = key;
-	profile->count++;
-	return profile;
-}
-
-/* Returns the report's own sum. */
-static json_int_t add_counters(json_t *total, const json_t *report, const char *group)
-{
-	json_t *sums = json_object_get(total, group), *value;
-	json_int_t sum = 0;
-	const char *name;
-
-	json_object_foreach(json_object_get(report, group), name, value) {
-		if (json_integer_value(value) || !json_object_get(sums, name))
-			mm_add_number(sums, name, json_integer_value(value));
-		if (__builtin_add_overflow(sum, json_integer_value(value), &sum))
-			sum = LLONG_MAX;
-	}
-	return sum;
-}
-
-static void add_offenders(json_t *offenders, const json_t *report)
-{
-	json_t *offender;
-	size_t i;
-
-	json_array_foreach(json_object_get(report, "offenders"), i, offender) {
-		const char *reason = mm_get_text(offender, "reason", "");
-		char *key = mm_format("%s %s", reason, mm_get_text(offender, "what", ""));
-		json_t *sum = json_object_get(offenders, key);
-
-		if (!sum) {
-			sum = mm_need(json_pack("{s:s,s:s?}", "reason", reason, "what",
-						mm_get_text(offender, "what", NULL)));
-			json_object_set_new(offenders, key, sum);
+		if (hit_rate(process) >= best - RATE_DISTANCE || hit_rate(process) < 0) {
+			process->sound |= 1U << MM_FACT_RATE;
+			continue;
 		}
-		mm_add_number(sum, "count", mm_get_number(offender, "count"));
-		mm_add_number(sum, "bytes", mm_get_number(offender, "bytes"));
-		free(key);
+		process->odd |= 1U << MM_FACT_RATE;
+		process->facts[MM_FACT_RATE] = mm_phrase("down to %.0f%%", 100 * lowest);
 	}
+	return best;
 }
 
-static json_int_t optional_number(const json_t *report, const char *key)
+void mm_summary_compare(struct mm_summary *summary)
 {
-	const json_t *value = json_object_get(report, key);
-
-	return !value ? MM_ABSENT : json_is_integer(value) ? json_integer_value(value) : MM_NULL;
-}
-
-static void spool(FILE *file, struct mm_process *process, const json_t *report, const char *text,
-		  size_t len)
-{
-	char *compact = NULL;
-
-	if (!text || memchr(text, '\n', len) || memchr(text, '\r', len)) {
-		text = compact = mm_need(json_dumps(report, JSON_COMPACT));
-		len = strlen(text);
-	}
-	process->offset = ftello(file);
-	process->len = len;
-	if (fwrite(text, 1, len, file) != len)
-		mm_refuse("cannot write a temporary file: %s", strerror(errno));
-	free(compact);
-}
-
-void mm_summary_add(json_t *report, const char *text, size_t len, void *arg)
-{
-	struct mm_summary *summary = arg;
-	struct mm_process *process;
-
-	if (summary->count == summary->capacity) {
-		summary->capacity = 2 * summary->capacity + 16;
-		summary->processes = mm_need(
-			reallocarray(summary->processes, summary->capacity, sizeof(*process)));
-	}
-	process = &summary->processes[summary->count++];
-	*process = (struct mm_process){
-		.pid = mm_get_number(report, "pid"),
-		.hits = mm_get_number(report, "hits"),
-		.misses = mm_get_number(report, "misses"),
-		.invalidated = add_counters(summary->total, report, "invalidated"),
-		.declined = add_counters(summary->total, report, "declined"),
-		.rank = optional_number(report, "rank"),
-		.size = optional_number(report, "size"),
-		.regions = optional_number(report, "regions"),
-		.region_bytes = optional_number(report, "region_bytes"),
-		.host = intern(summary, report, "host"),
-		.program = intern(summary, report, "program"),
-		.step = intern(summary, report, "step"),
-		.profile = profile_of(summary, report),
-		.forked = mm_get_flag(report, "forked"),
+	double best = judge_rates(&summary->all);
+	const struct mm_difference kinds[] = {
+		[MM_FACT_OWNERS] = { MM_FACT_OWNERS, "owners", "all calls seen" },
+		[MM_FACT_RATE] = { MM_FACT_RATE, "hit rate",
+				   mm_phrase("up to %.0f%%", 100 * best) },
+		[MM_FACT_WHY] = { MM_FACT_WHY, "memmon", "used" },
+		[MM_FACT_ABORT] = { MM_FACT_ABORT, "ended by", "exit" },
 	};
-	mm_add_number(summary->total, "hits", process->hits);
-	mm_add_number(summary->total, "misses", process->misses);
-	add_offenders(summary->offenders, report);
-	if (mm_get_number(report, "peak_pinned") > mm_get_number(summary->peak, "peak_pinned")) {
-		json_decref(summary->peak);
-		summary->peak = json_incref(report);
+	unsigned int odd = 0, sound = 0;
+
+	for (size_t i = 0; i < summary->all.count; i++) {
+		odd |= summary->all.members[i]->odd;
+		sound |= summary->all.members[i]->sound;
 	}
-	if (summary->spool)
-		spool(summary->spool, process, report, text, len);
-}
+	for (unsigned int fact = 0; fact < MM_COUNT(kinds); fact++) {
+		struct mm_difference entry = kinds[fact];
 
-static int compare_numbers(json_int_t a, json_int_t b)
-{
-	return (a > b) - (a < b);
-}
-
-/* A process without a rank sorts among those of rank 0. */
-static int by_rank(const void *left, const void *right)
-{
-	const struct mm_process *a = left, *b = right;
-
-	return compare_numbers(a->rank < 0 ? 0 : a->rank, b->rank < 0 ? 0 : b->rank)
-		       ?: strcmp(a->host, b->host) ?: compare_numbers(a->pid, b->pid);
-}
-
-/* Takes over an object of offenders, and returns the largest in an array. */
-static json_t *largest(json_t *offenders)
-{
-	json_t *sorted = mm_need(json_array()), *offender;
-	const char *key;
-
-	json_object_foreach(offenders, key, offender) {
-		size_t place = 0;
-
-		while (place < json_array_size(sorted) &&
-		       mm_get_number(json_array_get(sorted, place), "bytes") >=
-			       mm_get_number(offender, "bytes"))
-			place++;
-		json_array_insert(sorted, place, offender);
-		json_array_remove(sorted, MAX_OFFENDERS);
+		if (!(odd & sound & 1U << fact))
+			continue;
+		if (fact < MM_SOURCES)
+			entry = (struct mm_difference){
+				fact, mm_phrase("source %s", mm_cause_names[fact]), "on"
+			};
+		for (entry.group = mm_groups(&summary->all, fact); entry.group->value;
+		     entry.group++)
+			if (entry.group->members[0]->odd & 1U << fact)
+				MM_APPEND(summary->differences, summary->difference_count, entry);
 	}
-	json_decref(offenders);
-	return sorted;
-}
-
-void mm_summary_finish(struct mm_summary *summary)
-{
-	if (summary->count)
-		qsort(summary->processes, summary->count, sizeof(*summary->processes), by_rank);
-	summary->offenders = largest(summary->offenders);
-	summary->differences = mm_differences(summary);
-	if (summary->spool && fflush(summary->spool))
-		mm_refuse("cannot write a temporary file: %s", strerror(errno));
-}
-
-static void print_process(FILE *out, FILE *spool, const struct mm_process *process)
-{
-	char *text = mm_need(malloc(process->len));
-
-	if (pread(fileno(spool), text, process->len, process->offset) != (ssize_t)process->len)
-		mm_refuse("cannot read a temporary file: %s", strerror(errno));
-	fwrite(text, 1, process->len, out);
-	free(text);
-}
-
-void mm_summary_print_json(FILE *out, const struct mm_summary *summary, json_t *extra)
-{
-	json_t *head = mm_need(json_pack(
-		"{s:i,s:s,s:O,s:O,s:I,s:O,s:O*,s:O*}", "memmon_summary", SUMMARY_FORMAT, "verdict",
-		mm_verdict_name(mm_verdict(summary)), "total", summary->total, "offenders",
-		summary->offenders, "peak_pinned", mm_get_number(summary->peak, "peak_pinned"),
-		"differences", summary->differences, "missing_ranks", summary->missing,
-		"duplicate_ranks", summary->duplicates));
-	char *text;
-
-	if (summary->missing) {
-		json_object_set_new(head, "ranks_seen", json_integer(summary->ranks_seen));
-		json_object_set_new(head, "size",
-				    summary->size && !summary->size_unknown
-					    ? json_integer(summary->size)
-					    : json_null());
-	}
-	json_object_update(head, extra);
-	text = mm_need(json_dumps(head, JSON_COMPACT | JSON_EMBED));
-	fprintf(out, "{%s,\"processes\":[", text);
-	for (size_t i = 0; i < summary->count; i++) {
-		if (i)
-			fputc(',', out);
-		print_process(out, summary->spool, &summary->processes[i]);
-	}
-	fputs("]}\n", out);
-	free(text);
-	json_decref(head);
-	json_decref(extra);
+	mm_keep(summary->differences);
 }

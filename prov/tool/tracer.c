@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -12,15 +13,61 @@
 /* Events between two looks at the signals. */
 #define BATCH 1024
 
+/* Why a release may have gone unseen. */
+enum gap {
+	NO_REGISTRATION,
+	UNTRACED,
+	NO_HOOKS,
+	NO_USERFAULTFD,
+	NO_RECORD,
+	DECLINED,
+	FILES,
+	FORKED,
+	FLUSHED,
+	SHARED,
+	LOST,
+	OTHER_RANKS,
+	GAPS
+};
+
+static const struct {
+	const char *code, *words;
+} gaps[GAPS] = {
+	{ "no_registration", "no registration that pins pages was traced" },
+	{ "untraced", "a process's cache registered memory past the trace" },
+	{ "no_hooks", "memhooks did not run in a process that registered memory" },
+	{ "no_userfaultfd", "userfaultfd did not run in a process that may bypass libc" },
+	{ "no_record", "a process that registered memory left no statistics" },
+	{ "declined", "some registered memory could not be watched" },
+	{ "files", "a file was registered, and its truncation is not traced" },
+	{ "forked", "after a fork, userfaultfd does not watch older registrations" },
+	{ "flushed", "watches were dropped as a precaution, or a release's range was not seen" },
+	{ "shared", "shared memory may have been released through another mapping" },
+	{ "lost", "events were lost" },
+	{ "other_ranks", "not every rank of the job was seen on this node" },
+};
+
+/* The stale registrations that one library made. */
+struct culprit {
+	int64_t count;
+	struct mm_event made, release; /* of the first */
+};
+
+/* A process that pinned pages. */
+struct pinner {
+	int32_t pid;
+	bool reviewed;
+};
+
 static struct {
 	struct mm_ring *ring;
 	const char *path;
 	FILE *file;
-	bool failed;
+	bool failed, has_gap[GAPS];
 	uint64_t start, waiting_since, events, lost;
-	json_t *stale; /* by library: a count, and the first line */
-	json_t *registering; /* the pids that pinned pages, as keys */
-	json_t *gaps; /* why a release may have gone unseen: sentences, by code */
+	struct culprit *culprits;
+	struct pinner *pinners;
+	size_t culprit_count, pinner_count;
 } tracer;
 
 /* After a failure the events are still read, so that the program never waits for the disk. */
@@ -80,22 +127,22 @@ void mm_tracer_start(const char *path)
 	tracer.ring = create_ring();
 	tracer.path = path;
 	tracer.file = mm_create(path);
-	tracer.stale = mm_need(json_object());
-	tracer.registering = mm_need(json_object());
-	tracer.gaps = mm_need(json_object());
 	tracer.start = mm_ring_time();
 	write_line(json_pack("{s:i,s:s,s:i}", "time", 0, "event", "trace", "format", TRACE_FORMAT));
 }
 
 static void on_stale(const struct mm_event *made, const struct mm_event *release)
 {
-	json_t *line = mm_stale_line(made, release);
-	json_t *entry = mm_get_or_add(tracer.stale, mm_get_text(line, "library", ""), json_object);
+	size_t i = 0;
 
-	mm_add_number(entry, "count", 1);
-	if (!json_object_get(entry, "first"))
-		json_object_set(entry, "first", line);
-	write_line(line);
+	while (i < tracer.culprit_count &&
+	       strncmp(tracer.culprits[i].made.library, made->library, sizeof(made->library)) != 0)
+		i++;
+	if (i == tracer.culprit_count)
+		MM_APPEND(tracer.culprits, tracer.culprit_count,
+			  ((struct culprit){ 0, *made, *release }));
+	tracer.culprits[i].count++;
+	write_line(mm_stale_line(made, release));
 }
 
 /* Deregistrations may be among the lost, so nothing older can be called stale any more. */
@@ -125,10 +172,12 @@ static bool is_abandoned(void)
 	return mm_ring_time() - tracer.waiting_since > MM_RING_TIMEOUT_NS / 2;
 }
 
-static const char *pid_key(char key[16], int32_t pid)
+static struct pinner *find_pinner(int32_t pid)
 {
-	snprintf(key, 16, "%d", pid);
-	return key;
+	for (size_t i = tracer.pinner_count; i--;)
+		if (tracer.pinners[i].pid == pid)
+			return &tracer.pinners[i];
+	return NULL;
 }
 
 static bool step(void)
@@ -137,7 +186,6 @@ static bool step(void)
 	uint64_t tail = tracer.ring->tail;
 	struct mm_ring_slot *slot = &tracer.ring->slots[tail % MM_RING_SLOTS];
 	struct mm_event event = { .kind = MM_EVENT_KINDS };
-	char key[16];
 
 	if (slot->filled == tail + 1)
 		event = slot->event;
@@ -152,8 +200,8 @@ static bool step(void)
 	last_time = event.time -= tracer.start;
 	catch_up_on_drops(event.lost, event.time);
 	tracer.events++;
-	if (event.flags & MM_EVENT_PINS)
-		json_object_set_new(tracer.registering, pid_key(key, event.pid), json_false());
+	if ((event.flags & MM_EVENT_PINS) && !find_pinner(event.pid))
+		MM_APPEND(tracer.pinners, tracer.pinner_count, (struct pinner){ event.pid });
 	write_line(mm_event_line(&event));
 	mm_pinned_follow(&event, on_stale);
 	return true;
@@ -178,51 +226,33 @@ static void drain_to_end(void)
 	catch_up_on_drops(tracer.ring->lost, mm_ring_time() - tracer.start);
 }
 
-static void add_gap(const char *code, const char *sentence)
-{
-	json_object_set_new(tracer.gaps, code, json_string(sentence));
-}
-
 void mm_tracer_review(const struct mm_record *record)
 {
 	const struct mm_stats *stats = &record->stats;
-	char key[16];
+	bool hooks = stats->sources[MM_BY_MEMHOOKS].status == MM_RUNNING;
+	bool plain = stats->process == MM_PLAIN, *has_gap = tracer.has_gap;
+	struct pinner *pinner;
 
 	drain_to_end();
-	if (!json_object_get(tracer.registering, pid_key(key, record->pid))) {
-		if (mm_stats_misses(stats) && (mm_notes(record)->started || stats->cache.domains))
-			add_gap("untraced", "a process's cache registered memory past the trace");
+	pinner = find_pinner(record->pid);
+	has_gap[UNTRACED] |= !pinner && mm_stats_misses(stats) &&
+			     (mm_notes(record)->started || stats->cache.domains);
+	if (!pinner || !mm_notes(record)->traced)
 		return;
-	}
-	if (!mm_notes(record)->traced)
-		return;
-	json_object_set_new(tracer.registering, key, json_true());
-	if (stats->sources[MM_BY_MEMHOOKS].status != MM_RUNNING)
-		add_gap("no_hooks", "memhooks did not run in a process that registered memory");
-	else if (!mm_sources_suffice(stats))
-		add_gap("no_userfaultfd",
-			"userfaultfd did not run in a process that may bypass libc");
-	if (stats->process != MM_PLAIN && stats->invalidated[MM_BY_FORK])
-		add_gap("forked", "after a fork, userfaultfd does not watch older registrations");
-	if (stats->process != MM_PLAIN &&
-	    (stats->invalidated[MM_BY_FLUSH] || stats->invalidated[MM_BY_EVICTION]))
-		add_gap("flushed", "after a flush, userfaultfd does not watch older registrations");
-	if (stats->blind_releases)
-		add_gap("flushed", "the hooks saw a release, but not which pages it took");
-	if (stats->shared_flushes)
-		add_gap("shared", "shared memory may have been released through another mapping");
-	for (enum mm_reason reason = 0; reason < MM_REASONS; reason++)
-		if (stats->declined[reason])
-			add_gap("declined", "some registered memory could not be watched");
-	if (stats->file_watches)
-		add_gap("files", "a file was registered, and its truncation is not traced");
+	pinner->reviewed = true;
+	has_gap[NO_HOOKS] |= !hooks;
+	has_gap[NO_USERFAULTFD] |= hooks && !mm_sources_suffice(stats);
+	has_gap[FORKED] |= !plain && stats->invalidated[MM_BY_FORK];
+	has_gap[FLUSHED] |=
+		stats->blind_releases ||
+		(!plain && (stats->invalidated[MM_BY_FLUSH] || stats->invalidated[MM_BY_EVICTION]));
+	has_gap[SHARED] |= stats->shared_flushes != 0;
+	has_gap[DECLINED] |= mm_stats_misses(stats) > stats->watches;
+	has_gap[FILES] |= stats->file_watches != 0;
 }
 
-json_t *mm_tracer_finish(const struct mm_summary *summary)
+void mm_tracer_finish(bool whole_job)
 {
-	const char *pid;
-	json_t *reviewed;
-
 	drain_to_end();
 	mm_pinned_forget_all();
 	check_file(true);
@@ -230,44 +260,57 @@ json_t *mm_tracer_finish(const struct mm_summary *summary)
 		mm_complain("cannot write %s: %s", tracer.path, strerror(errno));
 		tracer.failed = true;
 	}
-	if (!json_object_size(tracer.registering))
-		add_gap("no_registration", "no registration that pins pages was traced");
-	json_object_foreach(tracer.registering, pid, reviewed)
-		if (!json_is_true(reviewed))
-			add_gap("no_record", "a process that registered memory left no statistics");
-	if (tracer.lost)
-		add_gap("lost", "events were lost");
-	if (json_array_size(summary->missing) || summary->size_unknown)
-		add_gap("other_ranks", "not every rank of the job was seen on this node");
-	json_decref(tracer.registering);
-	return mm_need(json_pack("{s:I,s:I,s:b,s:o,s:o}", "events", (json_int_t)tracer.events,
-				 "lost", (json_int_t)tracer.lost, "written", !tracer.failed,
-				 "stale", tracer.stale, "gaps", tracer.gaps));
+	for (size_t i = 0; i < tracer.pinner_count; i++)
+		tracer.has_gap[NO_RECORD] |= !tracer.pinners[i].reviewed;
+	tracer.has_gap[NO_REGISTRATION] = !tracer.pinner_count;
+	tracer.has_gap[LOST] = tracer.lost;
+	tracer.has_gap[OTHER_RANKS] = !whole_job;
 }
 
-void mm_tracer_print(FILE *out, const json_t *trace, bool protected)
+json_t *mm_tracer_json(void)
 {
-	json_t *stale = json_object_get(trace, "stale"), *gaps = json_object_get(trace, "gaps");
-	const char *library, *code;
-	json_t *entry;
+	json_t *stale = json_object(), *found = json_object();
 
-	mm_line(out, "%-13s%lld events, %lld lost%s; %s", "trace", mm_get_number(trace, "events"),
-		mm_get_number(trace, "lost"), tracer.failed ? ", not all written" : "",
-		json_object_size(stale)	 ? "pages were released under live registrations"
-		: json_object_size(gaps) ? "it CANNOT TELL whether a registration went stale"
-					 : "no pages were released under a live registration");
-	json_object_foreach(gaps, code, entry)
-		mm_line(out, "%-13s%s", "not seen", json_string_value(entry));
-	json_object_foreach(stale, library, entry) {
-		const json_t *first = json_object_get(entry, "first");
+	for (size_t i = 0; i < tracer.culprit_count; i++) {
+		const struct culprit *culprit = &tracer.culprits[i];
+		json_t *first = mm_stale_line(&culprit->made, &culprit->release);
 
-		mm_line(out, "%-13s%lld made by %s%s", "stale", mm_get_number(entry, "count"),
+		json_object_set_new(stale, mm_get_text(first, "library", ""),
+				    json_pack("{s:I,s:o}", "count", (json_int_t)culprit->count,
+					      "first", first));
+	}
+	for (enum gap gap = 0; gap < GAPS; gap++)
+		if (tracer.has_gap[gap])
+			json_object_set_new(found, gaps[gap].code, json_string(gaps[gap].words));
+	return mm_need(json_pack("{s:I,s:I,s:b,s:o,s:o}", "events", (json_int_t)tracer.events,
+				 "lost", (json_int_t)tracer.lost, "written", !tracer.failed,
+				 "stale", stale, "gaps", found));
+}
+
+void mm_tracer_print(FILE *out, bool protected)
+{
+	const char *result = "no pages were released under a live registration";
+
+	if (tracer.culprit_count)
+		result = "pages were released under live registrations";
+	else if (memchr(tracer.has_gap, true, sizeof(tracer.has_gap)))
+		result = "it CANNOT TELL whether a registration went stale";
+	mm_line(out, "%-13s%" PRIu64 " events, %" PRIu64 " lost%s; %s", "trace", tracer.events,
+		tracer.lost, tracer.failed ? ", not all written" : "", result);
+	for (enum gap gap = 0; gap < GAPS; gap++)
+		if (tracer.has_gap[gap])
+			mm_line(out, "%-13s%s", "not seen", gaps[gap].words);
+	for (size_t i = 0; i < tracer.culprit_count; i++) {
+		const struct mm_event *made = &tracer.culprits[i].made;
+		const char *library = mm_phrase("%.*s", (int)sizeof(made->library), made->library);
+
+		mm_line(out, "%-13s%" PRId64 " made by %s%s", "stale", tracer.culprits[i].count,
 			library,
 			protected && strstr(library, "libfabric.so") ? " (normal for its cache)"
 								     : "");
-		mm_line(out, "%-13s  first: pid %lld, %lld bytes at %s, lkey %lld, offset %s", "",
-			mm_get_number(first, "pid"), mm_get_number(first, "length"),
-			mm_get_text(first, "address", "0"), mm_get_number(first, "lkey"),
-			mm_get_text(first, "offset", "unknown"));
+		mm_line(out,
+			"%-13s  first: pid %d, %" PRIu64 " bytes at %#" PRIx64
+			", lkey %u, offset %#" PRIx64,
+			"", made->pid, made->length, made->address, made->lkey, made->offset);
 	}
 }

@@ -75,6 +75,15 @@ finds_a_gap() {
 	grep -E '^Finding: (memmon: stale .* shmat-remap|neither memhooks nor userfaultfd)' out
 }
 
+quick() {
+	ends 0 fi_memmon check --quick --json
+	holds out '.[0] | .in_charge and .trials == {munmap: {memmon: "seen"}, "inline-munmap": {memmon: "seen"}}'
+	FI_MEMMON_SOURCES=off ends 1 fi_memmon check --quick
+	FI_MEMMON_FILES=of ends 1 fi_memmon check --quick --json
+	holds out '.[0].finding_codes == ["bad_setting"]'
+	refused 2 'chooses the trials itself' check --quick munmap
+}
+
 not_in_charge() {
 	ends 1 env "$1" fi_memmon check -j munmap
 	holds out ".[0] | (.in_charge | not) and (.findings[0] | contains(\"${1%=*}\"))
@@ -107,6 +116,7 @@ also 'requirements, and accepted findings' requires_and_accepts
 also 'names the library that a plugin lacks' \
 	broken libmemmon.so.1 cp "$MEMMON_BUILD/prov/libmemmon-fi.so" .
 also 'finds a dangling link' broken 'No such file' ln -s /no/such/file libmemmon-fi.so
+also 'the quick form' quick
 also 'prints a table' prints_a_table
 also 'a release that the chosen sources miss is a finding' finds_a_gap
 also 'finds the cache switched off' not_in_charge FI_MR_CACHE_MAX_COUNT=0 cache_disabled

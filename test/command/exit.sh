@@ -55,6 +55,13 @@ debug_log() {
 	grep 'declined 65536 bytes at .* as file_backed: .*memfd:subject' err
 }
 
+log_is_plain() {
+	cp "$MEMMON_BUILD/prov/libmemmon-inline.so" $'a\e[2J\xc2\x9bz'
+	LD_PRELOAD=$'./a\e[2J\xc2\x9bz' FI_LOG_LEVEL=debug FI_LOG_PROV=memmon ends 0 subject open use
+	grep -F 'a?[2J??z' err
+	if grep $'\e' err; then false; fi
+}
+
 child_reports_for_itself() {
 	FI_MEMMON_REPORT=both subject open use fork
 	holds both 'map(.hits) == [14, 7] and .[0].pid != .[1].pid'
@@ -113,6 +120,9 @@ also 'files are named by job, rank, host, pid and user' file_names
 also "the job's size comes from the launcher that gave the rank" sizes
 also 'the peak of pinned memory, and its limit' pinned_memory
 also 'the debug log tells why a range was declined' debug_log
+if [[ $sanitizers == none ]]; then
+	also "a file's name cannot move the cursor from the log" log_is_plain
+fi
 if [[ $sanitizers == *thread* ]]; then
 	skip 'a forked child reports for itself' 'ThreadSanitizer allows no thread after a fork'
 	skip 'a file size limit does not kill' 'ThreadSanitizer writes a file as it starts'

@@ -37,6 +37,13 @@ ends() {
 	((status == wanted))
 }
 
+# capped COMMAND...: with 5 s of CPU time and, unless a sanitizer needs more, 100 MB of memory.
+capped() (
+	ulimit -t 5
+	[[ $sanitizers != none ]] || ulimit -v 100000
+	"$@"
+)
+
 # holds FILE FILTER: whether jq's filter is true of a file's values, taken as an array.
 holds() {
 	jq -es "$2" "$1" >/dev/null || { echo "not true of $1: $2" && head -c 3000 "$1" && false; }

@@ -25,15 +25,13 @@ large_job() {
 		| if .rank >= 64 and .rank < 96 then .sources.userfaultfd = {running: false, note: "no"}
 		elif .rank == 7 then .symbols.munmap = {owner: "libucm.so.0", seen: false}
 		elif .rank == 1234 then .misses = 500
-		elif .rank == 9 then .declined.map_count = 1
 		elif .rank == 11 then .unused = "a reason"
 		elif .rank == 1999 then .ended = "abort" else . end' | tac >large
 	ends 1 fi_memmon report large
 	grep -F 'ranks 64-95 on n2: source userfaultfd: off (no) (others: on)' out
-	grep -F 'rank 1234 on n38: hit rate: far below the median of 84%' out
-	grep -F 'rank 9 on n0: declined as map_count: some' out
+	grep -F 'rank 1234 on n38: hit rate: down to 4% (others: up to 84%)' out
 	grep -F 'memmon was not used by rank 11 on n0: a reason' out
-	grep -E 'munmap +libucm.so.0 \(calls not seen\)' out
+	grep -F 'rank 7 on n0: owners: libucm.so.0 (calls not seen): munmap' out
 	grep -E '^aborted +rank 1999 on n62$' out
 	grep -E '^no report +rank 1500$' out
 	(($(wc -l <out) < 70))
@@ -62,7 +60,7 @@ the_sick_rank_is_named() {
 	local sick
 	for sick in 0 1; do
 		job 2 "if .rank == $sick then .hits = 37 | .misses = 63 else .hits = 97 | .misses = 3 end" >two
-		ends 1 fi_memmon report -j two
+		ends 0 fi_memmon report -j two
 		holds out ".[0].differences | length == 1 and .[0].ranks == [$sick] and .[0].hosts == [\"n0\"]"
 	done
 }
@@ -71,7 +69,7 @@ the_sick_rank_is_named() {
 first_release() {
 	job 3 '{memmon_report, job, rank, host, pid, program, ended, unused, hits, misses, invalidated,
 		declined, symbols, sources: {memhooks: {running: true}, userfaultfd: {running: true}}}' >old
-	ends 0 fi_memmon report old
+	ends 1 fi_memmon report old
 	grep "^memmon: NOT VERIFIED.*size is not known" out
 	{ tail -n 1 old && job 2 .; } >mixed
 	fi_memmon report -j mixed >out || true
@@ -90,12 +88,149 @@ size_of_each_launch() {
 note_of_an_old_kernel() {
 	job 3 '.sources.userfaultfd = if .rank == 0 then {running: true, status: "running", note: "old"}
 		else {running: false, status: "not_needed", note: null} end' >kinds
-	ends 0 fi_memmon report kinds
+	ends 0 fi_memmon report -j kinds
+	holds out '.[0].differences == []'
+}
+
+# judged STATUS VERDICT FILTER: for a job whose rank 1 has been through the filter.
+judged() {
+	job 3 "if .rank == 1 then $3 else . end" >judged
+	ends "$1" fi_memmon report -j judged
+	holds out ".[0].verdict == \"$2\""
+	ends "$1" fi_memmon report judged
+}
+
+status_follows_the_verdict() {
+	judged 1 unprotected '.protection = "partial"'
+	grep '^memmon did not protect rank 1 on n0' out
+	judged 1 unprotected '.protection = "none" | .role = "a_later_reason"'
+	judged 1 unverified '.protection = "a later word"'
+	judged 0 protected '.ended = "abort"'
+	judged 0 protected '.sources.userfaultfd = {running: false, status: "not_chosen"}'
+	grep -F 'rank 1 on n0: source userfaultfd: off' out
+	FI_MEMMON_SOURCES=off FI_MEMMON_REPORT=off.json subject open use
+	ends 1 fi_memmon report off.json
+	grep '^memmon: NOT PROTECTED' out
+	FI_MR_CACHE_MAX_COUNT=0 FI_MEMMON_REPORT=uncached.json subject open use
+	ends 0 fi_memmon report uncached.json
+	grep '^memmon: not used' out
+}
+
+# wrong_setting VARIABLE=VALUE... COMMAND...
+wrong_setting() {
+	rm -f wrong
+	ends 1 fi_memmon run --require env FI_MEMMON_REPORT=wrong "$@"
+	grep '^memmon: NOT VERIFIED.*a setting is wrong' err
+	ends 1 fi_memmon report wrong
+	grep "^memmon was not used by .*${1%=*}" out
+}
+
+nothing_registered() {
+	ends 0 fi_memmon run --require subject open
+	grep '^memmon: not used' err
+}
+
+many_jobs() {
+	{
+		job 2 '.job = "9"'
+		job 3 '.job = "10" | select(.rank != 1)'
+		job 2 '.job = "11" | if .rank == 1 then .protection = "none" | .role = "off" else . end'
+		job 1 '.job = null'
+	} | sort -R >site
+	ends 1 fi_memmon report site
+	diff - <(cut -d . -f 1 out) <<-'END'
+		memmon: NOT PROTECTED
+		job 9: protected
+		job 10: NOT VERIFIED
+		job 11: NOT PROTECTED
+		job none: protected
+	END
+	ends 1 fi_memmon report -j site
+	holds out 'length == 1 and (.[0] | .verdict == "unprotected" and .duplicate_ranks == []
+		and (.jobs | map([.job, .verdict, .missing_ranks]) | .[:2]
+			== [["9", "protected", []], ["10", "unverified", [1]]]))'
+	ends 0 fi_memmon report -j --job 9 site
+	holds out '.[0] | .verdict == "protected" and .total.hits == 42 and (.processes | length) == 2'
+	ends 1 fi_memmon report --job 10 site
+	grep -E '^no report +rank 1$' out
+	ends 0 fi_memmon report --job none site
+	refused 2 'no report is of the job "12"' report --job 12 site
+}
+
+damage_among_jobs() {
+	{ job 2 '.job = "1"' && head -c 300 real && job 2 '.job = "2"'; } >site
+	ends 1 fi_memmon report site
+	grep '^memmon: NOT VERIFIED' out
+	ends 0 fi_memmon report --job 2 site
+}
+
+# hint WORDS FILTER: there is one line on why the job is slow.
+hint() {
+	job 2 "$2" >slow
+	ends 0 fi_memmon report slow
+	[[ $(grep -c '^slow ' out) == 1 ]]
+	grep "^slow .*$1" out
+	ends 0 fi_memmon report -j slow
+	holds out '.[0].slow | length == 1'
+}
+
+hints() {
+	hint '40 evictions at its limit of 4 entries; raise FI_MR_CACHE_MAX_COUNT' \
+		'.cache += {max_count: 4, evicted_for_count: 20}'
+	hint 'limit of 1.0 MiB; raise FI_MR_CACHE_MAX_SIZE' '.cache += {max_size: 1048576, evicted_for_size: 5}'
+	hint 'locked memory ran out (limit: 8.0 MiB).*ulimit -l' '.cache.memlock_retries = 1 | .pinned_limit = 8388608'
+	local checked='.checked_hits = .hits | .process = "bypassing" | .sources.userfaultfd.running = true'
+	hint '42 hits cost a system call.*UV_USE_IO_URING=0' "$checked | .bypasser = \"io_uring\""
+	hint 'system call, because /lib/libgo.so' "$checked | .bypasser = \"/lib/libgo.so\""
+	job 2 '.hits = 100000 | .cache.evicted_for_count = 1' >fast
+	ends 0 fi_memmon report -j fast
+	holds out '.[0].slow == []'
+}
+
+names_of_other_releases() {
+	job 2 '.declined.a_later_reason = 3 | .invalidated.a_later_source = 1' >later
+	ends 0 fi_memmon report -j later
+	holds out '.[0].total | .declined.a_later_reason == 6 and .invalidated.a_later_source == 2'
+}
+
+# The file is longer than the reader's buffer, and the text between reports varies in length.
+long_log() {
+	job 3000 | awk '{ printf "%*s{\"\n%s\n", NR, "", $0 } END { print "{\"memmon_report\":" }' >log
+	ends 1 fi_memmon report log
+	grep 'Saw 3000 of 3000 ranks' out
+	[[ $(<err) == *'log:6001: the report is cut short'* ]]
+}
+
+repeat() {
+	awk -v text="$1" -v times="$2" 'BEGIN { while (times--) printf "%s", text }'
+}
+
+# bounded STATUS WORDS COMMAND...: what the command prints is read with little time and memory.
+bounded() {
+	"${@:3}" >input
+	capped ends "$1" fi_memmon report input
+	grep -h "$2" out err
+	(($(cat out err | wc -l) < 1100))
+}
+
+nested_then_a_report() {
+	repeat '{"a":' 400000 && cat real
+}
+
+largest_jobs() {
+	job 1000 '.size = 4194304 | .job = "\(.rank)"'
+}
+
+largest_jobs_in_json() {
+	largest_jobs >input
+	capped ends 1 fi_memmon report -j input >/dev/null
+	(($(wc -c <out) < 50000000))
 }
 
 # The limit is on the address space, and 20,000 parsed reports would take several times as much.
 little_memory() {
-	awk '{ for (i = 0; i < 20000; i++) { line = $0; sub(/"rank":0/, "\"rank\":" i, line); print line } }' real |
+	awk '{ for (i = 0; i < 20000; i++) { line = $0; sub(/"rank":0,"size":null/, "\"size\":20000,\"rank\":" i, line)
+		print line } }' real |
 		(ulimit -v 40000 && fi_memmon report --json -) | cut -c -200 >out
 	grep '"hits":420000' out
 }
@@ -131,9 +266,27 @@ check 'of two ranks, the one that hits less is named' the_sick_rank_is_named
 check "the first release's reports still merge" first_release
 check 'a launch of unknown size beside a larger one' size_of_each_launch
 check 'an old kernel makes no difference between ranks' note_of_an_old_kernel
+check 'the exit status follows the verdict' status_follows_the_verdict
+check 'a wrong setting fails' wrong_setting FI_MEMMON_SOURCES=memhoks subject open use
+check 'also before any domain' wrong_setting FI_MEMMON_FILES=maybe subject tcp
+check 'also with the cache off' wrong_setting FI_MEMMON_CUDA=of FI_MR_CACHE_MAX_COUNT=0 subject open
+check 'a job that registers nothing is not called protected' nothing_registered
+check "each job in a site's file has its verdict" many_jobs
+check 'a damaged report leaves whole jobs their verdict' damage_among_jobs
+check 'why a job is slow' hints
+check "other releases' counters add up" names_of_other_releases
+check 'a long log' long_log
 if [[ $sanitizers == none ]]; then
 	check 'many reports need little memory' little_memory
 fi
+check 'deep nesting' bounded 2 'holds no memmon report' repeat '{"a":' 400000
+check 'deep nesting before a report' bounded 0 'protected' nested_then_a_report
+check 'reports within reports' bounded 2 'more bad reports' repeat '{"memmon_report":' 100000
+check 'a size past the limit' bounded 2 'limit of 4194304 ranks' job 1 '.size = 16777216'
+check 'many sizes at the limit' bounded 1 'Saw 1000 jobs' largest_jobs
+check 'the same as JSON' largest_jobs_in_json
+check 'a report past the limit' bounded 2 'limit of 256.0 KiB' job 1 '.program = "x" * 300000'
+check 'a file past the limit' bounded 2 'limit of 16.0 GiB' truncate -s 1T input
 check 'CRLF and a byte order mark' same_through sed 's/$/\r/; 1s/^/\xef\xbb\xbf/'
 check 'no line breaks' same_through tr -d '\n'
 check 'indented and sorted' same_through jq -S .
@@ -143,6 +296,7 @@ check 'an empty file' faulty ' is empty' true
 check 'not JSON' faulty ' holds no memmon report' echo 'hits: 3'
 check 'other JSON' faulty ' holds no memmon report' echo '{"hits": 3}'
 check 'UTF-16' faulty ' is UTF-16' iconv -t UTF-16 real
+check 'gzip' faulty ' is compressed with gzip' gzip -c real
 check 'cut short' faulty ':1: the report is cut short' head -c 400 real
 check 'cut within its first key' faulty ':1: the report is cut short' head -c 8 real
 check 'a newer format' faulty ':1: the report is not of format 1' jq -c '.memmon_report = 2' real

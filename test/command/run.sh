@@ -38,7 +38,7 @@ healthy_summary_is_short() {
 	(($(wc -l <err) <= 6))
 	IMPORTER=$programs/libimporter.so ends 0 fi_memmon run --verbose subject open import use close
 	grep -E '^ +import +on$' err
-	grep -E '^ +munmap +memmon' err
+	grep -E '^owners +memmon$' err
 }
 
 rank_0_alone() {

@@ -57,8 +57,35 @@ crash_leaves_nothing() {
 
 says_why_unused() {
 	FI_MR_CACHE_MAX_COUNT=0 start subject open use wait
-	ends 1 fi_memmon stat "$pid"
+	ends 0 fi_memmon stat "$pid"
 	grep 'not used .*MAX_COUNT=0' out
+}
+
+unprotected_fails() {
+	FI_MEMMON_SOURCES=userfaultfd start subject open use wait
+	ends 1 fi_memmon stat "$pid"
+	grep '^memmon: NOT PROTECTED' out
+}
+
+grown_statistics() {
+	start subject open use wait
+	truncate -s 1T "$(find "/proc/$pid/fd" -lname '/memfd:memmon-stats*')"
+	capped refused 2 'past the limit of 65536 records' stat "$pid"
+	capped ends 1 fi_memmon stat
+	grep "pid $pid: .*past the limit" err
+}
+
+metrics() {
+	cp "$programs/subject" "$odd_name"
+	SLURM_JOB_ID='7\"} 1' start "./$odd_name" open use file wait
+	ends 0 fi_memmon stat --prometheus "$pid"
+	local labels="pid=\"$pid\","$'program="a?[2J\\"\\n\xef\xbf\xbdz",job_id="7\\\\\\"} 1",rank="none"'
+	grep -Fx "memmon_hits_total{$labels} 7" out
+	grep -Fx "memmon_declines_total{$labels,reason=\"file_backed\"} 1" out
+	grep -Fx 'memmon_processes{state="protected"} 1' out
+	"$@" <out
+	ends 0 fi_memmon stat --prometheus
+	"$@" <out
 }
 
 another_version() {
@@ -67,7 +94,7 @@ another_version() {
 	record=$(find "/proc/$pid/fd" -lname '/memfd:memmon-stats*')
 	at=$(grep -abom1 'memmon [0-9]' "$record")
 	printf x | dd of="$record" bs=1 seek=$((${at%%:*} + 7)) conv=notrunc
-	refused 2 'another version of memmon' stat "$pid"
+	refused 1 'has another version' stat "$pid"
 }
 
 foreign_process() {
@@ -83,6 +110,14 @@ also 'an interval ends with the process' interval_ends_with_the_process
 also 'sees a process under fi_memmon run' sees_into_a_run
 also 'a crash leaves no file, and a clear message' crash_leaves_nothing
 also 'says why memmon is unused' says_why_unused
+also 'an unprotected process is a finding' unprotected_fails
+also 'statistics that were grown to 1 TiB' grown_statistics
+also 'metrics, with odd names' metrics true
+if command -v promtool >/dev/null; then
+	also 'promtool accepts them' metrics promtool check metrics
+else
+	skip 'promtool accepts them' 'no promtool here'
+fi
 also 'a process with another version of memmon' another_version
 also 'a process without memmon' refused 1 'has not loaded memmon' stat $$
 if ((EUID != 0)); then

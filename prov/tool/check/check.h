@@ -4,10 +4,19 @@
 
 #include <rdma/fabric.h>
 
-#include "tool/tool.h"
+#include "tool/summary.h"
 #include "trial.h"
 
-/* findings.c: what is wrong, by the codes that fi_memmon(1) lists. */
+/* findings.c: the result, and what is wrong, by the codes that fi_memmon(1) lists. */
+
+/* From now on the result is gathered as JSON, and mm_show() prints nothing. */
+void mm_result_as_json(void);
+
+/* A line for people. Without a label, it starts in the first column. */
+void mm_show(const char *label, const char *format, ...) MM_PRINTF(2);
+
+/* A member for programs. It takes over `value`, which may be NULL for null. */
+void mm_put(const char *key, json_t *value);
 
 /* Takes a comma list of codes whose findings do not count. Exits if one is not a code. */
 void mm_accept(const char *codes);
@@ -21,8 +30,8 @@ void mm_finding(const char *code, const char *format, ...) MM_PRINTF(2);
 /* Something to know, or something that was not tested. It does not change the exit status. */
 void mm_note(const char *code, const char *format, ...) MM_PRINTF(2);
 
-/* Adds "findings", "finding_codes", "accepted" and "notes" to the result. */
-void mm_findings_export(json_t *result);
+/* Prints the rest of the result, and returns the exit status. */
+int mm_result_finish(void);
 
 /* jobs.c: runs each experiment in a process of its own, since it may crash, hang or patch libc. */
 
@@ -59,7 +68,6 @@ enum mm_outcome mm_job_fail(struct mm_job *job, const char *step, const char *wh
 struct mm_loading {
 	json_t *probe; /* from mm_probe() */
 	bool loaded;
-	bool other_version; /* of memmon, whose role cannot be read */
 	enum mm_why role;
 	char why[sizeof(((struct mm_notes *)NULL)->words)];
 };
@@ -85,14 +93,18 @@ enum {
 	MM_NEED_USERFAULTFD = 8,
 };
 
-/* Returns the result of "check" without its trials, and enables the plugin for our children. */
-json_t *mm_check_node(unsigned int needs);
+struct mm_node_state {
+	bool connected, hooks;
+};
+
+/* Describes the node, and enables the plugin for our children. */
+struct mm_node_state mm_check_node(unsigned int needs);
 
 /* program.c: returns the "program" member. It must run before mm_check_node(). */
 json_t *mm_check_program(const char *name);
 
-/* devices.c: an array of the RDMA devices and their ports; NULL in a build without libibverbs. */
-json_t *mm_devices(void);
+/* devices.c: describes the RDMA devices and their ports, and returns whether there are any. */
+bool mm_check_devices(void);
 
 /* trials.c: tries each release under each monitor. */
 
@@ -109,10 +121,7 @@ int mm_connect_first_domain(struct mm_loopback *loopback);
 void mm_trials_check_patterns(char *const *patterns);
 
 /*
- * Tries the releases that match a pattern, or all if there is none. Returns an object that maps
- * releases to monitors, and those to outcomes.
+ * Tries the releases that match a pattern, or all if there is none, and shows the outcomes. With
+ * `quick`, it tries one release for each of the two main sources.
  */
-json_t *mm_trials(enum mm_trial_mode mode, char *const *patterns);
-
-/* print.c: the result, for people. */
-void mm_check_print(const json_t *result);
+void mm_trials(enum mm_trial_mode mode, bool quick, char *const *patterns);

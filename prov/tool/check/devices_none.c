@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "check.h"
 
-json_t *mm_devices(void)
+bool mm_check_devices(void)
 {
-	return NULL;
+	mm_show("devices", "unknown: built without libibverbs");
+	mm_put("devices", NULL);
+	return false;
 }

@@ -7,11 +7,49 @@
 
 /* The names of the roles in which memmon is not the monitor are codes too. */
 static const char other_codes[] =
-	"plugin_broken,libfabric_failed,other_monitor,bad_setting,no_source,no_connection,"
+	"plugin_broken,libfabric_failed,other_monitor,no_source,no_connection,"
 	"low_memlock,stale,stale_inline,hung,crashed,failed,stock,no_device,not_default,"
 	"no_memhooks,no_userfaultfd,program_unknown,program_not_default,program_providers";
 
-static json_t *accepted_codes, *findings, *notes;
+enum weight { NOTE, ACCEPTED, FINDING, WEIGHTS };
+
+struct remark {
+	const char *code, *text;
+};
+
+static struct {
+	struct remark *at;
+	size_t count;
+} remarks[WEIGHTS];
+
+static const char *accepted_codes = "";
+static json_t *result;
+
+void mm_result_as_json(void)
+{
+	result = result ?: mm_need(json_object());
+}
+
+void mm_show(const char *label, const char *format, ...)
+{
+	va_list args;
+	char *text;
+
+	va_start(args, format);
+	text = mm_format_list(format, args);
+	va_end(args);
+	if (!result)
+		mm_line(stdout, "%-*s%s", label ? 15 : 0, label ?: "", text);
+	free(text);
+}
+
+void mm_put(const char *key, json_t *value)
+{
+	if (result)
+		json_object_set_new(result, key, value ?: json_null());
+	else
+		json_decref(value);
+}
 
 static bool is_code(const char *word)
 {
@@ -25,26 +63,19 @@ void mm_accept(const char *codes)
 {
 	char *copy = mm_format("%s", codes), *rest = copy;
 
-	accepted_codes = accepted_codes ?: mm_need(json_object());
-	for (const char *code; (code = strsep(&rest, ", "));) {
+	accepted_codes = mm_phrase("%s,%s", accepted_codes, codes);
+	for (const char *code; (code = strsep(&rest, ", "));)
 		if (*code && !is_code(code))
 			mm_refuse("\"%s\" is not the code of a finding; fi_memmon(1) lists them",
 				  code);
-		json_object_set_new(accepted_codes, code, json_true());
-	}
 	free(copy);
 }
 
-MM_VPRINTF(3) static void add(json_t **list, const char *code, const char *format, va_list args)
+MM_VPRINTF(3)
+static void add(enum weight weight, const char *code, const char *format, va_list args)
 {
-	char *text;
-
-	if (vasprintf(&text, format, args) < 0)
-		text = mm_need(NULL);
-	*list = *list ?: mm_need(json_array());
-	json_array_append_new(
-		*list, json_pack("{s:s,s:o}", "code", code, "text", mm_json_format("%s", text)));
-	free(text);
+	MM_APPEND(remarks[weight].at, remarks[weight].count,
+		  ((struct remark){ code, mm_keep(mm_format_list(format, args)) }));
 }
 
 void mm_finding(const char *code, const char *format, ...)
@@ -52,7 +83,7 @@ void mm_finding(const char *code, const char *format, ...)
 	va_list args;
 
 	va_start(args, format);
-	add(&findings, code, format, args);
+	add(mm_list_has(accepted_codes, ", ", code) ? ACCEPTED : FINDING, code, format, args);
 	va_end(args);
 }
 
@@ -61,24 +92,40 @@ void mm_note(const char *code, const char *format, ...)
 	va_list args;
 
 	va_start(args, format);
-	add(&notes, code, format, args);
+	add(NOTE, code, format, args);
 	va_end(args);
 }
 
-void mm_findings_export(json_t *result)
+int mm_result_finish(void)
 {
-	json_t *texts = mm_get_or_add(result, "findings", json_array);
-	json_t *codes = mm_get_or_add(result, "finding_codes", json_array);
-	json_t *accepted = mm_get_or_add(result, "accepted", json_array), *finding;
-	size_t i;
+	static const char *const labels[] = { "Note", "Accepted", "Finding" };
+	static const char *const keys[] = { "notes", "accepted", "findings" };
+	json_t *codes = json_array();
 
-	json_array_foreach(findings, i, finding) {
-		if (mm_get_flag(accepted_codes, mm_get_text(finding, "code", ""))) {
-			json_array_append(accepted, finding);
-		} else {
-			json_array_append(texts, json_object_get(finding, "text"));
-			json_array_append(codes, json_object_get(finding, "code"));
+	mm_show(NULL, "%s", "");
+	for (enum weight weight = 0; weight < WEIGHTS; weight++) {
+		json_t *list = json_array();
+
+		for (size_t i = 0; i < remarks[weight].count; i++) {
+			struct remark remark = remarks[weight].at[i];
+			json_t *entry = mm_json_format("%s", remark.text);
+
+			mm_show(NULL, "%s: %s [%s]", labels[weight], remark.text, remark.code);
+			if (weight == FINDING)
+				json_array_append_new(codes, json_string(remark.code));
+			else
+				entry = json_pack("{s:s,s:o}", "code", remark.code, "text", entry);
+			json_array_append_new(list, entry);
 		}
+		mm_put(keys[weight], list);
 	}
-	json_array_extend(mm_get_or_add(result, "notes", json_array), notes);
+	mm_put("finding_codes", codes);
+	if (!remarks[FINDING].count)
+		mm_show(NULL, "%s",
+			remarks[ACCEPTED].count ? "No other findings."
+			: remarks[NOTE].count	? "No findings, within the limits noted above."
+						: "No findings.");
+	if (result)
+		mm_json_print(stdout, result);
+	return mm_exit_status(remarks[FINDING].count);
 }

@@ -26,7 +26,6 @@ struct mm_loading mm_try_loading(const char *libfabric, bool enabled)
 	loading.probe = mm_probe(libfabric);
 	loading.loaded = json_object_get(loading.probe, "plugin");
 	mm_records_visit(records, take_role, &loading);
-	loading.other_version = loading.loaded && loading.role == MM_WHY_NOT_LOADED;
 	close(records);
 	unsetenv(MM_RECORDS_VARIABLE);
 	if (saved)
@@ -47,7 +46,7 @@ const char *mm_loading_fault(const struct mm_loading *loading, const char **why)
 	*why = mm_get_text(loading->probe, "broken", NULL);
 	if (*why)
 		return "plugin_broken";
-	if (loading->other_version)
+	if (loading->loaded && loading->role == MM_WHY_NOT_LOADED)
 		*why = "libfabric loads another version of memmon; use that version's fi_memmon";
 	else
 		*why = loading->loaded ? loading->why : "libfabric does not load the plugin";

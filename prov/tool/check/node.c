@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Finds out what this node offers, and what memmon makes of it. */
 #include <dlfcn.h>
+#include <inttypes.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "check.h"
@@ -103,59 +103,80 @@ static enum mm_outcome start_bypassing(struct mm_job *job)
 	return start_sources(job);
 }
 
-static void add_sources(json_t *result, const struct mm_record *record)
+static bool show_sources(const struct mm_record *record)
 {
-	json_t *report = mm_need(mm_report_of(record)),
-	       *sources = json_object_get(report, "sources");
+	struct mm_processes list = mm_processes_create(false);
+	const struct mm_process *process = mm_need(mm_processes_add_record(&list, record));
+	json_t *report = json_loads(mm_report_of(record), 0, NULL);
+	json_t *sources = json_object_get(report, "sources");
 
-	for (enum mm_cause i = 0; i < MM_SOURCES; i++)
+	for (enum mm_cause i = 0; i < MM_SOURCES; i++) {
+		const char *advice = remedy(i, record->stats.sources[i].status);
+
+		if (process->facts[i])
+			mm_show(i ? "" : "sources", "%-13s%s", mm_cause_names[i],
+				process->facts[i]);
+		if (advice)
+			mm_show("", "%-13s  to enable: %s", "", advice);
 		json_object_set_new(json_object_get(sources, mm_cause_names[i]), "advice",
-				    json_pack("s?", remedy(i, record->stats.sources[i].status)));
-	json_object_set(result, "sources", sources);
-	json_object_set(result, "symbols", json_object_get(report, "symbols"));
+				    json_pack("s?", advice));
+	}
+	mm_put("sources", json_incref(sources));
+	mm_put("symbols", json_incref(json_object_get(report, "symbols")));
 	json_decref(report);
+	free(list.at);
+	return record->stats.sources[MM_BY_MEMHOOKS].status == MM_RUNNING;
 }
 
+/* `stats` are those of a bypassing process. */
 static void judge_sources(const struct mm_stats *stats, unsigned int needs)
 {
-	bool hooks = stats->sources[MM_BY_MEMHOOKS].status == MM_RUNNING;
-	enum mm_status kernel = stats->sources[MM_BY_USERFAULTFD].status;
+	enum mm_reason reason = mm_policy_of(stats, MM_PRIVATE).reason;
 
-	if (stats->declined[MM_BAD_SETTING])
-		mm_finding("bad_setting",
-			   "a setting is wrong, so nothing is cached; fi_info names it");
-	else if (!hooks && kernel != MM_RUNNING)
+	if (reason == MM_NO_SOURCE)
 		mm_finding("no_source", "neither memhooks nor userfaultfd runs");
-	if (!hooks && (needs & MM_NEED_MEMHOOKS))
-		mm_finding("no_memhooks", "memhooks is required, and does not run");
-	if (kernel != MM_RUNNING && (needs & MM_NEED_USERFAULTFD))
-		mm_finding("no_userfaultfd", "userfaultfd is required, and does not run");
-	if (kernel == MM_BESIDE_HMM)
+	if (reason == MM_HMM)
 		mm_note("hmm", "NVIDIA's HMM is on, so a bypassing process is not cached here");
+	if (reason == MM_INLINE_CALL)
+		mm_note("inline_call", "without userfaultfd, a bypassing process is not cached");
+	if (stats->sources[MM_BY_MEMHOOKS].status != MM_RUNNING && (needs & MM_NEED_MEMHOOKS))
+		mm_finding("no_memhooks", "memhooks is required, and does not run");
+	if (stats->sources[MM_BY_USERFAULTFD].status != MM_RUNNING && (needs & MM_NEED_USERFAULTFD))
+		mm_finding("no_userfaultfd", "userfaultfd is required, and does not run");
 }
 
-static void add_process(json_t *result, const struct mm_record *record)
+static json_t *text_or_null(const char *text)
 {
-	json_t *report = mm_need(mm_report_of(record));
-	static const char *const members[] = { "process", "bypasser", "bypass" };
-	char *words = mm_describe_process(report);
-
-	for (size_t i = 0; i < MM_COUNT(members); i++)
-		json_object_set(result, members[i], json_object_get(report, members[i]));
-	if (record->stats.process == MM_BYPASSING)
-		mm_note("no_plain_process", "no plain process was tried: the checker itself is %s",
-			words);
-	free(words);
-	json_decref(report);
+	return text && *text ? mm_json_format("%s", text) : NULL;
 }
 
-static void add_devices(json_t *result, const struct mm_job *connection, unsigned int needs)
+static void show_process(const struct mm_stats *stats)
 {
-	json_t *devices = mm_devices();
-	bool connected = connection->outcome == MM_SEEN, limited;
-	struct rlimit limit;
+	const char *label = "not cached";
 
-	if (json_array_size(devices) && !connected)
+	mm_put("process", text_or_null(mm_process_kind_name(stats->process)));
+	mm_put("bypasser", text_or_null(stats->bypasser));
+	mm_put("bypass", text_or_null(stats->bypass));
+	if (stats->process == MM_BYPASSING)
+		mm_note("no_plain_process",
+			"no plain process was tried: in the checker itself, %s %s", stats->bypasser,
+			stats->bypass);
+	for (const struct mm_named_kind *memory = mm_named_kinds; memory->name; memory++) {
+		enum mm_reason reason = mm_policy_of(stats, memory->kind).reason;
+
+		if (reason == MM_ACCEPTED)
+			continue;
+		mm_show(label, "%s (%s)", memory->name, mm_reason_name(reason));
+		label = "";
+	}
+}
+
+static void show_devices(const struct mm_job *connection, unsigned int needs)
+{
+	bool any = mm_check_devices(), connected = connection->outcome == MM_SEEN;
+	uint64_t limit = mm_memlock_limit();
+
+	if (any && !connected)
 		mm_finding("no_connection",
 			   "verbs cannot connect to itself (%s); does an active port have an IP "
 			   "address?",
@@ -163,15 +184,14 @@ static void add_devices(json_t *result, const struct mm_job *connection, unsigne
 	if (!connected)
 		(needs & MM_NEED_DEVICE ? mm_finding : mm_note)(
 			"no_device", "no RDMA device can be used, so no data was read through one");
-	limited = !getrlimit(RLIMIT_MEMLOCK, &limit) && limit.rlim_cur <= INT64_MAX;
-	if (limited && json_array_size(devices) && limit.rlim_cur < LITTLE_LOCKED_MEMORY)
+	if (any && limit < LITTLE_LOCKED_MEMORY)
 		mm_finding("low_memlock",
 			   "the limit on locked memory is low; raise it with ulimit -l "
 			   "or LimitMEMLOCK");
-	json_object_set_new(result, "devices", devices ?: json_null());
-	json_object_set_new(result, "locked_memory",
-			    limited ? json_integer((json_int_t)limit.rlim_cur) : json_null());
-	json_object_set_new(result, "rdma", json_boolean(connected));
+	mm_show("locked memory", "%s",
+		limit > INT64_MAX ? "unlimited" : mm_phrase("%" PRIu64 " KiB", limit / 1024));
+	mm_put("locked_memory", limit > INT64_MAX ? NULL : json_integer((json_int_t)limit));
+	mm_put("rdma", json_boolean(connected));
 }
 
 /* A prolog runs as root, who can load a plugin that the users' jobs cannot. */
@@ -193,82 +213,101 @@ static void note_permissions(const char *plugin)
 	free(path);
 }
 
-static void add_default_loading(json_t *result, const char *libfabric, unsigned int needs)
+/* Returns whether jobs in this environment load the plugin. */
+static bool show_default_loading(const char *libfabric, unsigned int needs)
 {
 	struct mm_loading loading = mm_try_loading(libfabric, false);
 	const char *why, *code = mm_loading_fault(&loading, &why);
 	const char *plugin = mm_get_text(loading.probe, "plugin", NULL);
+	const char *providers = mm_get_text(loading.probe, "default", NULL);
+	const char *ours = mm_keep(mm_plugin_folder());
 
 	if (code && mm_list_has("plugin_broken libfabric_failed", " ", code))
 		mm_finding(code, "%s", why);
-	if (!loading.loaded || loading.other_version)
+	if (loading.role == MM_WHY_NOT_LOADED)
 		(needs & MM_NEED_DEFAULT ? mm_finding : mm_note)(
 			"not_default", "%s",
-			loading.loaded ? why
-				       : "jobs in this environment do not load the plugin unless "
-					 "fi_memmon run starts them");
-	if (plugin)
+			plugin ? why
+			       : "jobs in this environment do not load the plugin unless "
+				 "fi_memmon run starts them");
+	mm_show("providers in", "%s, by default", providers ?: "an unknown folder");
+	if (plugin) {
 		note_permissions(plugin);
-	json_object_set_new(result, "loaded_by_default", json_boolean(loading.loaded));
-	json_object_set_new(result, "default_plugin", json_pack("s?", plugin));
-	json_object_set_new(result, "provider_folder",
-			    json_pack("s?", mm_get_text(loading.probe, "default", NULL)));
+		mm_show("plugin", "%s is loaded by jobs in this environment", plugin);
+	} else {
+		mm_show("plugin", "loaded only by fi_memmon run, or with %s in FI_PROVIDER_PATH",
+			ours);
+	}
+	mm_put("plugin_folder", text_or_null(ours));
+	mm_put("loaded_by_default", json_boolean(loading.loaded));
+	mm_put("default_plugin", text_or_null(plugin));
+	mm_put("provider_folder", text_or_null(providers));
 	json_decref(loading.probe);
+	return loading.loaded;
 }
 
-static void add_role(json_t *result, const struct mm_loading *loading,
-		     const struct mm_job *connection)
+static void show_charge(const struct mm_loading *loading, const struct mm_job *connection,
+			bool by_default)
 {
+	const struct mm_cache_stats *cache = &connection->record.stats.cache;
 	const char *why, *code = mm_loading_fault(loading, &why);
 
-	if (!code && (connection->outcome == MM_HUNG || connection->outcome == MM_CRASHED)) {
+	if (code && cache->domains && mm_judge(&connection->record) == MM_WHY_OWN_CACHE) {
+		mm_note(code, "memmon serves only verbs: %s", why);
+		code = NULL;
+	} else if (!code && (connection->outcome == MM_HUNG || connection->outcome == MM_CRASHED)) {
 		code = "libfabric_failed";
 		why = "libfabric hung or crashed as it opened a domain";
-	} else if (!code && connection->outcome == MM_SEEN &&
-		   !mm_notes(&connection->record)->started &&
-		   !connection->record.stats.cache.domains) {
+	} else if (!code && connection->outcome == MM_SEEN && !cache->domains &&
+		   !mm_notes(&connection->record)->started) {
 		code = "other_monitor";
 		why = "the verbs domain did not take it as its monitor";
 	}
 	if (code)
 		mm_finding(code, "memmon is not in charge: %s", why);
-	json_object_set_new(result, "in_charge", json_boolean(!code));
+	if (cache->why_not[0])
+		mm_note("provider_cache", "verbs keeps its own cache: %s", cache->why_not);
+	mm_show("in charge", "%s", code ? "NO" : by_default ? "yes" : "only under fi_memmon run");
+	mm_put("in_charge", json_boolean(!code));
 }
 
-json_t *mm_check_node(unsigned int needs)
+/* Returns the path of the libfabric that we run with. */
+static const char *show_versions(void)
 {
-	struct mm_job *jobs = mm_jobs_create(2), *connection = &jobs[0], *bypassing = &jobs[1];
-	char *folder = mm_plugin_folder();
+	const char *version = mm_phrase("%u.%u", FI_MAJOR(fi_version()), FI_MINOR(fi_version()));
 	Dl_info library = { .dli_fname = "libfabric.so.1" };
-	struct mm_loading loading;
-	json_t *result;
 
 	/* The text lies in libfabric, which the address of one of its functions need not. */
 	dladdr(fi_strerror(FI_EOTHER), &library);
-	result = mm_need(json_pack(
-		"{s:i,s:s,s:o,s:o,s:o}", "memmon_check", CHECK_FORMAT, "memmon", MM_VERSION,
-		"libfabric", json_sprintf("%u.%u", FI_MAJOR(fi_version()), FI_MINOR(fi_version())),
-		"libfabric_path", mm_json_format("%s", library.dli_fname), "plugin_folder",
-		mm_json_format("%s", folder)));
-	free(folder);
-	loading = mm_try_loading(library.dli_fname, true);
-	add_default_loading(result, library.dli_fname, needs);
+	mm_show("memmon", MM_VERSION);
+	mm_show("libfabric", "%s in %s", version, library.dli_fname);
+	mm_put("memmon_check", json_integer(CHECK_FORMAT));
+	mm_put("memmon", json_string(MM_VERSION));
+	mm_put("libfabric", json_string(version));
+	mm_put("libfabric_path", text_or_null(library.dli_fname));
+	return library.dli_fname;
+}
+
+struct mm_node_state mm_check_node(unsigned int needs)
+{
+	struct mm_job *jobs = mm_jobs_create(2), *connection = &jobs[0], *bypassing = &jobs[1];
+	const char *libfabric = show_versions();
+	struct mm_loading loading = mm_try_loading(libfabric, true);
+	bool by_default = show_default_loading(libfabric, needs), hooks;
 
 	mm_enable_plugin();
 	connection->run = start_connected;
 	bypassing->run = start_bypassing;
 	mm_jobs_run(jobs, 2);
-	add_role(result, &loading, connection);
+	show_charge(&loading, connection, by_default);
 	json_decref(loading.probe);
-	add_devices(result, connection, needs);
-	add_process(result, &connection->record);
-	add_sources(result, &bypassing->record);
+	show_devices(connection, needs);
+	hooks = show_sources(&bypassing->record);
+	show_process(&connection->record.stats);
 	if (bypassing->outcome == MM_SEEN)
 		judge_sources(&bypassing->record.stats, needs);
 	else
 		mm_finding("failed", "the sources could not be tried: %s",
 			   bypassing->text[0] ? bypassing->text : "their process hung or crashed");
-	if (fi_version() >= FI_VERSION(2, 6))
-		mm_note("libfabric_race", MM_LIBFABRIC_RACE);
-	return result;
+	return (struct mm_node_state){ connection->outcome == MM_SEEN, hooks };
 }

@@ -37,10 +37,16 @@ static const struct monitor with_stock[MONITORS] = {
 	{ "stock userfaultfd", "off", "userfaultfd" },
 };
 
-static const char *const outcomes[] = {
-	[MM_SEEN] = "seen",	[MM_UNCACHED] = "uncached", [MM_UNSUPPORTED] = "unsupported",
-	[MM_STALE] = "stale",	[MM_HUNG] = "hung",	    [MM_CRASHED] = "crashed",
-	[MM_FAILED] = "failed",
+static const struct {
+	const char *code, *cell;
+} outcomes[] = {
+	[MM_SEEN] = { "seen", "seen" },
+	[MM_UNCACHED] = { "uncached", "uncached" },
+	[MM_UNSUPPORTED] = { "unsupported", "unsupported" },
+	[MM_STALE] = { "stale", "STALE" },
+	[MM_HUNG] = { "hung", "HUNG" },
+	[MM_CRASHED] = { "crashed", "CRASHED" },
+	[MM_FAILED] = { "failed", "FAILED" },
 };
 
 const char *mm_inline_module(void)
@@ -213,7 +219,7 @@ static const char *code_of(const struct mm_job *job)
 	if (monitor->stock)
 		return "stock";
 	return job->outcome == MM_STALE && release->bypasses ? "stale_inline"
-							     : outcomes[job->outcome];
+							     : outcomes[job->outcome].code;
 }
 
 static bool is_alike(const struct mm_job *a, const struct mm_job *b)
@@ -237,7 +243,7 @@ static void assess(const struct mm_job *jobs, size_t count)
 				first = &jobs[i];
 		if (first == job && code_of(job))
 			mm_finding(code_of(job), "%s: %s in %zu of the trials, first %s%s%s",
-				   monitor->name, outcomes[job->outcome], times,
+				   monitor->name, outcomes[job->outcome].code, times,
 				   ((const struct mm_release *)job->subject)->name,
 				   job->text[0] ? ": " : "", job->text);
 	}
@@ -246,32 +252,56 @@ static void assess(const struct mm_job *jobs, size_t count)
 			"%zu of the releases cannot be made here, and were not tried", unsupported);
 }
 
-json_t *mm_trials(enum mm_trial_mode mode, char *const *patterns)
+static void show_table(const struct mm_job *jobs, size_t count, size_t columns)
 {
+	const char *line = mm_phrase("%-25s", "RELEASE");
+	json_t *table = json_object();
+
+	for (size_t i = 0; i < columns; i++)
+		line = mm_phrase("%s%-19s", line, ((const struct monitor *)jobs[i].setting)->name);
+	mm_show(NULL, "%s", line);
+	for (const struct mm_job *job = jobs; job < jobs + count;) {
+		const struct mm_release *release = job->subject;
+		json_t *row = json_object();
+
+		line = mm_phrase("%-25s", release->name);
+		for (size_t i = 0; i < columns; i++, job++) {
+			line = mm_phrase("%s%-19s", line, outcomes[job->outcome].cell);
+			json_object_set_new(row, ((const struct monitor *)job->setting)->name,
+					    json_string(outcomes[job->outcome].code));
+		}
+		mm_show(NULL, "%s", line);
+		json_object_set_new(table, release->name, row);
+	}
+	mm_put("trials", table);
+}
+
+void mm_trials(enum mm_trial_mode mode, bool quick, char *const *patterns)
+{
+	static char plain[] = "munmap", bypassing[] = "inline-munmap";
+	char *const few[] = { plain, bypassing, NULL };
 	const struct monitor *monitors = mode == MM_SOURCES_ALONE ? alone : with_stock;
-	size_t columns = mode == MM_BY_RDMA ? MEMMON_COLUMNS : MONITORS, rows = 0, count = 0;
-	json_t *table = mm_need(json_object());
+	size_t columns = quick ? 1 : mode == MM_BY_RDMA ? MEMMON_COLUMNS : MONITORS;
+	size_t rows = 0, count = 0;
 	struct mm_job *jobs;
 
 	for (const struct mm_release *release = NULL; (release = next_row(release));)
 		rows++;
 	jobs = mm_jobs_create(rows * columns);
 	for (const struct mm_release *release = NULL; (release = next_row(release));)
-		for (size_t i = 0; i < columns && is_chosen(release, patterns); i++)
+		for (size_t i = 0; i < columns && is_chosen(release, quick ? few : patterns); i++)
 			jobs[count++] = (struct mm_job){ mode == MM_SOURCES_ALONE ? ask_sources
 										  : read_by_rdma,
 							 release, &monitors[i] };
+	mm_show(NULL, "%s", "");
+	mm_show(NULL, mode == MM_SOURCES_ALONE
+			      ? "Without a device, only memmon's sources were tested. What one "
+				"misses alone is no finding."
+			      : "A release that is seen was verified by RDMA read.");
 	mm_jobs_run(jobs, count);
-	for (size_t i = 0; i < count; i++) {
-		const struct mm_release *release = jobs[i].subject;
-
-		json_object_set_new(mm_get_or_add(table, release->name, json_object),
-				    monitors[i % columns].name,
-				    json_string(outcomes[jobs[i].outcome]));
-	}
+	show_table(jobs, count, columns);
 	assess(jobs, count);
 	if (count < rows * columns)
 		mm_note("some_releases", "only %zu of %zu releases were tried", count / columns,
 			rows);
-	return table;
 }

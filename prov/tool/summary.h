@@ -1,0 +1,224 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Processes' reports, and what they amount to. All that is returned here lasts until mm_forget().
+ */
+#pragma once
+
+#include "tool.h"
+
+/* The limits on input, which fi_memmon(1) states. */
+#define MM_MAX_RANKS (1 << 22) /* also of reports, and of the missing ranks that JSON lists */
+#define MM_MAX_REPORT (256UL << 10)
+#define MM_MAX_FILE (16LL << 30)
+
+/* process.c: a report as a struct. */
+
+#define MM_NONE (-1)
+
+enum mm_figure {
+	MM_HITS,
+	MM_MISSES,
+	MM_CHECKED_HITS,
+	MM_PEAK_PINNED,
+	MM_VM_PIN,
+	MM_MAX_COUNT,
+	MM_MAX_SIZE,
+	MM_EVICTED_FOR_COUNT,
+	MM_EVICTED_FOR_SIZE,
+	MM_MEMLOCK_RETRIES,
+	MM_MEMLOCK_FAILURES,
+	MM_INVALIDATIONS,
+	MM_DECLINES,
+	MM_FIGURES,
+};
+
+/* What processes are grouped by. The first are the sources, by enum mm_cause. */
+enum mm_fact {
+	MM_FACT_OWNERS = MM_SOURCES,
+	MM_FACT_RATE,
+	MM_FACT_WHY, /* it is not protected */
+	MM_FACT_ABORT,
+	MM_FACT_KIND,
+	MM_FACT_CACHE,
+	MM_FACT_JOB,
+	MM_FACTS,
+};
+
+/* A count under a name that another release may have chosen. Only an offender has the rest. */
+struct mm_tally {
+	enum { MM_INVALIDATED, MM_DECLINED, MM_OFFENDER } kind;
+	const char *name, *what;
+	int64_t count, bytes;
+};
+
+/* Equal strings have equal addresses. */
+struct mm_process {
+	int64_t pid, rank, size, pinned_limit; /* or MM_NONE */
+	const char *step, *host, *program, *kind, *bypasser, *bypass;
+	enum mm_why why;
+	bool forked, in_any_launch; /* the first release wrote no size and no step */
+	bool uses_userfaultfd;
+	int64_t figures[MM_FIGURES];
+	const char *facts[MM_FACTS]; /* in words, or NULL */
+	unsigned int odd, sound; /* bits of the facts that are a reason to look at it, or are not */
+	struct mm_tally *tallies;
+	size_t tally_count;
+	off_t offset, len; /* of its JSON in the spool */
+	int64_t regions, region_bytes, pinned_now; /* from live.c, or MM_NONE */
+};
+
+struct mm_processes {
+	struct mm_process **at;
+	size_t count;
+	FILE *spool; /* a temporary file, if JSON is to be printed */
+	bool incomplete; /* there are others, which could not be read */
+};
+
+struct mm_processes mm_processes_create(bool json);
+
+/* Also calls mm_forget(). */
+void mm_processes_destroy(struct mm_processes *list);
+
+/* `text` is the report as it stands in its file. Returns what is wrong with it, or NULL. */
+const char *mm_processes_add(struct mm_processes *list, const json_t *report, const char *text,
+			     size_t len);
+struct mm_process *mm_processes_add_record(struct mm_processes *list,
+					   const struct mm_record *record);
+
+/* reader.c: adds the reports in a file, among any other text. Names each fault. */
+void mm_read_reports(struct mm_processes *list, const char *path);
+
+/* groups.c */
+
+/* Numbers in runs, which mm_runs_finish() sorts and joins. */
+struct mm_runs {
+	struct mm_range *at;
+	size_t count;
+};
+
+void mm_runs_add(struct mm_runs *runs, int64_t from, int64_t to);
+void mm_runs_finish(struct mm_runs *runs);
+
+/* As in "ranks 0-3, 7"; or empty. */
+const char *mm_runs_name(const struct mm_runs *runs, const char *noun);
+
+/* The processes that have one value of a fact. */
+struct mm_group {
+	const char *value;
+	struct mm_process **members; /* by rank */
+	size_t count;
+};
+
+/* The list ends with a group that has no value. */
+struct mm_group *mm_groups(const struct mm_group *whole, enum mm_fact fact);
+
+/* For qsort(), on pointers to processes. */
+int mm_by_rank(const void *left, const void *right);
+
+struct mm_who {
+	struct mm_runs ranks, pids; /* the pids of those that have no rank */
+	const char **hosts;
+	size_t host_count;
+};
+
+struct mm_who mm_who(const struct mm_group *group);
+
+/* As in "ranks 0-3, 7 on n1, n2" or "pid 812". */
+const char *mm_group_name(const struct mm_group *group);
+
+/* summary.c */
+
+/* A group to look at, because it is odd in a fact in which others are sound. */
+struct mm_difference {
+	enum mm_fact fact;
+	const char *what, *usual;
+	const struct mm_group *group;
+};
+
+struct mm_summary {
+	struct mm_group all;
+	bool live; /* the processes run on this node, and their ranks are not counted */
+	enum mm_verdict verdict;
+	const char *doubt; /* why it is MM_UNVERIFIED */
+	size_t by_verdict[MM_UNPROTECTED + 1], by_why[MM_WHYS];
+
+	int64_t total[MM_FIGURES];
+	const struct mm_process *most[MM_FIGURES]; /* NULL if the total is 0 */
+	struct mm_tally *tallies; /* by kind, and the largest first */
+	size_t tally_count;
+
+	int64_t size, ranks_seen; /* the size is that of the largest launch, or 0 */
+	bool size_unknown;
+	struct mm_runs missing, duplicates;
+
+	struct mm_difference *differences;
+	size_t difference_count;
+};
+
+enum { MM_LIVE = 1, MM_INCOMPLETE = 2 };
+
+/* It sorts `processes` by rank. */
+struct mm_summary mm_summarise(struct mm_process **processes, size_t count, unsigned int flags);
+
+/* Fills in the differences, which only make sense within a job. */
+void mm_summary_compare(struct mm_summary *summary);
+
+/* Whether the exit status is 0. */
+static inline bool mm_verdict_passes(enum mm_verdict verdict)
+{
+	return verdict < MM_UNVERIFIED;
+}
+
+/* slow.c: what slows a job, each in a line with its remedy. The list ends with a NULL code. */
+
+struct mm_hint {
+	const char *code, *text;
+};
+
+const struct mm_hint *mm_hints(const struct mm_summary *summary);
+
+/* print.c: a summary for people. */
+
+/* As in "1.5 MiB". */
+const char *mm_bytes(int64_t count);
+const char *mm_verdict_words(enum mm_verdict verdict);
+void mm_verdict_print(FILE *out, const char *subject, const struct mm_summary *summary);
+void mm_summary_print(FILE *out, const char *subject, const struct mm_summary *summary,
+		      bool verbose);
+void mm_table_print(FILE *out, const struct mm_summary *summary, bool heading);
+
+/* json.c: a summary for programs. */
+
+const char *mm_verdict_name(enum mm_verdict verdict);
+json_t *mm_runs_json(const struct mm_runs *runs);
+
+/*
+ * Prints one line, with the members of `extra`, which it takes over, and the reports in `spool`.
+ * `jobs` may be NULL.
+ */
+void mm_summary_print_json(FILE *out, const struct mm_summary *summary, json_t *extra, FILE *spool,
+			   const struct mm_summary *jobs, size_t job_count);
+
+/* prometheus.c: the text format of node_exporter's textfile collector. */
+void mm_prometheus_print(const struct mm_summary *summary, const struct mm_runs *without);
+
+/* live.c: reads the statistics of running processes through /proc, without stopping them. */
+
+/*
+ * Fails with -ESRCH if the process is gone, -EACCES if we may not inspect it, -ENODATA if it has
+ * no statistics of this version, and as mm_records_visit().
+ */
+int mm_live_add(struct mm_processes *list, long pid);
+const char *mm_live_explain(int error);
+
+/*
+ * Adds all processes that we may inspect. Returns the pids of those that have libfabric and an open
+ * RDMA device, but no statistics.
+ */
+struct mm_runs mm_live_add_all(struct mm_processes *list);
+
+/* Fills in the kernel's count of their regions. Returns why it cannot, or NULL. */
+const char *mm_live_count_regions(struct mm_processes *list);
+
+/* regions.c: asks the kernel over RDMA netlink. Returns why it cannot, or NULL. */
+typedef void mm_region_visitor(long tid, int64_t bytes, void *arg);
+const char *mm_regions_visit(mm_region_visitor *visit, void *arg);
