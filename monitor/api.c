@@ -179,8 +179,10 @@ static inline uint8_t checks_of(struct memmon_watch *watch)
 
 static bool sources_agree(struct memmon_watch *watch)
 {
+	struct mm_range bytes = { (uintptr_t)watch->addr, (uintptr_t)watch->addr + watch->len };
+
 	MM_FOR_SOURCES(id, checks_of(watch))
-		if (!mm_sources[id]->valid(watch))
+		if (!mm_sources[id]->valid(watch, bytes))
 			return false;
 	return true;
 }

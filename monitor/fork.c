@@ -30,6 +30,8 @@ static void before_fork(void)
 
 static void after_fork_in_parent(void)
 {
+	/* The child has all shared memory too, so the VMA cache must call none of it our own. */
+	mm_vma_cache_discard();
 	mm_fork_page->forks--;
 }
 

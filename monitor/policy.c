@@ -16,16 +16,16 @@
 	 MM_NOT_REGULAR)
 
 const struct mm_named_kind mm_named_kinds[] = {
-	{ "heap, stacks, zeroed static arrays", MM_PRIVATE },
-	{ "initialised static arrays", MM_PROGRAM_DATA },
+	{ "heap, stack, zeroed data", MM_PRIVATE },
+	{ "initialised static data", MM_PROGRAM_DATA },
 	{ "anonymous huge pages", MM_HUGE },
 	{ "shared anonymous memory", MM_SHARED | MM_REACHABLE },
-	{ "shared huge pages after a fork", MM_HUGE | MM_REACHABLE },
+	{ "forked shared huge pages", MM_HUGE | MM_REACHABLE },
 	{ "System V segments", MM_SEGMENT },
-	{ "MPI windows, tmpfs, memfd, hugetlbfs", MM_FILE },
-	{ "private mappings of a local disk", MM_FILE | MM_ON_DISK },
-	{ "shared mappings of a disk", MM_FILE | MM_ON_DISK | MM_WRITTEN_BACK },
-	{ "NFS, Lustre, FUSE, overlayfs", MM_FILE | MM_ON_OTHER },
+	{ "tmpfs, memfd, hugetlbfs", MM_FILE },
+	{ "local disk, private", MM_FILE | MM_ON_DISK },
+	{ "local disk, shared", MM_FILE | MM_ON_DISK | MM_WRITTEN_BACK },
+	{ "NFS, Lustre, overlayfs", MM_FILE | MM_ON_OTHER },
 	{ "devices", MM_FILE | MM_NOT_REGULAR },
 	{ "CUDA's managed memory", MM_NVIDIA | MM_MANAGED },
 	{ NULL },

@@ -110,8 +110,9 @@ void mm_sources_get(bool cuda)
 {
 	clients++;
 	cuda_asked |= cuda;
-	if (!mm_fork_page->forks)
-		mm_sources_update(false);
+	/* The VMA cache notes which shared memory is the process's own only once it is filled. */
+	if (!mm_fork_page->forks && mm_sources_update(false).plain)
+		mm_vma_cache_fill(false);
 }
 
 void mm_sources_put(void)

@@ -62,6 +62,7 @@ struct mm_new_mapping {
 	struct mm_range range;
 	int protection, flags, fd; /* as given to mmap(); for other calls, `fd` is -1 */
 	uint64_t offset;
+	bool huge_file; /* it may be on hugetlbfs */
 };
 
 /* One way to learn of releases. Every op may be NULL. */
@@ -104,8 +105,9 @@ struct mm_source {
 
 	/* These run without a lock, under the rules for hooks. */
 
-	/* On each hit: takes in the releases that are still on their way. False turns it away. */
-	bool (*valid)(struct memmon_watch *watch);
+	/* On each hit: takes in the releases of these bytes that are on their way. False is stale.
+	 */
+	bool (*valid)(struct memmon_watch *watch, struct mm_range bytes);
 	/* Waits until each release that has returned to its caller is marked. */
 	void (*drain)(void);
 	/* While the source listens. */

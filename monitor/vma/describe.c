@@ -31,7 +31,8 @@ static int query(uintptr_t addr, struct mm_mapping *mapping)
 	struct query q = {
 		.size = sizeof(q), .addr = addr, .name_size = sizeof(name), .name = (uintptr_t)name
 	};
-	long ret = mm_syscall(SYS_ioctl, maps.fd, QUERY, &q);
+	/* The program may have reused the number, even for the maps of another process. */
+	long ret = mm_fd_ours(&maps) ? mm_syscall(SYS_ioctl, maps.fd, QUERY, &q) : -EBADF;
 
 	if (ret == -ENAMETOOLONG) {
 		/* A long name is a file's path or a label, and the inode tells which. */
@@ -42,7 +43,7 @@ static int query(uintptr_t addr, struct mm_mapping *mapping)
 	if (ret == -ENOENT)
 		return -EFAULT;
 	if (ret) {
-		/* The program may have closed the descriptor; the next caller opens another. */
+		/* The next caller opens another descriptor. */
 		mm_fd_close(&maps);
 		return -ENOTTY;
 	}
@@ -103,8 +104,9 @@ static bool confirm(struct mm_mapping *entry)
 		return false;
 	kind = mm_vma_kind(entry, name);
 	if (!entry->kind) {
-		/* The link gives no inode, nor the offset from which shmdt()'s address follows. */
-		if (kind & MM_FILE)
+		/* The link gives no inode, no flags, nor the offset that shmdt()'s address needs.
+		 */
+		if ((kind & MM_FILE) || ((kind & MM_HUGE) && mm_range_empty(entry->own)))
 			return false;
 		entry->offset = UINT64_MAX;
 	}
@@ -184,6 +186,18 @@ int mm_vma_find(uintptr_t addr, struct mm_mapping *mapping)
 	return look_up(mm_pages(addr, 1), MM_ASK_KERNEL, mapping, NULL);
 }
 
+/* Whether another process may have mapped these pages of an anonymous mapping too. */
+static bool is_reachable(const struct mm_mapping *mapping, struct mm_range pages,
+			 enum mm_trust trust)
+{
+	struct mm_mapping entry;
+
+	if (!(mapping->kind & MM_SHARED) && !((mapping->kind & MM_HUGE) && mapping->shared))
+		return false;
+	return trust < MM_TRUST_CACHE || !mm_vma_cache_first(pages, &entry) ||
+	       !mm_range_contains(mm_range_clip(entry.range, entry.own), pages);
+}
+
 /* Takes in the next mapping, in rising order. */
 static void add(struct mm_region *region, const struct mm_mapping *mapping)
 {
@@ -216,6 +230,8 @@ int mm_vma_describe(struct mm_range pages, enum mm_trust trust, struct mm_region
 		if (ret)
 			return ret;
 		add(region, &mapping);
+		if (is_reachable(&mapping, mm_range_clip(rest, mapping.range), trust))
+			region->kind |= MM_REACHABLE;
 		rest.start = mapping.range.end;
 	}
 	/* msync() without flags does nothing, but fails if a page is unmapped. */

@@ -27,7 +27,8 @@ unsigned int mm_vma_kind(const struct mm_mapping *mapping, const char *name)
 		return MM_PRIVATE;
 	if (!strcmp(name, "/dev/zero"))
 		return MM_PRIVATE;
-	if (!strcmp(name, "/dev/zero (deleted)") || starts_with(name, "[anon_shmem:"))
+	/* Not "[anon_shmem:NAME]": the mapping of a memfd or of tmpfs can be given a name too. */
+	if (!strcmp(name, MM_SHARED_NAME))
 		return MM_SHARED;
 	if (!strcmp(name, "/anon_hugepage (deleted)"))
 		return MM_HUGE;

@@ -12,6 +12,8 @@ struct mm_mapping {
 	unsigned int device_major, device_minor;
 	unsigned int kind; /* enum mm_kind */
 	size_t page_size; /* 0 if unknown */
+	struct mm_range
+		own; /* a hook has seen this mapped anonymously, and no fork has come since */
 	bool shared; /* MAP_SHARED */
 	bool no_access; /* PROT_NONE; false if unknown */
 	const char *name; /* only during a visit of mm_vma_scan() */
@@ -33,6 +35,9 @@ enum mm_trust {
 	MM_TRUST_CACHE, /* hooks see every call that maps */
 	MM_TRUST_CACHE_MAPPED, /* and the caller knows that the range is mapped */
 };
+
+/* What the kernel calls the file behind shared anonymous memory. */
+#define MM_SHARED_NAME "/dev/zero (deleted)"
 
 /* parse.c; pure. */
 unsigned int mm_vma_kind(const struct mm_mapping *mapping, const char *name);

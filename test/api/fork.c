@@ -100,7 +100,7 @@ Test(fork, cloned_child_leaves_the_parent_alone)
 	client_open("auto");
 	inherited = fresh(LEN);
 	parents_watch = client_watch(inherited, LEN);
-	pid = syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
+	pid = syscall_inline(SYS_clone, (void *)SIGCHLD, 0, 0);
 	if (!pid) {
 		replace(inherited, LEN);
 		cr_assert(not(memmon_valid(parents_watch)));

@@ -57,7 +57,8 @@ ParameterizedTest(struct variant *variant, kernel, stacks_and_shared_memory)
 	watch_own_stack(NULL);
 	cr_assert(zero(int, pthread_create(&thread, NULL, watch_own_stack, NULL)));
 	cr_assert(zero(int, pthread_join(thread, NULL)));
-	client_check_inline(mmap(NULL, LEN, RW, MAP_SHARED | MAP_ANONYMOUS, -1, 0), LEN);
+	client_check_inline(memset(mmap(NULL, LEN, RW, MAP_SHARED | MAP_ANONYMOUS, -1, 0), 1, LEN),
+			    LEN);
 }
 
 VARIANTS(kernel, neighbours_stay_valid, sources)
@@ -171,8 +172,8 @@ ParameterizedTest(struct variant *variant, kernel, removal_reaches_every_view)
 
 	need_userfaultfd_on_shared();
 	client_open_as(variant);
-	watch = client_watch(p, LEN);
-	client_watch(view, LEN);
+	watch = client_watch(memset(p, 1, LEN), LEN);
+	client_watch(memset(view, 1, LEN), LEN);
 	cr_assert(zero(long, syscall_inline(SYS_madvise, view, LEN, MADV_REMOVE)));
 	cr_assert(not(memmon_valid(watch)));
 }

@@ -108,7 +108,7 @@ ParameterizedTest(struct variant *variant, kinds, files_can_be_opted_in)
 		need_userfaultfd_on_shared();
 	setenv("FI_MEMMON_FILES", " ON ", 1);
 	begin(variant);
-	watch = client_watch(p, LEN);
+	watch = client_watch(memset(p, 1, LEN), LEN);
 	replace(p, LEN);
 	cr_assert(not(memmon_valid(watch)));
 }

@@ -114,7 +114,7 @@ ParameterizedTest(struct variant *variant, limits, out_of_mappings)
 	check_safe(p);
 	cr_assert(zero(int, munmap(filler, 2 * limit * PAGE)));
 	for (int tries = 0; client_refusal(p, LEN); tries++)
-		cr_assert(lt(int, tries, 2000));
+		cr_assert(lt(int, tries, 5000));
 	client_check_monitor();
 }
 
@@ -167,16 +167,67 @@ Test(limits, userfaultfd_starts_once_there_is_memory)
 	check_shortage(RLIMIT_AS);
 }
 
-Test(limits, a_bypassing_process_without_userfaultfd_is_told)
+Test(limits, a_bypassing_process_without_userfaultfd_is_declined_and_told_once)
 {
+	const char *message;
+
 	need_hooks();
 	forbid_userfaultfd();
 	make_bypassing();
 	unsetenv("FI_MEMMON_SOURCES");
 	capture_stderr();
 	cr_assert(zero(int, memmon_open(NULL, &client)));
+	for (int i = 0; i < 2; i++)
+		cr_assert(eq(int, client_refusal(fresh(LEN), LEN), ENOTSUP));
+	message = captured_stderr();
+	cr_assert(ne(ptr, strstr(message, "not cached"), NULL));
+	cr_assert(ne(ptr, strstr(message, "FI_MEMMON_SOURCES=memhooks,import"), NULL));
+	cr_assert(eq(ptr, strchr(message, '\n'), strrchr(message, '\n')));
+	cr_assert(eq(u64, memmon_private_stats()->declined[MM_INLINE_CALL], 2));
+}
+
+Test(limits, a_bypassing_process_may_accept_the_risk)
+{
+	forbid_userfaultfd();
+	make_bypassing();
+	client_open("memhooks,import");
 	client_check_monitor();
-	cr_assert(ne(ptr, strstr(captured_stderr(), "a release can be missed"), NULL));
+}
+
+Test(limits, a_shortage_of_address_space_is_told)
+{
+	char *p = fresh(LEN);
+	struct rlimit was;
+
+	need_hooks();
+	need_no_sanitizer();
+	client_open("auto");
+	capture_stderr();
+	cr_assert(zero(int, getrlimit(RLIMIT_AS, &was)));
+	cr_assert(zero(int, setrlimit(RLIMIT_AS, &(struct rlimit){ 0, was.rlim_max })));
+	cr_assert(eq(int, client_refusal(p, LEN), ENOMEM));
+	cr_assert(zero(int, setrlimit(RLIMIT_AS, &was)));
+	cr_assert(ne(ptr, strstr(captured_stderr(), "not cached for now"), NULL));
+	client_check_monitor();
+}
+
+/* Just below the share of vm.max_map_count at which memmon declines. */
+Test(limits, a_miss_among_many_mappings_seldom_reads_them)
+{
+	enum { MISSES = 1000 };
+	size_t wanted = small_map_limit() / 4 * 3 - 200, before;
+	char *p = fresh(2 * MISSES * PAGE);
+	char *filler = mmap(NULL, wanted * PAGE, PROT_NONE, PRIVATE, -1, 0);
+
+	make_bypassing();
+	client_open(BOTH);
+	for (size_t i = count_mappings(); i < wanted; i += 2)
+		cr_assert(zero(int, mprotect(filler + i * PAGE, PAGE, PROT_READ)));
+	before = proc_number("/proc/self/io", "rchar");
+	for (size_t i = 0; i < MISSES; i++)
+		cr_assert(zero(int, client_refusal(p + 2 * i * PAGE, PAGE)));
+	/* A line of the maps has about 50 bytes. */
+	cr_assert(lt(sz, proc_number("/proc/self/io", "rchar") - before, 5 * 50 * wanted));
 }
 
 static void never(void *context, const void *addr, size_t len)

@@ -125,54 +125,81 @@ ParameterizedTest(struct variant *variant, harm, adjacent_mappings_still_merge)
 }
 
 /* The hook on mprotect() treats the memory beside a registered range as a heap that grows. */
-static void check_mprotect_beside_registered(int flags)
+Test(harm, mprotect_leaves_a_watched_file_registered)
 {
-	int fd = flags == MAP_SHARED ? memfd_create("file", 0) : open("/proc/self/exe", O_RDONLY);
-	struct memmon_watch *watch;
-	char *p = fresh(2 * LEN);
-
-	need_hooks();
-	need_userfaultfd_on_shared();
-	make_bypassing();
-	client_open("auto");
-	cr_assert(flags != MAP_SHARED || !ftruncate(fd, (off_t)LEN));
-	cr_assert(
-		eq(ptr, mmap(p + LEN - PAGE, PAGE, RW, flags | MAP_FIXED, fd, 0), p + LEN - PAGE));
-	watch = client_watch(p + LEN - PAGE, PAGE);
-	client_watch(p + LEN, LEN);
-	cr_assert(zero(int, mprotect(p + LEN - PAGE, PAGE, RW)));
-	cr_assert(has_vm_flag(p + LEN - PAGE, "uw"));
-	cr_assert(memmon_valid(watch));
-	map_inline(p + LEN - PAGE, PAGE, PRIVATE | MAP_FIXED, -1);
-	cr_assert(not(memmon_valid(watch)));
-}
-
-Test(harm, mprotect_leaves_a_shared_file_registered)
-{
-	check_mprotect_beside_registered(MAP_SHARED);
-}
-
-Test(harm, mprotect_leaves_a_private_file_registered)
-{
-	check_mprotect_beside_registered(MAP_PRIVATE);
-}
-
-/* Unregistering the page could crash Linux 6.12, even if nothing watches it. */
-Test(harm, mprotect_never_unregisters_a_file)
-{
-	char *p = fresh(2 * LEN);
 	int fd = memfd_create("file", 0);
+	struct memmon_watch *watch;
+	char *p = fresh(2 * LEN), *last = p + LEN - PAGE;
 
 	need_hooks();
+	need_no_sanitizer();
 	need_userfaultfd_on_shared();
 	make_bypassing();
 	client_open("auto");
 	cr_assert(zero(int, ftruncate(fd, (off_t)LEN)));
-	cr_assert(eq(ptr, mmap(p, LEN, RW, MAP_SHARED | MAP_FIXED, fd, 0), p));
-	cr_assert(zero(int, memmon_unwatch(client_watch(p, PAGE))));
+	cr_assert(eq(ptr, mmap(last, PAGE, RW, MAP_SHARED | MAP_FIXED, fd, 0), last));
+	watch = client_watch(memset(last, 1, PAGE), PAGE);
+	client_watch(p + LEN, LEN);
+	cr_assert(zero(int, mprotect(last, PAGE, RW)));
+	cr_assert(has_vm_flag(last, "uw"));
+	cr_assert(memmon_valid(watch));
+	map_inline(last, PAGE, PRIVATE | MAP_FIXED, -1);
+	cr_assert(not(memmon_valid(watch)));
+}
+
+/* Unregistering such a mapping can crash Linux 6.12, so none is ever registered. */
+Test(harm, a_file_on_a_disk_is_never_registered)
+{
+	static char data[1 << 20] = { 1 };
+	char *p = fresh(2 * LEN);
+
+	need_hooks();
+	need_userfaultfd();
+	make_bypassing();
+	setenv("FI_MEMMON_FILES", "on", 1);
+	client_open("auto");
+	cr_assert(eq(ptr, mmap(p, LEN, RW, MAP_PRIVATE | MAP_FIXED, open("/bin/sh", O_RDONLY), 0),
+		     p));
+	cr_assert(eq(int, client_refusal(p, PAGE), ENOTSUP));
+	cr_assert(eq(int, client_refusal(data, sizeof(data)), ENOTSUP));
 	client_watch(p + LEN, LEN);
 	cr_assert(zero(int, mprotect(p, LEN, RW)));
-	cr_assert(has_vm_flag(p + LEN - PAGE, "uw"));
+	cr_assert(not(has_vm_flag(p + LEN - PAGE, "uw")));
+	cr_assert(not(has_vm_flag(data + LEN, "uw")));
+}
+
+/* The second step's mapping merges with the first only if that is not registered. */
+static void check_move_of_two_steps(int fd, int flags)
+{
+	char *p = fresh(2 * LEN), *to = fresh(4 * LEN);
+	struct memmon_watch *watch;
+
+	cr_assert(zero(int, ftruncate(fd, (off_t)(4 * LEN))));
+	cr_assert(eq(ptr, mmap(p, LEN, RW, flags | MAP_FIXED, fd, 0), p));
+	p[0] = 1;
+	memmon_watch(client, p, PAGE, &watch);
+	cr_assert(eq(ptr, mmap(p + LEN, LEN, RW, flags | MAP_FIXED, fd, (off_t)LEN), p + LEN));
+	/* A private mapping would get an anon_vma of its own, and then never merge. */
+	if (flags == MAP_SHARED) {
+		p[LEN] = 2;
+		memmon_watch(client, p + LEN, PAGE, &watch);
+	}
+	cr_assert(eq(ptr, mremap(p, 2 * LEN, 2 * LEN, MREMAP_MAYMOVE | MREMAP_FIXED, to), to));
+	cr_assert(eq(int, to[0] + to[LEN], flags == MAP_SHARED ? 3 : 1));
+}
+
+VARIANTS(harm, a_file_that_was_mapped_in_two_steps_moves, with_hooks)
+ParameterizedTest(struct variant *variant, harm, a_file_that_was_mapped_in_two_steps_moves)
+{
+	need_hooks();
+	client_open_as(variant);
+	for (int flags = MAP_SHARED; flags <= MAP_PRIVATE; flags++) {
+		char path[] = "/var/tmp/memmon-test-XXXXXX";
+
+		check_move_of_two_steps(memfd_create("file", 0), flags);
+		check_move_of_two_steps(mkstemp(path), flags);
+		cr_assert(zero(int, unlink(path)));
+	}
 }
 
 /* UCX reports every mmap(). With UFFDIO_UNREGISTER forbidden, a page that memmon tried stays. */

@@ -57,7 +57,7 @@ static void check_file(struct mm_loopback *loopback, size_t len, int flags, bool
 	p = memset(mmap(NULL, len, RW, flags, fd, 0), 1, len);
 	cr_assert(eq(int, domain_caches(loopback, p, len, cached ? CACHE_TIMEOUT_MS : 0), cached));
 	cr_assert(zero(int, unlink(path)));
-	if (cached && !SANITIZED) {
+	if (cached && !SANITIZED && !(lacks & SCAN)) {
 		calls = 0;
 		domain_key(loopback, p, len);
 		cr_assert(eq(int, calls, 1));
@@ -86,4 +86,23 @@ ParameterizedTest(struct variant *variant, files, without)
 	check_file(&loopback, LEN, MAP_SHARED, kernel->caches_shared);
 	check_file(&loopback, 1000 * PAGE, MAP_SHARED, kernel->caches_shared);
 	check_file(&loopback, LEN, MAP_PRIVATE, kernel->caches_private);
+}
+
+/* The one call beside the program's own is the fstat() for the VMA cache. */
+Test(files, a_mapping_that_is_never_registered_costs_one_call)
+{
+	static struct mm_loopback loopback;
+	int fd = memfd_create("file", 0);
+
+	need_hooks();
+	need_no_sanitizer();
+	cr_assert(zero(int, ftruncate(fd, (off_t)(1000 * PAGE))));
+	domain_open(&loopback);
+	domain_check_monitor(&loopback);
+	intercept = refuse;
+	for (int flags = MAP_SHARED; flags <= MAP_PRIVATE; flags++) {
+		calls = 0;
+		cr_assert(ne(ptr, mmap(NULL, 1000 * PAGE, RW, flags, fd, 0), MAP_FAILED));
+		cr_assert(le(int, calls, 2));
+	}
 }

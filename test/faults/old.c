@@ -74,6 +74,7 @@ static bool answer_ioctl(struct request *request, long *result)
 		return lacks & CONTINUE;
 	case MM_UFFDIO_WRITEPROTECT:
 		/* At its worst: the flag never shows an event in flight. */
+		*result = -EFAULT;
 		return lacks & EVENT_COUNT;
 	default:
 		return false;
@@ -123,6 +124,7 @@ ParameterizedTest(struct variant *variant, old, without)
 	static struct mm_loopback loopback;
 	const struct kernel *kernel = &kernels[variant->row];
 	const bool hooks = !strcmp(variant->sources, "auto");
+	const bool plain = hooks && !variant->bypassing && !SANITIZED;
 	char *p = fresh(LEN);
 
 	need_userfaultfd_on_shared();
@@ -130,6 +132,7 @@ ParameterizedTest(struct variant *variant, old, without)
 		need_hooks();
 	variant_apply(variant);
 	shared = mmap(NULL, LEN, RW, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	memset(shared, 1, LEN);
 	lacks = kernel->lacks;
 	if (lacks & QUERY)
 		forbid_procmap_query();
@@ -138,7 +141,7 @@ ParameterizedTest(struct variant *variant, old, without)
 	domain_open(&loopback);
 
 	cr_assert(
-		eq(int, domain_caches(&loopback, p, LEN, 20), (hooks || kernel->watches_private)));
+		eq(int, domain_caches(&loopback, p, LEN, 20), (plain || kernel->watches_private)));
 	if (variant->bypassing && kernel->watches_private)
 		discard_inline(p, LEN);
 	else
@@ -146,14 +149,13 @@ ParameterizedTest(struct variant *variant, old, without)
 	cr_assert(domain_is_current(&loopback, p, LEN));
 
 	cr_assert(eq(int, domain_caches(&loopback, shared, LEN, 20),
-		     (hooks || kernel->watches_shared)));
+		     (plain || kernel->watches_shared)));
 	replace(shared, LEN);
 	cr_assert(domain_is_current(&loopback, shared, LEN));
 	if (kernel->watches_private)
 		variant_check_kind(variant);
 	/* There is a warning exactly when the sources that work do not suffice. */
-	cr_assert(eq(int, *captured_stderr() == '\0',
-		     (hooks && !variant->bypassing && !SANITIZED) || kernel->watches_private));
+	cr_assert(eq(int, *captured_stderr() == '\0', (plain || kernel->watches_private)));
 }
 
 static _Atomic long slept;

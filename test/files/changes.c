@@ -34,7 +34,7 @@ static bool takes_pages(enum change change, int flags, enum place place)
 static void check_changes(int peer, char *p, size_t len, int flags, enum place place)
 {
 	for (enum change change = 0; change < CHANGES; change++) {
-		struct memmon_watch *watch = client_watch(p, len);
+		struct memmon_watch *watch = client_watch(memset(p, 1, len), len);
 		uint64_t before = memmon_private_stats()->invalidated[MM_BY_FILES];
 
 		memset(p, 3, len);
@@ -53,8 +53,30 @@ static void check_changes(int peer, char *p, size_t len, int flags, enum place p
 	}
 }
 
-static void check_mapping(enum place place, const char *folder, int flags, enum handle handle)
+static enum mm_reason expected(const struct variant *variant, enum place place, int flags,
+			       enum handle handle)
 {
+	/* Where an inline mmap() may have outdated the VMA cache, only the file's name counts. */
+	bool by_name = variant->bypassing && variant->no_query;
+
+	if (flags == MAP_SHARED && (place == DISK || place == OVERLAY))
+		return MM_WRITEBACK;
+	if (place == OVERLAY)
+		return MM_FILE_SYSTEM;
+	if (place == DISK && (variant->bypassing || SANITIZED))
+		return MM_KERNEL_REFUSED;
+	if (flags == MAP_SHARED && place != HUGETLBFS)
+		return MM_ACCEPTED;
+	if (by_name && (handle != NAMED || place == MEMFD))
+		return MM_NO_HANDLE;
+	return handle == ORPHAN && place != HUGETLBFS ? MM_NO_HANDLE : MM_ACCEPTED;
+}
+
+static void check_mapping(const struct variant *variant, const char *folder, int flags,
+			  enum handle handle)
+{
+	enum place place = (enum place)variant->row;
+	enum mm_reason reason = expected(variant, place, flags, handle);
 	struct scratch file = scratch_create(folder);
 	int peer = peer_start(file.fd);
 	char *p = scratch_map(&file, LARGE, flags);
@@ -68,8 +90,11 @@ static void check_mapping(enum place place, const char *folder, int flags, enum 
 	} else if (handle == ORPHAN) {
 		scratch_drop(&file);
 	}
-	check_changes(peer, p + PAGE, LEN, flags, place);
-	check_changes(peer, p, LARGE, flags, place);
+	cr_assert(eq(u32, decline_reason(p, LARGE), reason), "flags %d, handle %d", flags, handle);
+	if (reason == MM_ACCEPTED) {
+		check_changes(peer, p + PAGE, LEN, flags, place);
+		check_changes(peer, p, LARGE, flags, place);
+	}
 	scratch_drop(&file);
 	cr_assert(zero(int, munmap(p, LARGE) | close(peer)));
 }
@@ -84,13 +109,12 @@ ParameterizedTestParameters(changes, by_another_process)
 
 ParameterizedTest(struct variant *variant, changes, by_another_process)
 {
-	enum place place = (enum place)variant->row;
-	const char *folder = scratch_folder(place);
+	const char *folder = scratch_folder((enum place)variant->row);
 
 	begin(variant);
 	for (enum handle handle = 0; handle < HANDLES; handle++) {
-		check_mapping(place, folder, MAP_SHARED, handle);
-		check_mapping(place, folder, MAP_PRIVATE, handle);
+		check_mapping(variant, folder, MAP_SHARED, handle);
+		check_mapping(variant, folder, MAP_PRIVATE, handle);
 	}
 }
 
@@ -119,11 +143,15 @@ ParameterizedTest(struct variant *variant, changes, mapped_before_memmon_starts)
 	unlink(files[UNLINKED_BUT_OPEN].path);
 	scratch_drop(&files[ORPHAN]);
 	begin(&both_kinds[0]);
-	for (enum handle i = 0; i < HANDLES; i++)
-		if (i == ORPHAN && place == HUGETLBFS)
-			cr_assert(eq(u32, decline_reason(mappings[i], LARGE), MM_NO_HANDLE));
-		else
+	for (enum handle i = 0; i < HANDLES; i++) {
+		enum mm_reason reason = i == ORPHAN && place == HUGETLBFS
+						? MM_NO_HANDLE
+						: expected(variant, place, flags[i], i);
+
+		cr_assert(eq(u32, decline_reason(mappings[i], LARGE), reason));
+		if (reason == MM_ACCEPTED)
 			check_changes(peers[i], mappings[i], LARGE, flags[i], place);
+	}
 	scratch_drop(&files[NAMED]);
 }
 
@@ -170,32 +198,54 @@ ParameterizedTest(struct variant *variant, changes, range_across_files)
 {
 	static const int flags[] = { MAP_SHARED, MAP_PRIVATE, MAP_SHARED, MAP_PRIVATE };
 	struct scratch files[MM_COUNT(flags)];
+	const size_t len = 2 * MM_COUNT(flags) * PAGE;
 	char *area;
 
 	begin(variant);
-	area = fresh(2 * MM_COUNT(flags) * PAGE);
+	area = fresh(len);
 	for (size_t i = 0; i < MM_COUNT(flags); i++) {
 		char *p = area + 2 * i * PAGE;
 
-		files[i] = scratch_create(NULL);
+		files[i] = scratch_create("/dev/shm");
 		cr_assert(eq(ptr, mmap(p, PAGE, RW, flags[i] | MAP_FIXED, files[i].fd, 0), p));
+		/* Without a name, it gets an alias. */
+		if (i == 2)
+			cr_assert(zero(int, unlink(files[i].path)));
 	}
 	for (size_t i = 0; i < MM_COUNT(flags); i++) {
-		struct memmon_watch *watch = client_watch(area, 2 * MM_COUNT(flags) * PAGE);
+		struct memmon_watch *watch = client_watch(memset(area, 1, len), len);
 
 		cr_assert(change_file(files[i].fd, TRUNCATE));
 		cr_assert(not(memmon_valid(watch)));
 	}
+	for (size_t i = 0; i < MM_COUNT(flags); i++)
+		unlink(files[i].path);
+}
+
+/* A ring buffer maps one file twice, side by side. */
+Test(changes, range_across_two_aliases)
+{
+	struct scratch file = scratch_create(NULL);
+	char *p = fresh(2 * LEN);
+	struct memmon_watch *watch;
+
+	begin(&both_kinds[0]);
+	for (char *half = p; half < p + 2 * LEN; half += LEN)
+		cr_assert(eq(ptr, mmap(half, LEN, RW, MAP_SHARED | MAP_FIXED, file.fd, 0), half));
+	watch = client_watch(memset(p + LEN - PAGE, 1, 2 * PAGE), 2 * PAGE);
+	cr_assert(zero(int, fallocate(file.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
+				      (off_t)PAGE)));
+	cr_assert(not(memmon_valid(watch)));
 }
 
 Test(changes, other_files_keep_their_watches)
 {
-	struct scratch changed = scratch_create("/dev/shm");
+	struct scratch changed = scratch_create("/dev/shm"), other = scratch_create(NULL);
 	struct memmon_watch *watches[2], *stale;
 
 	begin(&both_kinds[0]);
 	stale = client_watch(scratch_map(&changed, LARGE, MAP_PRIVATE), LARGE);
-	watches[0] = client_watch(map_orphan("/dev/shm", LARGE, MAP_PRIVATE), LARGE);
+	watches[0] = client_watch(scratch_map(&other, LARGE, MAP_PRIVATE), LARGE);
 	watches[1] = client_watch(map_orphan("/dev/shm", LEN, MAP_SHARED), LEN);
 	cr_assert(change_file(changed.fd, TRUNCATE));
 	scratch_drop(&changed);
@@ -224,16 +274,13 @@ Test(changes, file_that_was_replaced)
 Test(changes, file_swapped_past_libc)
 {
 	struct scratch first = scratch_create(NULL), second = scratch_create(NULL);
-	struct memmon_watch *watch;
 	char *p;
 
 	begin(&setups[1]);
 	client_check_monitor();
 	p = scratch_map(&first, LARGE, MAP_PRIVATE);
 	map_inline(p, LARGE, MAP_PRIVATE | MAP_FIXED, second.fd);
-	watch = client_watch(p, LARGE);
-	cr_assert(change_file(second.fd, TRUNCATE));
-	cr_assert(not(memmon_valid(watch)));
+	cr_assert(ne(u32, decline_reason(p, LARGE), MM_ACCEPTED));
 }
 
 /* libfabric registers first and subscribes afterwards. Here io_uring pins, as verbs would. */
@@ -282,8 +329,8 @@ Test(changes, more_events_than_the_queue_holds)
 		files[i] = scratch_create("/dev/shm");
 		p = scratch_map(&files[i], LARGE, MAP_PRIVATE);
 		cr_assert(zero(int, unlink(files[i].path)));
+		watch = client_watch(p, LARGE);
 	}
-	watch = client_watch(p, LARGE);
 	for (size_t i = 0; i < events; i++)
 		cr_assert(eq(long, pwrite(files[i % 2].fd, "", 1, 0), 1));
 	cr_assert(change_file(files[2].fd, TRUNCATE));
@@ -333,7 +380,7 @@ ParameterizedTest(struct variant *variant, changes, hits_in_threads_and_handlers
 	for (size_t round = 0; mm_time(CLOCK_MONOTONIC) < end; round++) {
 		struct memmon_watch *watch;
 
-		if (memmon_watch(client, p[round % 2], PAGE, &watch))
+		if (memmon_watch(client, memset(p[round % 2], 1, PAGE), PAGE, &watch))
 			continue;
 		race.changed = false;
 		race.watch = watch;

@@ -8,9 +8,9 @@
 static const struct variant setups[] = {
 	{ "auto" },
 	{ "auto", .no_query = true },
-	{ "auto", .bypassing = true },
-	{ "auto", .bypassing = true, .no_query = true },
 	{ "memhooks" },
+	{ "memhooks", .bypassing = true },
+	{ "memhooks", .bypassing = true, .no_query = true },
 };
 
 static char initialised[1 << 21] = { 1 };
@@ -26,6 +26,8 @@ static void *library;
 static void begin(const struct variant *variant)
 {
 	need_hooks();
+	if (!strcmp(variant->sources, "auto"))
+		need_no_sanitizer();
 	setenv("FI_MEMMON_FILES", "off", 1);
 	client_open_as(variant);
 	client_check_monitor();
@@ -60,7 +62,6 @@ static void check_discard(char *p, char *page, bool past_libc)
 	cr_assert(zero(int, memmon_unwatch(watch)));
 }
 
-/* On Linux 6.12, unregistering the pieces of a file's mapping one by one can crash the kernel. */
 VARIANTS(data, discard_is_seen, setups)
 ParameterizedTest(struct variant *variant, data, discard_is_seen)
 {
@@ -86,18 +87,19 @@ ParameterizedTest(struct variant *variant, data, array_across_data_and_bss)
 	cr_assert(ne(sz, (uintptr_t)common % PAGE, 0));
 	check_discard(common, page_after(common) - PAGE, false);
 	check_discard(common, page_after(common), false);
-	if (variant->bypassing) {
-		need_userfaultfd();
-		check_discard(common, page_after(common), true);
-	}
 }
 
-Test(data, inline_discard_is_seen)
+/* userfaultfd takes .bss, but not the pages that come from the file. */
+Test(data, beside_inline_calls_only_bss_is_cached)
 {
-	need_userfaultfd_on_shared();
-	begin(&both_kinds[1]);
-	check_discard(initialised, page_after(initialised), true);
-	check_discard(symbol("initialised"), page_after(symbol("initialised")), true);
+	char *bss;
+
+	need_hooks();
+	client_open_as(&both_kinds[1]);
+	cr_assert(eq(u32, decline_reason(initialised, LEN), MM_KERNEL_REFUSED));
+	cr_assert(eq(u32, decline_reason(symbol("initialised"), LEN), MM_KERNEL_REFUSED));
+	bss = page_after(symbol("zeroed"));
+	check_discard(bss, bss, true);
 }
 
 VARIANTS(data, reload_at_the_same_address, setups)
@@ -154,8 +156,10 @@ ParameterizedTest(struct variant *variant, data, another_file_over_it_is_a_file)
 	}
 }
 
+static const struct variant risking[] = { { "memhooks" }, { "memhooks", .no_query = true } };
+
 /* The new mapping has the bounds of the old, so the VMA cache seems to be right about it. */
-VARIANTS(data, another_file_mapped_past_libc, setups)
+VARIANTS(data, another_file_mapped_past_libc, risking)
 ParameterizedTest(struct variant *variant, data, another_file_mapped_past_libc)
 {
 	struct scratch file = scratch_create(NULL);

@@ -63,13 +63,13 @@ ParameterizedTest(struct variant *variant, declines, fuse)
 	begin(variant, NULL);
 	for (int i = 0; i < 2; i++) {
 		int flags = i ? MAP_SHARED : MAP_PRIVATE;
+		enum mm_reason reason = i ? MM_WRITEBACK : MM_FILE_SYSTEM;
 		struct scratch file = scratch_create(folder);
 		char *p = scratch_map(&file, LARGE, flags);
 
-		cr_assert(eq(u32, decline_reason(p, LEN), MM_FILE_SYSTEM));
-		cr_assert(eq(u32, decline_reason(p, LARGE), MM_FILE_SYSTEM));
-		cr_assert(eq(u32, decline_reason(map_orphan(folder, LEN, flags), LEN),
-			     MM_FILE_SYSTEM));
+		cr_assert(eq(u32, decline_reason(p, LEN), reason));
+		cr_assert(eq(u32, decline_reason(p, LARGE), reason));
+		cr_assert(eq(u32, decline_reason(map_orphan(folder, LEN, flags), LEN), reason));
 	}
 	cr_assert(
 		eq(u32, decline_reason(map_orphan("/dev/shm", LEN, MAP_SHARED), LEN), MM_ACCEPTED));
@@ -124,6 +124,16 @@ Test(declines, setting_on_caches_everything)
 	cr_assert(not(memmon_valid(watch)));
 }
 
+/* On a disk, the device's writes to a page that stays pinned would not survive writeback. */
+Test(declines, setting_on_leaves_out_shared_mappings_of_a_disk)
+{
+	char *p = map_orphan(scratch_folder(DISK), LEN, MAP_SHARED);
+
+	need_hooks();
+	begin(&(struct variant){ "memhooks" }, "on");
+	cr_assert(eq(u32, decline_reason(p, LEN), MM_WRITEBACK));
+}
+
 Test(declines, setting_on_still_watches_the_rest_of_a_range)
 {
 	char *orphan = map_orphan("/dev/shm", 2 * LEN, MAP_PRIVATE);
@@ -134,7 +144,7 @@ Test(declines, setting_on_still_watches_the_rest_of_a_range)
 	cr_assert(eq(ptr, mmap(orphan + LEN, LEN, RW, MAP_SHARED | MAP_FIXED, file.fd, 0),
 		     orphan + LEN));
 	begin(&(struct variant){ "memhooks" }, "on");
-	watch = client_watch(orphan, 2 * LEN);
+	watch = client_watch(memset(orphan, 1, 2 * LEN), 2 * LEN);
 	cr_assert(memmon_valid(watch));
 	cr_assert(change_file(file.fd, PUNCH));
 	cr_assert(not(memmon_valid(watch)));

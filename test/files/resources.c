@@ -103,10 +103,14 @@ ParameterizedTest(struct variant *variant, resources, deleted_file_ends_with_its
 	begin(variant);
 	for (size_t i = 0; i < 2 * MM_COUNT(shapes); i++) {
 		size_t len = shapes[i / 2].pages * PAGE;
-		char *p = map_orphan(folder, len, shapes[i / 2].flags);
+		struct scratch file = scratch_create(folder);
+		char *p = scratch_map(&file, len, shapes[i / 2].flags);
 
+		/* Without its name, a shared mapping gets an alias. */
+		cr_assert(zero(int, unlink(file.path)));
 		if (i % 2)
 			client_watch(p, len);
+		cr_assert(zero(int, close(file.fd)));
 		cr_assert(gt(u64, used_blocks(folder), 0));
 		if (variant->bypassing)
 			cr_assert(zero(long, syscall_inline(SYS_munmap, p, len, 0)));
@@ -202,12 +206,13 @@ Test(resources, child_has_its_own)
 	need_no_sanitizer();
 	inherited = scratch_create("/dev/shm");
 	cr_assert(zero(int, unlink(inherited.path)));
-	begin(&both_kinds[0]);
+	need_userfaultfd_on_shared();
+	begin(&both_kinds[1]);
 	check_shapes(NULL);
 	cr_assert(zero(int, cases_fork(check_shapes, NULL)));
 	for (size_t i = 0; i < MM_COUNT(shapes); i++)
 		watches[i] = watch_shape(&inherited, &shapes[i]);
-	child = (pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
+	child = (pid_t)syscall_inline(SYS_clone, (void *)SIGCHLD, 0, 0);
 	if (!child) {
 		check_shapes(NULL);
 		_exit(0);
@@ -275,14 +280,16 @@ Test(resources, aliases_have_a_limit)
 Test(resources, instance_only_where_it_helps)
 {
 	struct scratch file = scratch_create(NULL);
+	char *private;
 
 	become_own_user(INSTANCES, WATCHES);
 	begin(&both_kinds[0]);
 	client_check_monitor();
-	cr_assert(ne(ptr, mmap(NULL, LARGE, PROT_READ, MAP_PRIVATE, file.fd, 0), MAP_FAILED));
+	private = scratch_map(&file, LARGE, MAP_PRIVATE);
+	scratch_map(&file, LARGE, MAP_SHARED);
 	client_watch(map_orphan("/dev/shm", LEN, MAP_SHARED), LEN);
 	cr_assert(eq(sz, free_instances(), INSTANCES));
-	client_watch(map_orphan("/dev/shm", LEN, MAP_PRIVATE), LEN);
+	client_watch(private, LEN);
 	cr_assert(eq(sz, free_instances(), INSTANCES - 1));
 }
 
@@ -300,25 +307,19 @@ Test(resources, last_instance_is_left)
 	client_watch(scratch_map(&file, LARGE, MAP_SHARED), LARGE);
 }
 
-Test(resources, files_have_a_limit)
+Test(resources, the_oldest_file_makes_room)
 {
-	struct memmon_watch *watches[WATCHES / INSTANCES];
-	struct scratch files[MM_COUNT(watches) + 1];
-	char *p;
+	struct memmon_watch *watches[WATCHES / INSTANCES + 1];
+	struct scratch files[MM_COUNT(watches)];
 
 	become_own_user(INSTANCES, WATCHES);
 	begin(&both_kinds[0]);
 	for (size_t i = 0; i < MM_COUNT(files); i++) {
 		files[i] = scratch_create(NULL);
-		p = scratch_map(&files[i], PAGE, MAP_PRIVATE);
-		if (i < MM_COUNT(watches))
-			watches[i] = client_watch(p, PAGE);
+		watches[i] = client_watch(scratch_map(&files[i], PAGE, MAP_PRIVATE), PAGE);
 	}
-	cr_assert(eq(u32, decline_reason(p, PAGE), MM_FILE_LIMIT));
-	cr_assert(zero(int, memmon_unwatch(watches[0])));
-	watches[0] = client_watch(p, PAGE);
-	files[0] = files[MM_COUNT(watches)];
-	for (size_t i = 0; i < MM_COUNT(watches); i++) {
+	cr_assert(not(memmon_valid(watches[0])));
+	for (size_t i = 1; i < MM_COUNT(watches); i++) {
 		cr_assert(memmon_valid(watches[i]));
 		cr_assert(change_file(files[i].fd, TRUNCATE));
 		cr_assert(not(memmon_valid(watches[i])));
@@ -361,9 +362,8 @@ static void run_rank(size_t rank)
 
 		cr_assert(zero(int, close(job->segments[i])));
 		if (i % STRIDE == first)
-			watches[i] = client_watch(p, i == rank ? SEGMENT : PAGE);
-		if (watches[i])
-			p[rank] = 1;
+			watches[i] = client_watch(memset(p, 0, i == rank ? SEGMENT : PAGE),
+						  i == rank ? SEGMENT : PAGE);
 	}
 	for (size_t i = first; i < RANKS; i += STRIDE)
 		cr_assert(memmon_valid(watches[i]));
@@ -382,12 +382,15 @@ Test(resources, every_rank_of_a_full_node_hits)
 	pid_t ranks[RANKS];
 
 	need_no_sanitizer();
+	own_mounts();
 	become_own_user(INSTANCES, WATCHES);
 	job = mmap(NULL, sizeof(*job), RW, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	for (size_t i = 0; i < RANKS; i++) {
 		struct scratch file = scratch_create("/dev/shm");
 
-		cr_assert(zero(int, unlink(file.path)));
+		/* A name leads to inotify, as long as there is an instance. */
+		if (i % 4 > 1)
+			cr_assert(zero(int, unlink(file.path)));
 		job->segments[i] = file.fd;
 	}
 	cr_assert(zero(int, pipe(job->go)));

@@ -2,12 +2,14 @@
 #include "scratch.h"
 
 #include <linux/capability.h>
+#include <linux/magic.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mount.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 
 #define MOUNTS "/dev/shm"
 
@@ -45,10 +47,16 @@ static const char *mount_overlay(void)
 
 const char *scratch_folder(enum place place)
 {
+	enum { XFS = 0x58465342 };
+	struct statfs about;
+
 	switch (place) {
 	case TMPFS:
 		return "/dev/shm";
 	case DISK:
+		if (statfs("/var/tmp", &about) ||
+		    (about.f_type != EXT4_SUPER_MAGIC && about.f_type != XFS))
+			cr_skip("no ext4 or XFS in /var/tmp");
 		return "/var/tmp";
 	case OVERLAY:
 		return mount_overlay();

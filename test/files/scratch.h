@@ -7,7 +7,7 @@
 
 #include "client.h"
 
-/* A mapping for which memmon goes out of its way to get a handle. LEN is too small for that. */
+/* At least one huge page. */
 #define LARGE (2UL << 20 > 128 * PAGE ? 2UL << 20 : 128 * PAGE)
 
 enum place { TMPFS, MEMFD, DISK, OVERLAY, HUGETLBFS, PLACES };

@@ -30,13 +30,13 @@ Test(maps, knows_anonymous_memory)
 	cr_assert(eq(uint, kind_of("00:00 0 "), MM_PRIVATE));
 	cr_assert(eq(uint, kind_of("00:00 0    [anon:a /name]"), MM_PRIVATE));
 	cr_assert(eq(uint, kind_of("00:01 5    /dev/zero (deleted)"), MM_SHARED));
-	cr_assert(eq(uint, kind_of("00:01 5    [anon_shmem:x]"), MM_SHARED));
 	cr_assert(eq(uint, kind_of("00:0f 9    /anon_hugepage (deleted)"), MM_HUGE));
 	cr_assert(eq(uint, kind_of("00:01 0    /SYSV0000abcd (deleted)"), MM_SEGMENT));
 }
 
 Test(maps, takes_all_else_for_a_file)
 {
+	cr_assert(eq(uint, kind_of("00:01 5    [anon_shmem:x]"), MM_FILE));
 	cr_assert(eq(uint, kind_of("00:01 5    /memfd:dev/zero (deleted)"), MM_FILE));
 	cr_assert(eq(uint, kind_of("08:01 5    /dev/zero (deleted)"), MM_FILE));
 	cr_assert(eq(uint, kind_of("00:1a 5    /dev/shm/SYSV00000000 (deleted)"), MM_FILE));

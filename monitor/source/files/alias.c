@@ -32,7 +32,7 @@ static uintptr_t next_hint(size_t len)
 	return hint;
 }
 
-static enum mm_reason reserve(struct mm_alias *alias, size_t len)
+static enum mm_reason reserve(struct mm_range *alias, size_t len)
 {
 	static size_t limit;
 	long start;
@@ -46,7 +46,7 @@ static enum mm_reason reserve(struct mm_alias *alias, size_t len)
 			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 	if (mm_failed(start))
 		return MM_NO_RESOURCES;
-	*alias = (struct mm_alias){ mm_pages((uintptr_t)start, len), (uintptr_t)start };
+	*alias = mm_pages((uintptr_t)start, len);
 	count++;
 	return MM_ACCEPTED;
 }
@@ -79,39 +79,37 @@ static bool duplicate(struct mm_range pages, struct mm_range to, const struct mm
 	       !mm_syscall(SYS_mprotect, to.start, len, PROT_NONE) && mm_pagemap_present(to);
 }
 
-enum mm_reason mm_alias_add(struct mm_alias *alias, struct mm_range pages,
+enum mm_reason mm_alias_add(struct mm_range *alias, struct mm_range pages,
 			    const struct mm_request *request)
 {
-	size_t rest = request->region.pages.end - pages.start;
+	struct mm_range region = request->region.pages;
 	enum mm_reason reason = MM_ACCEPTED;
-	struct mm_range to;
 
 	/* Valgrind's mremap() cannot duplicate. */
-	if (request->coverage.valgrind || !mm_pagemap_open(rest))
+	if (request->coverage.valgrind || !mm_pagemap_open())
 		return MM_NO_HANDLE;
-	if (mm_range_empty(alias->reserved))
-		reason = reserve(alias, rest);
-	if (reason != MM_ACCEPTED)
+	/* Populating would allocate what a sparse file lacks. Pinning maps the pages for next time.
+	 */
+	if (!mm_pagemap_present(pages))
+		return MM_TRY_AGAIN;
+	if (mm_range_empty(*alias))
+		reason = reserve(alias, mm_range_len(region));
+	if (reason != MM_ACCEPTED ||
+	    duplicate(pages,
+		      mm_pages(alias->start + pages.start - region.start, mm_range_len(pages)),
+		      &request->coverage))
 		return reason;
-	to = mm_pages(alias->end, mm_range_len(pages));
-	if (to.end > alias->reserved.end)
-		return MM_NO_HANDLE;
-	if (duplicate(pages, to, &request->coverage)) {
-		alias->end = to.end;
-		return MM_ACCEPTED;
-	}
-	/* What is left of the reservation goes now, while no table lock is held. */
-	mm_syscall(SYS_munmap, to.start, alias->reserved.end - to.start);
-	alias->reserved.end = to.start;
-	count -= mm_range_empty(alias->reserved);
+	/* It goes now, while no table lock is held: userfaultfd may still have a part of it. */
+	mm_alias_unmap(alias);
 	return MM_NO_HANDLE;
 }
 
-void mm_alias_unmap(const struct mm_alias *alias)
+void mm_alias_unmap(struct mm_range *alias)
 {
-	if (mm_range_empty(alias->reserved))
+	if (mm_range_empty(*alias))
 		return;
-	mm_syscall(SYS_munmap, alias->reserved.start, mm_range_len(alias->reserved));
+	mm_syscall(SYS_munmap, alias->start, mm_range_len(*alias));
+	alias->end = alias->start;
 	count--;
 }
 

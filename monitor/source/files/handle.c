@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Finds the file behind a mapping and its file system, by its name or through a descriptor. */
 #include <dirent.h>
-#include <inttypes.h>
 #include <linux/magic.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -12,27 +11,9 @@
 
 #define MEMFD_PREFIX "/memfd:"
 
-/* Only this kernel changes their files. The last four are missing from some headers. */
-static const uint32_t local_file_systems[] = {
-	TMPFS_MAGIC,
-	RAMFS_MAGIC,
-	HUGETLBFS_MAGIC,
-	EXT4_SUPER_MAGIC,
-	BTRFS_SUPER_MAGIC,
-	F2FS_SUPER_MAGIC,
-	OVERLAYFS_SUPER_MAGIC,
-	SQUASHFS_MAGIC,
-	0x58465342 /* XFS */,
-	0x2fc12fc1 /* ZFS */,
-	0xca451a4e /* bcachefs */,
-	0xe0f5e1e2 /* EROFS */,
-};
-
-/* The last files that were not local. Asking again would cost their server a request each time. */
-static struct {
-	_Atomic uint64_t device, inode;
-} remote[16];
-static _Atomic unsigned int remote_count;
+/* The last files on other file systems. Asking again would cost a server a request each time. */
+static struct mm_file others[16];
+static size_t others_count;
 
 /* Of the mapping that mm_file_identify() was given last. Under the control lock. */
 static char name[PATH_MAX];
@@ -48,26 +29,6 @@ struct mm_name mm_name_numbered(const char *prefix, uint64_t number)
 	for (; end > len; number /= 10)
 		result.text[--end] = (char)('0' + number % 10);
 	return result;
-}
-
-static bool is_remote(const struct mm_file *file, bool any_inode)
-{
-	for (size_t i = 0; i < MM_COUNT(remote); i++)
-		if (remote[i].device == file->device &&
-		    (any_inode || remote[i].inode == file->inode))
-			return true;
-	return false;
-}
-
-static enum mm_reason note_remote(const struct mm_file *file, enum mm_reason reason)
-{
-	if (reason == MM_FILE_SYSTEM) {
-		size_t i = remote_count++ % MM_COUNT(remote);
-
-		remote[i].device = file->device;
-		remote[i].inode = file->inode;
-	}
-	return reason;
 }
 
 static int open_handle(const char *path, int flags)
@@ -89,55 +50,75 @@ static bool is_memfd(const char *path)
 	return !strncmp(path, MEMFD_PREFIX, strlen(MEMFD_PREFIX));
 }
 
-/* Fills in what the handle's file system means for the file, and judges it. */
-static enum mm_reason read_file_system(struct mm_file *file)
+/*
+ * overlayfs is not among those on a disk, since its layers can be remote and can change beneath it.
+ * Nor is Btrfs, where fstat() and /proc/self/maps name different devices.
+ */
+static unsigned int kind_of(uint32_t file_system)
 {
-	struct statfs about = { 0 };
-	uint32_t type;
+	switch (file_system) {
+	case TMPFS_MAGIC:
+	case RAMFS_MAGIC:
+	case HUGETLBFS_MAGIC:
+		return 0;
+	case EXT4_SUPER_MAGIC:
+	case F2FS_SUPER_MAGIC:
+	case SQUASHFS_MAGIC:
+	case 0x58465342: /* XFS */
+	case 0x2fc12fc1: /* ZFS */
+	case 0xca451a4e: /* bcachefs */
+	case 0xe0f5e1e2: /* EROFS */
+		return MM_ON_DISK;
+	default:
+		return MM_ON_OTHER;
+	}
+}
 
-	if (mm_syscall(SYS_fstatfs, file->handle, &about))
-		return MM_NO_RESOURCES;
-	type = (uint32_t)about.f_type;
-	file->huge = type == HUGETLBFS_MAGIC;
-	file->overlay = type == OVERLAYFS_SUPER_MAGIC;
-	file->subvolume = file->overlay || type == BTRFS_SUPER_MAGIC;
-	for (size_t i = 0; i < MM_COUNT(local_file_systems); i++)
-		if (type == local_file_systems[i])
-			return MM_ACCEPTED;
-	return MM_FILE_SYSTEM;
+/* Opens a path, and describes what it leads to. */
+static struct mm_file open_path(const char *path, int flags)
+{
+	struct mm_file file = { open_handle(path, flags) };
+	struct statfs about = { 0 };
+	struct stat st = { 0 };
+
+	if (file.handle < 0 || mm_syscall(SYS_fstat, file.handle, &st) ||
+	    mm_syscall(SYS_fstatfs, file.handle, &about)) {
+		mm_file_close(&file);
+		return file;
+	}
+	file.device = st.st_dev;
+	file.inode = st.st_ino;
+	file.huge = (uint32_t)about.f_type == HUGETLBFS_MAGIC;
+	file.kind = S_ISREG(st.st_mode) || S_ISDIR(st.st_mode) ? kind_of((uint32_t)about.f_type)
+							       : MM_NOT_REGULAR;
+	return file;
 }
 
 /*
- * Opens the mapped file or, with O_DIRECTORY, a folder in its file system, and judges that. Returns
- * MM_NO_HANDLE, and changes nothing, if the path leads elsewhere.
+ * Takes the file's kind from a path to it or, with O_DIRECTORY, to a folder in its file system.
+ * Returns false if the path leads elsewhere. A wrong MM_ON_OTHER only declines, so it needs no
+ * proof.
  */
-static enum mm_reason try_path(struct mm_file *file, const char *path, int flags)
+static bool try_path(struct mm_file *file, const char *path, int flags)
 {
-	struct mm_file found = *file;
-	bool folder = flags & O_DIRECTORY, same = false;
-	enum mm_reason reason = MM_NO_HANDLE;
-	struct stat st = { 0 };
+	struct mm_file found = open_path(path, flags);
+	bool folder = flags & O_DIRECTORY;
+	bool same = found.device == file->device && (folder || found.inode == file->inode);
 
-	found.handle = open_handle(path, flags);
-	if (found.handle >= 0 && !mm_syscall(SYS_fstat, found.handle, &st) &&
-	    (folder || st.st_ino == file->inode)) {
-		reason = read_file_system(&found);
-		/* The kernel's own files, such as "/[aio]", only seem to lie in the root folder. */
-		same = st.st_dev == file->device || (found.subvolume && path[1]);
-	}
 	if (folder || !same)
 		mm_file_close(&found);
-	if (!same)
-		return MM_NO_HANDLE;
-	found.unlinked = folder || !st.st_nlink;
-	*file = found;
-	if (!folder && !S_ISREG(st.st_mode))
-		return MM_DEVICE;
-	return note_remote(file, reason);
+	if (!same && found.kind != MM_ON_OTHER)
+		return false;
+	file->handle = found.handle;
+	file->kind = found.kind;
+	file->huge = found.huge;
+	if (file->kind == MM_ON_OTHER)
+		others[others_count++ % MM_COUNT(others)] = *file;
+	return true;
 }
 
 /* Judges an unlinked file by the nearest folder above it that is still there. */
-static enum mm_reason try_folders(struct mm_file *file)
+static bool try_folders(struct mm_file *file)
 {
 	static char folder[PATH_MAX];
 
@@ -149,11 +130,11 @@ static enum mm_reason try_folders(struct mm_file *file)
 		if (!mm_syscall(SYS_faccessat, AT_FDCWD, folder, F_OK))
 			return try_path(file, folder, O_DIRECTORY);
 	}
-	return MM_NO_HANDLE;
+	return false;
 }
 
 /* Compares names first, since fstat() can wait for a server. */
-static enum mm_reason try_descriptor(struct mm_file *file, int folder, const char *number)
+static bool try_descriptor(struct mm_file *file, int folder, const char *number)
 {
 	static char target[PATH_MAX];
 	long len = mm_syscall(SYS_readlinkat, folder, number, target, sizeof(target));
@@ -161,95 +142,62 @@ static enum mm_reason try_descriptor(struct mm_file *file, int folder, const cha
 
 	mm_tools_defined(target, sizeof(target));
 	if (len != (long)strlen(name) || memcmp(target, name, (size_t)len) != 0)
-		return MM_NO_HANDLE;
+		return false;
 	snprintf(link, sizeof(link), MM_FD_FOLDER "/%.16s", number);
 	return try_path(file, link, 0);
 }
 
-static enum mm_reason try_descriptors(struct mm_file *file)
+bool mm_file_search(struct mm_file *file)
 {
 	long folder = mm_syscall(SYS_openat, AT_FDCWD, MM_FD_FOLDER, O_DIRECTORY | O_CLOEXEC), len;
 	static alignas(struct dirent64) char entries[4096];
-	enum mm_reason reason = MM_NO_HANDLE;
+	bool found = false;
 
 	if (folder < 0)
-		return reason;
-	while (reason == MM_NO_HANDLE &&
-	       (len = mm_syscall(SYS_getdents64, folder, entries, sizeof(entries))) > 0) {
-		for (long at = 0; at < len && reason == MM_NO_HANDLE;) {
+		return false;
+	while (!found && (len = mm_syscall(SYS_getdents64, folder, entries, sizeof(entries))) > 0) {
+		for (long at = 0; at < len && !found;) {
 			const struct dirent64 *entry = (void *)(entries + at);
 
-			reason = try_descriptor(file, (int)folder, entry->d_name);
+			found = try_descriptor(file, (int)folder, entry->d_name);
 			at += entry->d_reclen;
 		}
 	}
 	mm_syscall(SYS_close, folder);
-	return reason;
+	return found;
 }
 
-/* Only a process with CAP_SYS_ADMIN or CAP_CHECKPOINT_RESTORE may follow a link in map_files. */
-static enum mm_reason search(const struct mm_mapping *mapping, struct mm_file *file)
+struct mm_file mm_file_identify(const struct mm_mapping *mapping)
 {
-	enum mm_reason reason;
-	char link[64];
+	struct mm_file file = { -1, makedev(mapping->device_major, mapping->device_minor),
+				mapping->inode, MM_ON_OTHER, mapping->shared };
 
-	snprintf(link, sizeof(link), "/proc/self/map_files/%" PRIxPTR "-%" PRIxPTR,
-		 mapping->range.start, mapping->range.end);
-	reason = try_path(file, link, 0);
-	return reason == MM_NO_HANDLE ? try_descriptors(file) : reason;
-}
-
-bool mm_file_search(const struct mm_mapping *mapping, struct mm_file *file)
-{
-	return search(mapping, file) == MM_ACCEPTED;
-}
-
-enum mm_reason mm_file_identify(const struct mm_mapping *mapping, struct mm_file *file)
-{
-	enum mm_reason reason;
-
-	*file = (struct mm_file){ .handle = -1,
-				  .device = makedev(mapping->device_major, mapping->device_minor),
-				  .inode = mapping->inode,
-				  .origin = mapping->range.start - mapping->offset,
-				  .shared = mapping->shared };
-	if (is_remote(file, false))
-		return MM_FILE_SYSTEM;
+	for (size_t i = 0; i < MM_COUNT(others); i++)
+		if (others[i].device == file.device && others[i].inode == file.inode)
+			return file;
 	if (!mm_vma_path(mapping->range, name, sizeof(name)))
-		return MM_NO_HANDLE;
-	/* Such as "anon_inode:[io_uring]". */
-	if (name[0] != '/')
-		return MM_DEVICE;
-	if (is_memfd(name)) {
-		file->memfd = file->unlinked = true;
-		file->huge = mapping->page_size > mm_page_size;
-		return MM_ACCEPTED;
+		return file;
+	if (name[0] != '/') {
+		/* Such as "anon_inode:[io_uring]". */
+		file.kind = MM_NOT_REGULAR;
+	} else if (!mapping->device_major && (is_memfd(name) || !strcmp(name, MM_SHARED_NAME))) {
+		file.kind = 0;
+		file.memfd = true;
+		file.huge = mapping->page_size > mm_page_size;
+	} else if (!try_path(&file, name, O_NOFOLLOW) && !try_folders(&file)) {
+		mm_file_search(&file);
 	}
-	reason = try_path(file, name, O_NOFOLLOW);
-	if (reason == MM_NO_HANDLE)
-		reason = try_folders(file);
-	return reason == MM_NO_HANDLE ? search(mapping, file) : reason;
+	return file;
 }
 
-bool mm_file_of_new_mapping(const struct mm_new_mapping *mapping, struct mm_file *file)
+struct mm_file mm_file_of_descriptor(int fd)
 {
-	struct mm_name link = mm_name_numbered(MM_FD_FOLDER "/", (uint64_t)mapping->fd);
+	struct mm_name link = mm_name_numbered(MM_FD_FOLDER "/", (uint64_t)fd);
+	struct mm_file file = open_path(link.text, 0);
 	char start[sizeof(MEMFD_PREFIX)] = "";
-	struct stat st = { 0 };
 
-	*file = (struct mm_file){ .handle = open_handle(link.text, 0),
-				  .origin = mapping->range.start - mapping->offset,
-				  .shared = (mapping->flags & MAP_TYPE) != MAP_PRIVATE };
-	if (file->handle < 0 || mm_syscall(SYS_fstat, file->handle, &st) || !S_ISREG(st.st_mode))
-		return false;
-	file->device = st.st_dev;
-	file->inode = st.st_ino;
-	file->unlinked = !st.st_nlink;
-	if (is_remote(file, true) || note_remote(file, read_file_system(file)) != MM_ACCEPTED)
-		return false;
-	if (file->unlinked &&
-	    mm_syscall(SYS_readlinkat, AT_FDCWD, link.text, start, sizeof(start) - 1) < 0)
-		return false;
-	file->memfd = is_memfd(start);
-	return true;
+	file.memfd =
+		mm_syscall(SYS_readlinkat, AT_FDCWD, link.text, start, sizeof(start) - 1) < 0 ||
+		is_memfd(start);
+	return file;
 }

@@ -12,9 +12,10 @@
 
 #include "files.h"
 
-/* All processes of a user together take at most this fraction of the instances and watches. */
+/* All processes of a user together take at most this fraction of the instances. */
 #define SHARE 4
-#define MAX_SLOTS 256
+/* For each instance: with the kernel's smallest defaults, that is the same share of the watches. */
+#define MAX_FILES 64
 #define RETRY_INTERVAL (1000 * MM_MILLISECOND)
 
 /*
@@ -25,12 +26,10 @@
 #define EVENT_SIZE ((int)sizeof(struct inotify_event))
 
 struct entry {
-	struct mm_file file;
+	uint64_t device, inode;
 	int wd; /* 0 once the inotify watch has ended */
-	bool needed; /* by a mapping that can have no alias */
-	uint64_t used; /* `ticks` when it was last asked for */
-	_Atomic uint64_t changed; /* `ticks` at its last event */
-	_Atomic unsigned int sets; /* that hold it, and so keep it from being reused */
+	uint64_t used; /* `ticks` when it was last asked for; 0 if it is free */
+	_Atomic uint64_t changed; /* `ticks` at its last event, or when its last file left it */
 };
 
 /* What a hit reads without the lock. */
@@ -40,8 +39,7 @@ static _Atomic unsigned long sequence; /* odd while events are being read */
 
 /* The files lock protects all else, and every change. It comes after the control lock. */
 static struct mm_mutex lock;
-static struct entry entries[MM_INOTIFY_FILES];
-static size_t capacity; /* how many of them this process may use */
+static struct entry entries[MAX_FILES];
 static uint64_t ticks; /* counts events and requests, and so orders them */
 static struct mm_fd slot;
 static long next_try[2]; /* for an instance, indexed by `needed` */
@@ -66,11 +64,12 @@ static void end_watch(struct entry *entry)
 {
 	entry->changed = ++ticks;
 	entry->wd = 0;
+	entry->used = 0;
 }
 
 static void close_instance(void)
 {
-	for (size_t i = 0; i < capacity; i++)
+	for (size_t i = 0; i < MAX_FILES; i++)
 		end_watch(&entries[i]);
 	idle_size = -1;
 	/* Another of memmon's descriptors may have the number by now, and the same inode. */
@@ -113,7 +112,7 @@ static bool read_events(int size)
 
 			if (event->mask & IN_Q_OVERFLOW)
 				return false;
-			for (size_t i = 0; i < capacity; i++)
+			for (size_t i = 0; i < MAX_FILES; i++)
 				if (entries[i].wd == event->wd && (event->mask & IN_IGNORED))
 					end_watch(&entries[i]);
 				else if (entries[i].wd == event->wd)
@@ -141,21 +140,17 @@ static void drain(void)
 	sequence++;
 }
 
-/* A user namespace can have a lower limit than the system. */
-static size_t share_of(const char *system, const char *namespace, size_t usual)
-{
-	size_t limit = mm_read_number(system, usual);
-
-	return mm_min(limit, mm_read_number(namespace, limit)) / SHARE;
-}
-
 /*
  * A slot is the right to one instance: a name among the abstract sockets, which the kernel frees
  * when its process ends. The socket never listens. Half of the slots are kept for `needed` files.
  */
-static bool claim_slot(size_t slots, bool needed)
+static bool claim_slot(bool needed)
 {
 	uint64_t first = (uint64_t)mm_syscall(SYS_geteuid) * 1000;
+	/* A user namespace can have a lower limit than the system. */
+	size_t limit = mm_min(mm_read_number("/proc/sys/fs/inotify/max_user_instances", 128),
+			      mm_read_number("/proc/sys/user/max_inotify_instances", SIZE_MAX));
+	size_t slots = mm_min(limit / SHARE, 1000);
 
 	if (mm_fd_adopt(&slot, mm_syscall(SYS_socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)))
 		return false;
@@ -204,152 +199,80 @@ static bool sees_hole_in_memfd(void)
 static bool open_instance(bool needed)
 {
 	long now = mm_time(CLOCK_MONOTONIC_COARSE);
-	size_t slots, watches;
 
 	if (now < next_try[needed])
 		return false;
-	slots = mm_min(MAX_SLOTS, share_of("/proc/sys/fs/inotify/max_user_instances",
-					   "/proc/sys/user/max_inotify_instances", 128));
-	watches = share_of("/proc/sys/fs/inotify/max_user_watches",
-			   "/proc/sys/user/max_inotify_watches", 8192);
-	slots = mm_min(slots, watches);
-	if (!slots || !claim_slot(slots, needed) || !create_instance()) {
+	if (!claim_slot(needed) || !create_instance()) {
 		mm_fd_close(&slot);
 		next_try[needed] = now + RETRY_INTERVAL;
 		return false;
 	}
-	/* It never shrinks, since sets may still hold the entries of an earlier instance. */
-	capacity = mm_max(capacity, mm_min(watches / slots, MM_INOTIFY_FILES));
 	blind_to_memfd = !sees_hole_in_memfd();
 	drain();
 	return instance.fd;
 }
 
-/*
- * A hole leaves a private mapping the pages that it has written to, except on hugetlbfs; only
- * truncation takes those. On overlayfs, MADV_REMOVE acts on the file below, and has no event.
- */
-static bool is_blind_to(const struct mm_file *file)
+/* Gives the file the entry that was used longest ago. Watches that relied on that go stale. */
+static struct entry *take_entry(const struct mm_file *file, int wd)
 {
-	return (file->shared || file->huge) && (file->overlay || (file->memfd && blind_to_memfd));
+	struct entry *oldest = entries;
+
+	for (struct entry *entry = entries; entry < entries + MAX_FILES; entry++) {
+		if (entry->wd == wd)
+			return entry;
+		if (entry->used < oldest->used)
+			oldest = entry;
+	}
+	if (oldest->wd) {
+		mm_syscall(SYS_inotify_rm_watch, instance.fd, oldest->wd);
+		end_watch(oldest);
+	}
+	oldest->device = file->device;
+	oldest->inode = file->inode;
+	oldest->wd = wd;
+	return oldest;
 }
 
-/* A file without a name is dearest, since the handle on it may not come again. */
-static int worth(const struct entry *entry)
+static enum mm_reason find_entry(const struct mm_file *file, bool needed, struct entry **found)
 {
-	return !entry->wd ? 0 : !entry->needed ? 1 : !entry->file.unlinked ? 2 : 3;
-}
+	long wd;
 
-static struct entry *make_room(bool needed)
-{
-	struct entry *least = NULL;
-
-	for (struct entry *entry = entries; entry < entries + capacity; entry++)
-		if (!entry->sets && (!least || worth(entry) < worth(least) ||
-				     (worth(entry) == worth(least) && entry->used < least->used)))
-			least = entry;
-	if (!least || (least->wd && least->needed && !needed))
-		return NULL;
-	if (least->wd)
-		mm_syscall(SYS_inotify_rm_watch, instance.fd, least->wd);
-	return least;
-}
-
-static enum mm_reason watch_handle(const struct mm_file *file, struct entry **found)
-{
-	long wd = add_watch(file->handle);
-
+	drain();
+	if (file->handle < 0) {
+		for (*found = entries; *found < entries + MAX_FILES; ++*found)
+			if ((*found)->wd && (*found)->device == file->device &&
+			    (*found)->inode == file->inode)
+				return MM_ACCEPTED;
+		return MM_NO_HANDLE;
+	}
+	if (!instance.fd && !open_instance(needed))
+		return MM_FILE_LIMIT;
+	wd = add_watch(file->handle);
 	if (wd < 0)
 		return wd == -ENOSPC ? MM_FILE_LIMIT : MM_NO_HANDLE;
-	for (size_t i = 0; i < capacity; i++)
-		if (entries[i].wd == wd)
-			*found = &entries[i];
-	if (!*found) {
-		*found = make_room(!mm_file_has_alias(file));
-		if (!*found) {
-			mm_syscall(SYS_inotify_rm_watch, instance.fd, wd);
-			return MM_FILE_LIMIT;
-		}
-		(*found)->wd = (int)wd;
-		(*found)->needed = false;
-		(*found)->changed = 0;
-	}
-	(*found)->file = *file;
+	*found = take_entry(file, (int)wd);
 	return MM_ACCEPTED;
 }
 
-static enum mm_reason look_up(const struct mm_file *file, struct entry **found)
-{
-	struct mm_file known;
-
-	for (struct entry *entry = entries; entry < entries + capacity; entry++)
-		if (entry->wd && mm_file_same(&entry->file, file) &&
-		    (!*found || entry->used > (*found)->used))
-			*found = entry;
-	if (!*found)
-		return MM_NO_HANDLE;
-	/* Only a handle tells for certain whether a memfd is of huge pages. */
-	known = (*found)->file;
-	known.shared = file->shared;
-	return is_blind_to(&known) ? MM_FILE_SYSTEM : MM_ACCEPTED;
-}
-
-static enum mm_reason find_entry(const struct mm_file *file, struct entry **found)
-{
-	if (is_blind_to(file))
-		return MM_FILE_SYSTEM;
-	drain();
-	if (file->handle < 0)
-		return look_up(file, found);
-	if (!instance.fd && !open_instance(!mm_file_has_alias(file)))
-		return MM_FILE_LIMIT;
-	/* A new instance has just found out about memfd. */
-	return is_blind_to(file) ? MM_FILE_SYSTEM : watch_handle(file, found);
-}
-
-static void add_to_set(struct mm_inotify_set *set, struct entry *entry)
-{
-	size_t index = (size_t)(entry - entries);
-	uint64_t bit = UINT64_C(1) << index % 64;
-
-	entry->sets += !(set->files[index / 64] & bit);
-	set->files[index / 64] |= bit;
-	if (!set->since)
-		set->since = ticks;
-}
-
-enum mm_reason mm_inotify_add(const struct mm_file *file, struct mm_inotify_set *set)
+enum mm_reason mm_inotify_add(const struct mm_file *file, bool needed, struct mm_inotify_set *set)
 {
 	struct entry *entry = NULL;
 	enum mm_reason reason;
 
 	if (!mm_mutex_timedlock(&lock, MM_FILES_LOCK))
 		return MM_TRY_AGAIN;
-	reason = find_entry(file, &entry);
+	reason = find_entry(file, needed, &entry);
+	/* A hole leaves a private mapping the small pages that pinning has copied, and no others.
+	 */
+	if (reason == MM_ACCEPTED && file->memfd && blind_to_memfd && (file->shared || file->huge))
+		reason = MM_FILE_SYSTEM;
 	if (reason == MM_ACCEPTED) {
-		entry->needed |= !mm_file_has_alias(file);
 		entry->used = ++ticks;
-		if (set)
-			add_to_set(set, entry);
+		set->since = set->since ?: ticks;
+		set->files |= UINT64_C(1) << (entry - entries);
 	}
 	mm_mutex_unlock(&lock, MM_FILES_LOCK);
 	return reason;
-}
-
-/* Returns the first entry of the set from `index` on, or MM_INOTIFY_FILES. */
-static size_t next_in(const struct mm_inotify_set *set, size_t index)
-{
-	for (; index < MM_INOTIFY_FILES; index = (index | 63) + 1)
-		if (set->files[index / 64] >> index % 64)
-			return index +
-			       (size_t)__builtin_ctzll(set->files[index / 64] >> index % 64);
-	return MM_INOTIFY_FILES;
-}
-
-void mm_inotify_put(const struct mm_inotify_set *set)
-{
-	for (size_t i = next_in(set, 0); i < MM_INOTIFY_FILES; i = next_in(set, i + 1))
-		entries[i].sets--;
 }
 
 /* Whether every event so far has been recorded, and no other thread holds one in its hand. */
@@ -369,8 +292,8 @@ bool mm_inotify_unchanged(const struct mm_inotify_set *set)
 		drain();
 		mm_mutex_unlock(&lock, MM_FILES_LOCK);
 	}
-	for (size_t i = next_in(set, 0); i < MM_INOTIFY_FILES; i = next_in(set, i + 1))
-		if (entries[i].changed > set->since)
+	for (uint64_t left = set->files; left; left &= left - 1)
+		if (entries[__builtin_ctzll(left)].changed > set->since)
 			return false;
 	return true;
 }
@@ -386,9 +309,7 @@ void mm_inotify_stop(void)
 void mm_inotify_reset(void)
 {
 	close_instance();
-	memset(entries, 0, capacity * sizeof(*entries));
 	memset(&lock, 0, sizeof(lock));
 	memset(next_try, 0, sizeof(next_try));
-	capacity = 0;
 	sequence = 0;
 }

@@ -18,16 +18,8 @@ struct region {
 #define SCAN_PRESENT 8
 #define ENTRY_PRESENT (UINT64_C(1) << 63)
 
-/* In entries of 8 bytes, one for each page. */
-#define STACK_ENTRIES 128
-#define BUFFER_ENTRIES (1UL << 18)
-
 static struct mm_fd pagemap;
 static _Atomic bool can_scan;
-
-/* For long ranges on kernels without PAGEMAP_SCAN. A reader takes it, and leaves NULL meanwhile. */
-static uint64_t *_Atomic buffer;
-static bool has_buffer;
 
 static bool scan(struct mm_range pages)
 {
@@ -44,10 +36,12 @@ static bool scan(struct mm_range pages)
 	       found.start == pages.start && found.end == pages.end;
 }
 
-static bool read_entries(struct mm_range pages, uint64_t *entries, size_t room)
+static bool read_entries(struct mm_range pages)
 {
+	uint64_t entries[256]; /* one for each page */
+
 	for (size_t at = pages.start / mm_page_size, end = pages.end / mm_page_size; at < end;) {
-		size_t count = mm_min(end - at, room), size = count * sizeof(*entries);
+		size_t count = mm_min(end - at, MM_COUNT(entries)), size = count * sizeof(*entries);
 
 		if (mm_syscall(SYS_pread64, pagemap.fd, entries, size, at * sizeof(*entries)) !=
 		    (long)size)
@@ -61,42 +55,27 @@ static bool read_entries(struct mm_range pages, uint64_t *entries, size_t room)
 	return true;
 }
 
-static bool read_present(struct mm_range pages)
-{
-	uint64_t few[STACK_ENTRIES] = { 0 }, *many = NULL;
-	bool present;
-
-	if (mm_range_len(pages) > STACK_ENTRIES * mm_page_size)
-		many = atomic_exchange(&buffer, NULL);
-	if (!many)
-		return read_entries(pages, few, STACK_ENTRIES);
-	present = read_entries(pages, many, BUFFER_ENTRIES);
-	buffer = many;
-	return present;
-}
-
+/* Any descriptor can be read, but only a pagemap answers PAGEMAP_SCAN. */
 bool mm_pagemap_present(struct mm_range pages)
 {
-	return pagemap.fd && (can_scan ? scan(pages) : read_present(pages));
+	return can_scan ? pagemap.fd && scan(pages) : mm_fd_ours(&pagemap) && read_entries(pages);
 }
 
-bool mm_pagemap_open(size_t len)
+bool mm_pagemap_open(void)
 {
-	if (!mm_fd_ours(&pagemap)) {
-		pagemap.fd = 0;
-		if (mm_fd_adopt(&pagemap, mm_syscall(SYS_openat, AT_FDCWD, "/proc/self/pagemap",
-						     O_RDONLY | O_CLOEXEC)))
-			return false;
-		/* mm_fd_adopt() has just written to this page. */
-		can_scan = scan(mm_pages((uintptr_t)&pagemap.fd, 1));
-	}
-	if (!can_scan && !has_buffer && len > STACK_ENTRIES * mm_page_size) {
-		uint64_t *fresh = mm_map(BUFFER_ENTRIES * sizeof(*fresh));
+	struct mm_range written = mm_pages((uintptr_t)&pagemap.fd, 1);
 
-		has_buffer = fresh;
-		buffer = fresh;
-	}
-	return true;
+	if (mm_fd_ours(&pagemap))
+		return true;
+	pagemap.fd = 0;
+	if (mm_fd_adopt(&pagemap, mm_syscall(SYS_openat, AT_FDCWD, "/proc/self/pagemap",
+					     O_RDONLY | O_CLOEXEC)))
+		return false;
+	can_scan = scan(written);
+	/* A sandbox may have put another file in its place. */
+	if (!mm_pagemap_present(written))
+		mm_pagemap_close();
+	return pagemap.fd;
 }
 
 void mm_pagemap_close(void)

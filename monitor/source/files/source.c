@@ -2,20 +2,19 @@
 /*
  * The ops of the files source. It has two methods, and takes the first that a mapping can have:
  *
- *	inotify	  any mapping; a hit takes constant time; needs a handle and one of few instances
- *	an alias  shared mappings of small pages; a hit reads an entry for each page; needs neither
+ *	inotify	  any file; a hit takes constant time; needs a handle and one of few instances
+ *	an alias  shared small pages, anonymous ones too; a hit reads an entry for each page
  */
 #include "files.h"
 
 #define BIT MM_SOURCE(MM_BY_FILES)
-#define SMALL_PAGES 64
 
 /* What is kept for a watch, whose word points here. */
 struct record {
 	struct mm_node node; /* for the pool */
 	struct mm_inotify_set set;
-	struct mm_alias alias;
-	bool released;
+	struct mm_range alias, aliased; /* its place, and the pages that it has */
+	uintptr_t offset; /* from those pages to their place in it */
 };
 
 /* Under the table lock. */
@@ -29,14 +28,9 @@ static struct record *record_of(const struct memmon_watch *watch)
 	return (struct record *)(uintptr_t)watch->data[MM_BY_FILES];
 }
 
-static bool is_small(struct mm_range range)
-{
-	return mm_range_len(range) <= SMALL_PAGES * mm_page_size;
-}
-
 static void update(struct mm_coverage *coverage, bool first)
 {
-	bool chosen = mm_settings()->sources && mm_settings()->files != MM_FILES_NONE;
+	bool chosen = coverage->allowed && coverage->files != MM_FILES_NONE;
 
 	if (!first)
 		return;
@@ -60,119 +54,104 @@ static void reset(void)
 	pool.free = NULL;
 }
 
-static enum mm_reason watch_by_search(const struct mm_mapping *mapping, struct mm_file *file)
+static void describe(struct mm_request *request)
 {
-	return file->handle < 0 && mm_file_search(mapping, file)
-		       ? mm_inotify_add(file, &pending.set)
-		       : MM_NO_HANDLE;
+	struct mm_region *region = &request->region;
+	struct mm_mapping mapping;
+
+	for (uintptr_t at = region->pages.start; at < region->pages.end; at = mapping.range.end) {
+		struct mm_file file;
+
+		if (mm_vma_find(at, &mapping)) {
+			region->kind |= MM_ON_OTHER | MM_WRITTEN_BACK;
+			return;
+		}
+		if (!(mapping.kind & MM_FILE))
+			continue;
+		file = mm_file_identify(&mapping);
+		mm_file_close(&file);
+		region->kind |= file.kind;
+		if (mapping.shared && (file.kind & (MM_ON_DISK | MM_ON_OTHER)))
+			region->kind |= MM_WRITTEN_BACK;
+	}
 }
 
-/* Searching the process's descriptors is slow, so a small buffer tries an alias before that. */
+/* A watch has one alias, without a gap. */
+static enum mm_reason watch_by_alias(const struct mm_request *request, struct mm_range pages)
+{
+	bool first = mm_range_empty(pending.aliased);
+	enum mm_reason reason = MM_NO_HANDLE;
+
+	if (first || pending.aliased.end == pages.start)
+		reason = mm_alias_add(&pending.alias, pages, request);
+	if (reason == MM_ACCEPTED) {
+		pending.aliased =
+			(struct mm_range){ first ? pages.start : pending.aliased.start, pages.end };
+		pending.offset = pending.alias.start - request->region.pages.start;
+	}
+	return !first && mm_range_empty(pending.alias) ? MM_TRY_AGAIN : reason;
+}
+
 static enum mm_reason watch_file(const struct mm_request *request, const struct mm_mapping *mapping,
 				 struct mm_range pages, struct mm_file *file)
 {
-	bool alias_first = is_small(pages) && mm_file_has_alias(file);
-	enum mm_reason reason = mm_inotify_add(file, &pending.set);
-	bool needs_handle = reason == MM_NO_HANDLE;
+	/* mremap() duplicates no private or hugetlbfs mapping. */
+	bool needed = !mapping->shared || file->huge;
+	/* Only the name confirms the VMA cache's inode, which an inline mmap() may have outdated.
+	 */
+	bool certain = file->handle >= 0 || request->coverage.plain || mm_vma_can_query();
+	enum mm_reason reason = certain ? mm_inotify_add(file, needed, &pending.set) : MM_NO_HANDLE;
 
-	if (needs_handle && !alias_first)
-		reason = watch_by_search(mapping, file);
-	if (reason != MM_ACCEPTED && mm_file_has_alias(file)) {
-		enum mm_reason alias = mm_alias_add(&pending.alias, pages, request);
-
-		reason = alias == MM_NO_HANDLE && reason == MM_FILE_LIMIT ? reason : alias;
-	}
-	if (reason != MM_ACCEPTED && needs_handle && alias_first &&
-	    watch_by_search(mapping, file) == MM_ACCEPTED)
-		return MM_ACCEPTED;
+	if (reason != MM_ACCEPTED && !needed)
+		reason = watch_by_alias(request, pages);
+	if (reason == MM_NO_HANDLE && certain && file->handle < 0 && mm_file_search(file))
+		reason = mm_inotify_add(file, true, &pending.set);
+	/*
+	 * Another process may have taken the pages since they were pinned. Pinning has mapped every
+	 * page, so a missing page table entry shows that.
+	 */
+	if (reason == MM_ACCEPTED && request->watch.pinning >= MM_PINNED &&
+	    !request->coverage.valgrind && mm_pagemap_open() && !mm_pagemap_present(pages))
+		return MM_TRY_AGAIN;
 	return reason;
-}
-
-/* Whether any of the process's memory is pinned; none is with on-demand paging alone. */
-static bool has_pinned_pages(void)
-{
-	char status[4096];
-	const char *line;
-
-	mm_read_text("/proc/self/status", status, sizeof(status));
-	line = strstr(status, "VmPin:");
-	return !line || strtoul(line + strlen("VmPin:"), NULL, 10);
-}
-
-/*
- * libfabric registers first and subscribes afterwards, and another process may take the pages in
- * between. Pinning has mapped every page, so a missing page table entry shows that.
- */
-static bool lost_pinned_pages(const struct mm_request *request, struct mm_range pages)
-{
-	return request->watch.pinning != MM_UNPINNED && !request->coverage.valgrind &&
-	       mm_pagemap_open(mm_range_len(pages)) && !mm_pagemap_present(pages) &&
-	       has_pinned_pages();
 }
 
 static enum mm_reason watch_mapping(const struct mm_request *request,
 				    const struct mm_mapping *mapping)
 {
 	struct mm_range pages = mm_range_clip(mapping->range, request->region.pages);
-	struct mm_file file;
-	enum mm_reason reason = mm_file_identify(mapping, &file);
-
-	if (reason == MM_ACCEPTED)
-		reason = watch_file(request, mapping, pages, &file);
-	mm_file_close(&file);
-	if (reason == MM_ACCEPTED)
-		return lost_pinned_pages(request, pages) ? MM_TRY_AGAIN : MM_ACCEPTED;
-	return mm_settings()->files == MM_FILES_ALL && reason != MM_TRY_AGAIN ? MM_ACCEPTED
-									      : reason;
-}
-
-static enum mm_reason watch_region(const struct mm_request *request)
-{
 	enum mm_reason reason = MM_ACCEPTED;
-	struct mm_mapping mapping;
 
-	for (uintptr_t at = request->region.pages.start;
-	     at < request->region.pages.end && reason == MM_ACCEPTED; at = mapping.range.end) {
-		/* An inline mmap() may have put another file where the VMA cache has one. */
-		int ret = !request->coverage.plain && !mm_vma_can_query()
-				  ? mm_vma_read(at, &mapping)
-				  : mm_vma_find(at, &mapping);
+	if (mapping->kind & MM_FILE) {
+		struct mm_file file = mm_file_identify(mapping);
 
-		if (ret)
-			return ret != -EFAULT && mm_settings()->files == MM_FILES_ALL
-				       ? MM_ACCEPTED
-				       : mm_vma_reason(ret);
-		if (mapping.kind & MM_FILE)
-			reason = watch_mapping(request, &mapping);
+		if (!(file.kind & (MM_ON_OTHER | MM_NOT_REGULAR)))
+			reason = watch_file(request, mapping, pages, &file);
+		mm_file_close(&file);
+	} else if (mapping->kind & MM_SHARED) {
+		reason = watch_by_alias(request, pages);
 	}
-	return reason;
-}
-
-static void end_watching(struct record *record)
-{
-	if (record->released)
-		return;
-	record->released = true;
-	mm_inotify_put(&record->set);
-	mm_alias_unmap(&record->alias);
+	return request->coverage.files == MM_FILES_ALL && reason != MM_TRY_AGAIN ? MM_ACCEPTED
+										 : reason;
 }
 
 static enum mm_reason admit(struct mm_request *request)
 {
-	enum mm_files_mode mode = mm_settings()->files;
+	struct mm_range pages = request->region.pages;
 	enum mm_reason reason = MM_ACCEPTED;
+	struct mm_mapping mapping;
 
-	if (mode == MM_FILES_NONE)
+	if (!(request->chosen & BIT))
 		return MM_ACCEPTED;
-	if (request->region.kind & MM_FILE) {
-		pending = (struct record){ 0 };
-		reason = watch_region(request);
-		if (reason == MM_ACCEPTED) {
-			request->watch.sources |= BIT;
-			request->watch.data[MM_BY_FILES] = (uintptr_t)&pending;
-		} else {
-			end_watching(&pending);
-		}
+	pending = (struct record){ 0 };
+	request->watch.sources |= BIT;
+	request->watch.data[MM_BY_FILES] = (uintptr_t)&pending;
+	for (; !mm_range_empty(pages) && reason == MM_ACCEPTED; pages.start = mapping.range.end) {
+		int ret = mm_vma_find(pages.start, &mapping);
+
+		if (ret)
+			return mm_vma_reason(ret);
+		reason = watch_mapping(request, &mapping);
 	}
 	return reason;
 }
@@ -186,7 +165,8 @@ static enum mm_reason subscribe(struct mm_request *request)
 	mm_count(&mm_stats->file_watches);
 	record->set = pending.set;
 	record->alias = pending.alias;
-	record->released = false;
+	record->aliased = pending.aliased;
+	record->offset = pending.offset;
 	request->watch.data[MM_BY_FILES] = (uintptr_t)record;
 	return MM_ACCEPTED;
 }
@@ -194,55 +174,50 @@ static enum mm_reason subscribe(struct mm_request *request)
 /* The alias goes at once, or it would keep a deleted file alive. */
 static void expire(struct memmon_watch *watch, struct mm_range pages)
 {
-	end_watching(record_of(watch));
+	mm_alias_unmap(&record_of(watch)->alias);
 }
 
 static void unsubscribe(struct memmon_watch *watch, struct mm_range pages)
 {
 	struct record *record = record_of(watch);
 
-	end_watching(record);
+	mm_alias_unmap(&record->alias);
 	if (record != &pending)
 		mm_pool_put(&pool, &record->node);
 }
 
-static bool valid(struct memmon_watch *watch)
+static bool valid(struct memmon_watch *watch, struct mm_range bytes)
 {
 	const struct record *record = record_of(watch);
-	struct mm_range alias = { record->alias.reserved.start, record->alias.end };
+	struct mm_range pages =
+		mm_range_clip(mm_pages(bytes.start, mm_range_len(bytes)), record->aliased);
 
-	if ((!record->set.since || mm_inotify_unchanged(&record->set)) &&
-	    (mm_range_empty(alias) || mm_pagemap_present(alias)))
+	if ((!record->set.files || mm_inotify_unchanged(&record->set)) &&
+	    (mm_range_empty(pages) ||
+	     mm_pagemap_present(mm_pages(pages.start + record->offset, mm_range_len(pages)))))
 		return true;
 	mm_table_expire(watch, MM_BY_FILES, false);
 	return false;
 }
 
-static __attribute__((noinline)) void watch_early(const struct mm_new_mapping *mapping)
+/* A file on hugetlbfs can have no alias, and offers a handle only now if it is closed next. */
+static void mapped(const struct mm_new_mapping *mapping)
 {
 	struct mm_file file;
 
-	if (mm_file_of_new_mapping(mapping, &file))
-		mm_inotify_add(&file, NULL);
+	if (!mapping->huge_file || !(mapping->protection & PROT_WRITE))
+		return;
+	file = mm_file_of_descriptor(mapping->fd);
+	if (file.huge)
+		mm_inotify_add(&file, true, &(struct mm_inotify_set){ 0 });
 	mm_file_close(&file);
-}
-
-/*
- * A file that is unlinked and closed after mmap() offers a handle only now. Left out are the
- * loader's mappings (MAP_DENYWRITE), and small shared ones, whose alias is cheap to check.
- */
-static void mapped(const struct mm_new_mapping *mapping)
-{
-	if (mapping->fd >= 0 && (mapping->protection & PROT_WRITE) &&
-	    !(mapping->flags & MAP_DENYWRITE) &&
-	    ((mapping->flags & MAP_TYPE) == MAP_PRIVATE || !is_small(mapping->range)))
-		watch_early(mapping);
 }
 
 const struct mm_source mm_files_source = {
 	.update = update,
 	.stop = stop,
 	.reset = reset,
+	.describe = describe,
 	.admit = admit,
 	.subscribe = subscribe,
 	.expire = expire,

@@ -13,6 +13,9 @@
 
 #include "libc.h"
 
+/* The same on every CPU; glibc 2.28 lacks the name. */
+#define CLONE3 435
+
 #define SMALLEST_HUGE_PAGE (2UL << 20)
 #define LARGEST_HUGE_PAGE (1UL << 30)
 #define MAX_VECTORS 1024
@@ -159,15 +162,18 @@ static bool protect(struct mm_call *call)
 }
 
 /* What the VMA cache is told of a new mapping that is not private and anonymous. */
-static __attribute__((noinline)) void note_other(const struct mm_new_mapping *made)
+static __attribute__((noinline)) void note_other(struct mm_new_mapping *made)
 {
 	struct mm_mapping mapping = { made->range, made->offset };
 	long start = (long)made->range.start, len = (long)mm_range_len(made->range);
 	struct stat st = { 0 };
 
 	mapping.shared = (made->flags & MAP_TYPE) != MAP_PRIVATE;
+	if (made->flags & MAP_ANONYMOUS)
+		mapping.own = made->range;
 	if (made->flags & MAP_HUGETLB) {
 		mapping.range = covered_by_new(start, len);
+		made->huge_file = made->fd >= 0;
 	} else if (made->flags & MAP_ANONYMOUS) {
 		/* MAP_DROPPABLE is neither private nor shared. */
 		mapping.kind = (made->flags & MAP_TYPE) == MAP_SHARED ? MM_SHARED : 0;
@@ -177,8 +183,10 @@ static __attribute__((noinline)) void note_other(const struct mm_new_mapping *ma
 		mapping.device_major = major(st.st_dev);
 		mapping.device_minor = minor(st.st_dev);
 		/* On hugetlbfs the block size is that of a page, to which the length rounds up. */
-		if (!mapping.device_major && st.st_blksize >= (long)SMALLEST_HUGE_PAGE &&
-		    !(start % st.st_blksize) && !(st.st_blksize & (st.st_blksize - 1)))
+		made->huge_file =
+			!mapping.device_major && st.st_blksize >= (long)SMALLEST_HUGE_PAGE &&
+			!(start % st.st_blksize) && !(st.st_blksize & (st.st_blksize - 1));
+		if (made->huge_file)
 			mapping.range = mm_range_round((uintptr_t)start, (size_t)len,
 						       (size_t)st.st_blksize);
 	}
@@ -352,6 +360,16 @@ bool mm_calls_handle(struct mm_call *call)
 		return attach(call);
 	case SYS_shmdt:
 		mm_table_release_shared(MM_BY_MEMHOOKS, is_in_segment, (void *)a[0]);
+		return false;
+#ifdef SYS_fork
+	case SYS_fork:
+#endif
+	case SYS_clone:
+	case CLONE3:
+		/* By syscall(), which runs no fork handler, and starts no thread that could return.
+		 */
+		mm_vma_cache_discard();
+		mm_table_flush(MM_BY_FORK, "the process has forked");
 		return false;
 	case SYS_remap_file_pages:
 		release(pages_at(a[0], a[1]), MM_WILL_UNMAP);

@@ -20,7 +20,7 @@ enum { STOPPED, STARTING, FAILED, RUNNING, QUITTING };
 
 static alignas(64) struct {
 	struct mm_fd shared; /* the program's threads' copy */
-	_Atomic int number; /* of both copies */
+	struct mm_fd copy; /* describes the reader's too, which has the same number */
 	_Atomic uint32_t state;
 	_Atomic bool broken, untracked;
 	_Atomic bool counts_events;
@@ -42,12 +42,13 @@ static struct mm_range wake_page(void)
 	return mm_pages((uintptr_t)uffd.wake_page, 1);
 }
 
-/* The range is never valid: the answer is EAGAIN while an event is in flight, and else EINVAL. */
+/*
+ * The address is never valid: the answer is EAGAIN while an event is in flight, and else EFAULT.
+ * Should the program have reused the number, other files say ENOTTY or EINVAL.
+ */
 static long ask_for_events(void)
 {
-	static const struct mm_uffd_writeprotect nothing;
-
-	return mm_syscall(SYS_ioctl, mm_read_once(&uffd.number), MM_UFFDIO_WRITEPROTECT, &nothing);
+	return mm_syscall(SYS_ioctl, mm_read_once(&uffd.copy.fd), MM_UFFDIO_WRITEPROTECT, -4096L);
 }
 
 static void mark(const struct uffd_msg *event)
@@ -72,7 +73,7 @@ static void mark(const struct uffd_msg *event)
 
 static void read_events(void)
 {
-	struct pollfd waiting = { .fd = uffd.number, .events = POLLIN };
+	struct pollfd waiting = { .fd = uffd.copy.fd, .events = POLLIN };
 	struct uffd_msg events[16] = { 0 };
 	long len;
 
@@ -105,7 +106,7 @@ static bool unregister_mapping(const struct mm_mapping *mapping, void *unused)
  */
 static void test_counting(void)
 {
-	struct pollfd waiting = { .fd = uffd.number, .events = POLLIN };
+	struct pollfd waiting = { .fd = uffd.copy.fd, .events = POLLIN };
 	struct uffd_msg event = { 0 };
 
 	mm_syscall(SYS_ppoll, &waiting, 1);
@@ -117,7 +118,7 @@ static void test_counting(void)
 static void *reader(void *unused)
 {
 	mm_syscall(SYS_prctl, PR_SET_NAME, "memmon-uffd");
-	uffd.isolate_error = mm_fd_isolate(uffd.number);
+	uffd.isolate_error = mm_fd_isolate(uffd.copy.fd);
 	if (uffd.isolate_error) {
 		enter(FAILED);
 		return unused;
@@ -133,8 +134,8 @@ static void *reader(void *unused)
 	if (uffd.untracked)
 		mm_vma_scan(unregister_mapping, NULL);
 	mm_uffd_unregister(wake_page());
-	mm_syscall(SYS_close, uffd.number);
-	uffd.number = -1;
+	mm_syscall(SYS_close, uffd.copy.fd);
+	uffd.copy.fd = -1;
 	enter(STOPPED);
 	return unused;
 }
@@ -267,7 +268,9 @@ struct mm_uffd_failure mm_uffd_start(void)
 	if (!failure.why) {
 		/* A hit that raced the last stop may have found the descriptor closed. */
 		uffd.broken = false;
-		uffd.number = uffd.shared.fd;
+		uffd.copy.dev = uffd.shared.dev;
+		uffd.copy.ino = uffd.shared.ino;
+		uffd.copy.fd = uffd.shared.fd;
 		failure = start_reader();
 	}
 	if (!failure.why)
@@ -297,7 +300,7 @@ bool mm_uffd_broken(void)
 void mm_uffd_reset(void)
 {
 	mm_fd_close(&uffd.shared);
-	uffd.number = -1;
+	uffd.copy.fd = -1;
 	uffd.state = STOPPED;
 	uffd.broken = false;
 	uffd.untracked = false;
@@ -347,7 +350,7 @@ bool mm_uffd_drain(long timeout)
 
 	if (uffd.state != RUNNING)
 		return false;
-	while ((ret = ask_for_events()) != -EINVAL) {
+	while ((ret = ask_for_events()) != -EFAULT) {
 		if (ret != -EAGAIN)
 			uffd.broken = true;
 		if (ret != -EAGAIN || !wait_for_reader(&wait))
@@ -366,7 +369,7 @@ bool mm_uffd_drain(long timeout)
 static long map_zero_pages(struct mm_range range)
 {
 	struct uffdio_zeropage request = { .range = { range.start, mm_range_len(range) } };
-	long ret = mm_syscall(SYS_ioctl, uffd.number, UFFDIO_ZEROPAGE, &request);
+	long ret = mm_syscall(SYS_ioctl, uffd.copy.fd, UFFDIO_ZEROPAGE, &request);
 
 	return ret == -EEXIST || request.zeropage > 0 ? 0 : ret;
 }
@@ -407,7 +410,7 @@ int mm_uffd_register(struct mm_range range)
 {
 	struct uffdio_register request = { .range = { range.start, mm_range_len(range) },
 					   .mode = UFFDIO_REGISTER_MODE_WP };
-	long ret = mm_syscall(SYS_ioctl, uffd.number, UFFDIO_REGISTER, &request);
+	long ret = mm_syscall(SYS_ioctl, uffd.copy.fd, UFFDIO_REGISTER, &request);
 
 	if (ret == -ENOTTY)
 		uffd.broken = true;
@@ -418,7 +421,9 @@ void mm_uffd_unregister(struct mm_range range)
 {
 	struct uffdio_range request = { range.start, mm_range_len(range) };
 
-	if (mm_syscall(SYS_ioctl, uffd.number, UFFDIO_UNREGISTER, &request))
+	/* The number may be that of a userfaultfd of the program's by now. */
+	if (!mm_fd_ours(&uffd.copy) ||
+	    mm_syscall(SYS_ioctl, uffd.copy.fd, UFFDIO_UNREGISTER, &request))
 		mm_uffd_note_untracked();
 }
 
@@ -431,7 +436,7 @@ bool mm_uffd_knows_private(struct mm_range range)
 	 * tmpfs or hugetlbfs. If it is, a page may be mapped early, as by a read.
 	 */
 	return (uffd.features & MM_UFFD_MINOR_SHMEM) &&
-	       mm_syscall(SYS_ioctl, uffd.number, MM_UFFDIO_CONTINUE, &request) == -EINVAL;
+	       mm_syscall(SYS_ioctl, uffd.copy.fd, MM_UFFDIO_CONTINUE, &request) == -EINVAL;
 }
 
 void mm_uffd_note_untracked(void)

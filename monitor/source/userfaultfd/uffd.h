@@ -110,7 +110,7 @@ void mm_uffd_ranges_reset(void);
 
 enum mm_allowance {
 	MM_ANY_RANGE,
-	MM_WHOLE_MAPPINGS, /* memmon's splits take a quarter of the limit, or half is in use */
+	MM_WHOLE_MAPPINGS, /* memmon's splits take a quarter of the limit */
 	MM_NO_RANGE, /* three quarters are in use */
 };
 
@@ -141,4 +141,4 @@ enum mm_reason mm_uffd_admit(struct mm_request *request);
 enum mm_reason mm_uffd_subscribe(struct mm_request *request);
 void mm_uffd_expire(struct memmon_watch *watch, struct mm_range pages);
 void mm_uffd_unsubscribe(struct memmon_watch *watch, struct mm_range pages);
-bool mm_uffd_valid(struct memmon_watch *watch);
+bool mm_uffd_valid(struct memmon_watch *watch, struct mm_range bytes);

@@ -139,7 +139,7 @@ void mm_uffd_unsubscribe(struct memmon_watch *watch, struct mm_range pages)
 	mm_uffd_ranges_prune(registered_for(watch), SIZE_MAX);
 }
 
-bool mm_uffd_valid(struct memmon_watch *watch)
+bool mm_uffd_valid(struct memmon_watch *watch, struct mm_range bytes)
 {
 	return mm_uffd_counts_events() ? mm_uffd_drain(HIT_TIMEOUT)
 				       : is_still_registered(watch, HIT_TIMEOUT);

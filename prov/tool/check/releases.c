@@ -89,7 +89,7 @@ static int private_bypassing(struct mm_buffer *b)
 
 static int shared(struct mm_buffer *b)
 {
-	return take(b, mmap(NULL, LEN, RW, MAP_SHARED | MAP_ANONYMOUS, -1, 0), LEN);
+	return take(b, mmap(NULL, LEN, RW, MAP_SHARED | MAP_ANONYMOUS | MAP_POPULATE, -1, 0), LEN);
 }
 
 static int huge(struct mm_buffer *b)
@@ -102,7 +102,7 @@ static int file(struct mm_buffer *b, int flags)
 {
 	b->fd = memfd_create("memmon", MFD_CLOEXEC);
 	return check(!ftruncate(b->fd, (off_t)LEN))
-		       ?: take(b, mmap(NULL, LEN, RW, flags, b->fd, 0), LEN);
+		       ?: take(b, mmap(NULL, LEN, RW, flags | MAP_POPULATE, b->fd, 0), LEN);
 }
 
 static int shared_file(struct mm_buffer *b)
