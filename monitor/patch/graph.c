@@ -414,6 +414,17 @@ static void trace_edges(struct mm_graph *graph, index_t edge, unsigned int reg,
 	}
 }
 
+/* The callers of one function can be searched for one argument. */
+static void note_entry(const struct node *node, unsigned int reg, struct mm_numbers *numbers)
+{
+	if (numbers->entry || !(mm_cpu.argument_registers >> reg & 1)) {
+		numbers->unknown = true;
+		return;
+	}
+	numbers->entry = node->address;
+	numbers->argument = reg;
+}
+
 /* Follows a register back from the start of an instruction. */
 static void trace(struct mm_graph *graph, const struct node *node, unsigned int reg,
 		  enum certainty certainty, struct mm_numbers *numbers)
@@ -421,9 +432,9 @@ static void trace(struct mm_graph *graph, const struct node *node, unsigned int 
 	bool is_case = is_orphan(node) && graph->has_cases && graph->is_function;
 	enum certainty by_jump = is_case ? certainty : SUSPECTED;
 
-	if (node->is_entry && (certainty == POSSIBLE || mm_cpu.argument_registers >> reg & 1))
-		numbers->unknown = true;
-	if (is_orphan(node) && !is_case && certainty == POSSIBLE)
+	if (certainty == POSSIBLE && (node->is_entry || (is_orphan(node) && !is_case)))
+		note_entry(node, reg, numbers);
+	if (certainty == SUSPECTED && node->is_entry && mm_cpu.argument_registers >> reg & 1)
 		numbers->unknown = true;
 	trace_edges(graph, node->first_edge, reg, certainty, numbers);
 	if (graph->has_cases && !(graph->traced_to_jumps >> (by_jump + reg) & 1)) {
@@ -432,11 +443,12 @@ static void trace(struct mm_graph *graph, const struct node *node, unsigned int 
 	}
 }
 
-static void trace_number(struct mm_graph *graph, struct node *call, struct mm_numbers *numbers)
+static void trace_number(struct mm_graph *graph, struct node *call, unsigned int reg,
+			 struct mm_numbers *numbers)
 {
 	graph->search++;
 	graph->traced_to_jumps = 0;
-	want(graph, call, 1U << mm_cpu.number_register, POSSIBLE);
+	want(graph, call, 1U << reg, POSSIBLE);
 	for (struct node *node; (node = dequeue(graph));) {
 		uint64_t fresh = node->wanted & ~node->traced;
 
@@ -487,8 +499,21 @@ bool mm_graph_numbers(struct mm_graph *graph, struct mm_range code, uintptr_t ma
 	call = decoded ?: find_hinted_call(graph, match, hint);
 	*numbers = (struct mm_numbers){ .address = call ? call->address : match };
 	if (call && call->flow == MM_SYSCALL)
-		trace_number(graph, call, numbers);
-	numbers->unknown |= graph->incomplete || !numbers->count;
+		trace_number(graph, call, mm_cpu.number_register, numbers);
+	numbers->unknown |= graph->incomplete || !(numbers->count || numbers->entry);
 	/* A hint that gives no number was part of another instruction. */
 	return decoded || numbers->count || graph->incomplete;
+}
+
+void mm_graph_argument(struct mm_graph *graph, struct mm_range code, uintptr_t address,
+		       unsigned int reg, struct mm_numbers *numbers)
+{
+	struct node *call;
+
+	if (holds(code, address) && !holds(graph->serves, address))
+		build(graph, code, address);
+	call = holds(code, address) ? find_node(graph, address) : NULL;
+	if (call)
+		trace_number(graph, call, reg, numbers);
+	numbers->unknown |= !call || graph->incomplete;
 }

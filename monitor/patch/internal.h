@@ -169,6 +169,7 @@ struct mm_elf {
 	Elf64_Phdr segments[MM_MAX_SEGMENTS]; /* PT_LOAD only */
 	uintptr_t unwind_header; /* .eh_frame_hdr */
 	size_t function_count; /* in its table; 0 without one, and SIZE_MAX until that is read */
+	bool searched_for_callers;
 	struct mm_cached_block {
 		size_t end; /* its file offset plus MM_BLOCK_SIZE; 0 if unused */
 		size_t last_use;
@@ -223,6 +224,10 @@ long mm_cpu_small_constant(const uint8_t *code, size_t available, unsigned int *
 /* Where these bytes would lead if they were a direct jump or call; else 0. Decodes nothing. */
 uintptr_t mm_cpu_branch_target(const uint8_t *code, size_t available, uintptr_t address);
 
+/* Whether these bytes may be an instruction that computes `target`. Decodes nothing. */
+bool mm_cpu_may_take_address(const uint8_t *code, size_t available, uintptr_t address,
+			     uintptr_t target);
+
 /* Whether these bytes are an instruction that programs do not use beside a system call. */
 bool mm_cpu_is_implausible(const uint8_t *code, size_t available);
 
@@ -244,6 +249,8 @@ struct mm_numbers {
 	bool unknown; /* on some path */
 	size_t count;
 	uint32_t values[MM_MAX_NUMBERS];
+	uintptr_t entry; /* if not 0, it is also what callers of this address pass in `argument` */
+	unsigned int argument;
 };
 
 struct mm_graph;
@@ -259,3 +266,11 @@ void mm_graph_destroy(struct mm_graph *graph);
  */
 bool mm_graph_numbers(struct mm_graph *graph, struct mm_range code, uintptr_t match, uintptr_t hint,
 		      struct mm_numbers *numbers);
+
+/* Adds the values that a register has at the call or jump at an address. */
+void mm_graph_argument(struct mm_graph *graph, struct mm_range code, uintptr_t address,
+		       unsigned int reg, struct mm_numbers *numbers);
+
+/* callers.c: adds the numbers that come by `numbers->entry`, from the section `code`. */
+void mm_callers_numbers(struct mm_graph *graph, struct mm_elf *elf, struct mm_range code,
+			struct mm_numbers *numbers);

@@ -6,7 +6,7 @@ foreach name : ['x86_64', 'aarch64']
   arch = 'arch' / name
   relocators += {name: files('flow.c', arch / 'decode.c', arch / 'emit.c', arch / 'plan.c')}
   # Each needs its CPU's decoder too.
-  scanners += {name: files('elf.c', 'graph.c', 'scan.c', arch / 'scan.c')}
+  scanners += {name: files('callers.c', 'elf.c', 'graph.c', 'scan.c', arch / 'scan.c')}
 endforeach
 
 monitor_sources += files('check.c')

@@ -178,10 +178,12 @@ static bool examine(struct mm_scan *scan, uintptr_t match)
 	scan->graph = scan->graph ?: mm_graph_create(&scan->elf);
 	if (!scan->graph)
 		scan->elf.error = -ENOMEM;
-	else if (mm_graph_numbers(scan->graph, scan->code, match, hint, &numbers) &&
-		 (numbers.count || !is_data))
-		return !scan->elf.error && report(scan, &numbers, function);
-	return !scan->elf.error;
+	if (!scan->graph || !mm_graph_numbers(scan->graph, scan->code, match, hint, &numbers) ||
+	    (is_data && !numbers.count))
+		return !scan->elf.error;
+	if (numbers.entry)
+		mm_callers_numbers(scan->graph, &scan->elf, scan->code, &numbers);
+	return !scan->elf.error && report(scan, &numbers, function);
 }
 
 /* Examines the matches that start in the chunk, which is loaded with the bytes around it. */

@@ -251,6 +251,34 @@ Test(bypassing, inline_io_uring_where_it_is_allowed)
 	check_bypassing("libring.so", "io_uring_setup");
 }
 
+Test(plain, wrapper_whose_callers_are_harmless)
+{
+	open_plain();
+	load(LIBRARY("wrapper"));
+	check_kernel_is_unused();
+}
+
+static const char *const wrappers[][2] = {
+	{ LIBRARY("wrapper-discarder"), "inline madvise" },
+	{ LIBRARY("wrapper-exported"), "unknown number" },
+	{ LIBRARY("wrapper-pointer"), "unknown number" },
+	{ LIBRARY("wrapper-returned"), "unknown number" },
+};
+
+ParameterizedTestParameters(bypassing, wrapper)
+{
+	for (size_t i = 0; i < MM_COUNT(wrappers); i++)
+		variant_add(NULL, i, basename(wrappers[i][0]));
+	return variants_added();
+}
+
+ParameterizedTest(struct variant *variant, bypassing, wrapper)
+{
+	open_plain();
+	load(wrappers[variant->row][0]);
+	check_bypassing("libwrapper", wrappers[variant->row][1]);
+}
+
 /* The scan goes on after the first call that it finds. */
 Test(bypassing, shmat_before_and_after_another_call)
 {

@@ -10,6 +10,11 @@ foreach name, arguments : {
   'discarder': ['-DDISCARDS'],
   'shmat': ['-DCALLS=SYS_shmat'],
   'ring': ['-DCALLS=425'],
+  'wrapper': ['-DWRAPS=SYS_getpid'],
+  'wrapper-discarder': ['-DWRAPS=SYS_madvise'],
+  'wrapper-exported': ['-DWRAPS=SYS_getpid', '-DEXPORTED'],
+  'wrapper-pointer': ['-DWRAPS=SYS_getpid', '-DIN_POINTER'],
+  'wrapper-returned': ['-DWRAPS=SYS_getpid', '-DRETURNED'],
   'large': ['-DLARGE'],
   'large-discarder': ['-DLARGE', '-DDISCARDS'],
 }

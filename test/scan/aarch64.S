@@ -93,7 +93,7 @@
 
 	begin	number_is_an_argument
 	mov	w8, w0
-	call_is	unknown
+	call_is	unknown, 172
 	ret
 	end
 

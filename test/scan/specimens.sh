@@ -53,7 +53,7 @@ fuzz() {
 	[[ $cpu != x86_64 ]] || libraries=(-lZydis)
 	clang -g -O1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -D_GNU_SOURCE \
 		-Dsyscall=fake_syscall -I "$monitor" -I "$monitor/base/arch/generic" "$here/fuzz.c" \
-		"$monitor"/patch/{elf,graph,scan}.c "$monitor/patch/arch/$cpu"/{decode,scan}.c \
+		"$monitor"/patch/{callers,elf,graph,scan}.c "$monitor/patch/arch/$cpu"/{decode,scan}.c \
 		"${libraries[@]}" -o "$scratch/fuzzer"
 	printf '%s\n' '"\x0f\x05"' '"\xb8\x0b\x00\x00\x00"' '"\x01\x00\x00\xd4"' >"$scratch/words"
 	"$scratch/fuzzer" -max_total_time="${MEMMON_FUZZ_SECONDS:-2}" -timeout=20 \

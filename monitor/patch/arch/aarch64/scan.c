@@ -40,6 +40,19 @@ uintptr_t mm_cpu_branch_target(const uint8_t *code, size_t available, uintptr_t 
 	return instruction.target;
 }
 
+/* adr, adrp, or the add that gives what adrp has left out */
+bool mm_cpu_may_take_address(const uint8_t *code, size_t available, uintptr_t address,
+			     uintptr_t target)
+{
+	struct mm_instruction instruction;
+
+	if (!mm_decode(code, available, address, &instruction))
+		return false;
+	if (a64_is_address(a64_word(code)))
+		return instruction.target == target;
+	return (a64_word(code) & 0xfffffc00) == (0x91000000 | (target & 0xfff) << 10);
+}
+
 /* Of the top-level groups of encodings, two are unallocated, and one has only udf and SME. */
 bool mm_cpu_is_implausible(const uint8_t *code, size_t available)
 {

@@ -77,6 +77,18 @@ uintptr_t mm_cpu_branch_target(const uint8_t *code, size_t available, uintptr_t 
 	return address + at + sizeof(distance) + (uintptr_t)distance;
 }
 
+/* lea, relative to the next instruction */
+bool mm_cpu_may_take_address(const uint8_t *code, size_t available, uintptr_t address,
+			     uintptr_t target)
+{
+	int32_t distance;
+
+	if (available < 2 + sizeof(distance) || code[0] != 0x8d || (code[1] & 0xc7) != 0x05)
+		return false;
+	memcpy(&distance, code + 2, sizeof(distance));
+	return address + 2 + sizeof(distance) + (uintptr_t)distance == target;
+}
+
 static bool decode(const uint8_t *code, size_t available, struct decoded *out)
 {
 	ZydisDecoder decoder;
