@@ -140,8 +140,8 @@ void mm_cpu_store(uint8_t *where, const uint8_t *jump, void (*sync)(void));
 /* extent.c: the size of the function that starts here, from the unwind table; or 0. */
 size_t mm_extent(uintptr_t function);
 
-/* origin.c: reads a loaded object's code as it was before anybody patched it. */
-int mm_origin_read(uintptr_t address, size_t size, uint8_t *out);
+/* origin.c: a loaded object's code as it was before anybody patched it, until the next call. */
+const uint8_t *mm_origin(struct mm_range code);
 
 /* Maps the pages around that code once more from its file, private and writable; or NULL. */
 uint8_t *mm_origin_map(struct mm_range code);

@@ -13,18 +13,19 @@ const char mm_patch_taken[] = "someone else has patched it";
 
 const char *mm_patch_find(struct mm_patch *patch, const void *address, size_t size)
 {
+	const uint8_t *in_file;
 	uint8_t *original;
 
 	size = size ?: mm_extent((uintptr_t)address);
 	if (!size)
 		return "its size is unknown";
+	in_file = mm_origin((struct mm_range){ (uintptr_t)address, (uintptr_t)address + size });
+	if (!in_file)
+		return "its library's file is gone or unreadable";
 	original = malloc(size);
 	if (!original)
 		return "out of memory";
-	if (mm_origin_read((uintptr_t)address, size, original)) {
-		free(original);
-		return "its library's file is gone or unreadable";
-	}
+	memcpy(original, in_file, size);
 	*patch = (struct mm_patch){ .function = { (uintptr_t)address, size, original } };
 	return NULL;
 }

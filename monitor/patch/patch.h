@@ -64,6 +64,9 @@ const char *mm_patch_find(struct mm_patch *patch, const void *address, size_t si
 /* Patches the function, unless it differs from its original bytes. */
 const char *mm_patch_apply(struct mm_patch *patch, enum mm_point point, mm_handler *handler);
 
+/* After the last of those calls for now: unmaps the file that they have read. */
+void mm_patch_done(void);
+
 enum mm_owner mm_patch_owner(const struct mm_patch *patch);
 
 /* Where another patcher's jump leads, or 0; and the path of the library there, or NULL. */

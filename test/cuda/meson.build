@@ -11,12 +11,13 @@ foreach name : ['cuda.so.unfit', 'cuda.so.standin', 'hsa-runtime64.so.standin',
     c_args: name == 'cuda.so.unfit' ? ['-DUNFIT'] : [], link_args: '-Wl,-Bsymbolic-functions')
 endforeach
 cuda_libraries += shared_module('ucm_cuda', 'ucm_standin.c', include_directories: monitor_headers)
+cuda_libraries += shared_module('slow', 'slow.c')
 
 gpu = declare_dependency(sources: 'gpu.c',
   compile_args: '-DLIBRARIES="@0@"'.format(meson.current_build_dir()))
 
 program = executable('cuda', 'frees.c', 'memory.c', 'owners.c', 'vendors.c',
-  dependencies: [client_cases, gpu, foreign_jumps])
+  dependencies: [client_cases, gpu, foreign_jumps], export_dynamic: true)
 real = executable('real-driver', 'memory.c', c_args: '-DREAL_DRIVER',
   dependencies: [client_cases, gpu])
 test('cuda', program, depends: cuda_libraries, kwargs: native_test)

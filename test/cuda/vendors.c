@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Device memory of each vendor's driver, with the stand-in under that driver's name. */
+#include <dlfcn.h>
+#include <semaphore.h>
+
 #include "watcher.h"
 
 static const char *const drivers[] = { GPU_DRIVER, "libhsa-runtime64.so.standin.so",
@@ -57,4 +60,61 @@ Test(vendors, another_vendor_beside_cuda_gets_device_memory_declined)
 	cr_assert(watcher_sees_symbol("cuMemFree_v2"));
 	gpu_load(drivers[1]);
 	watcher_check_declined(gpu_allocate(), MM_GPU_MEMORY);
+}
+
+static void *load_in_another_namespace(void)
+{
+	void *driver;
+
+	need_no_sanitizer();
+	driver = dlmopen(LM_ID_NEWLM, LIBRARIES "/" GPU_DRIVER, RTLD_NOW);
+	cr_assert(ne(ptr, driver, NULL), "%s", dlerror());
+	return driver;
+}
+
+/* Its libc has no hooks, so by default nothing at all would be cached. */
+Test(vendors, driver_in_another_namespace_gets_device_memory_declined)
+{
+	setenv("FI_MEMMON_CUDA", "on", 1);
+	client_open("memhooks");
+	gpu_driver = load_in_another_namespace();
+	watcher_check_declined(gpu_allocate(), MM_GPU_MEMORY);
+	cr_assert(watcher_state_is(false, "another namespace"));
+}
+
+static sem_t held, released;
+
+/* The loader calls this with its main lock held. */
+__attribute__((visibility("default"))) void constructor_runs(void);
+
+void constructor_runs(void)
+{
+	sem_post(&held);
+	sem_wait(&released);
+}
+
+static void *load_slowly(void *unused)
+{
+	return gpu_library("libslow.so");
+}
+
+Test(vendors, a_miss_beside_a_constructor_waits_for_no_lock)
+{
+	pthread_t thread;
+	char *p;
+
+	need_no_sanitizer();
+	watcher_open("on");
+	gpu_load(GPU_DRIVER);
+	p = gpu_allocate();
+	cr_assert(zero(int, sem_init(&held, 0, 0) || sem_init(&released, 0, 0)));
+	cr_assert(zero(int, pthread_create(&thread, NULL, load_slowly, NULL)));
+	sem_wait(&held);
+	watcher_check_declined(p, MM_GPU_MEMORY);
+	client_check_monitor();
+	sem_post(&released);
+	cr_assert(zero(int, pthread_join(thread, NULL)));
+	while (client_refusal(p, LEN))
+		usleep(1000);
+	cr_assert(watcher_sees_symbol("cuMemFree_v2"));
 }

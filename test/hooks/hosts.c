@@ -58,7 +58,10 @@ static void upgrade_then_start(void)
 
 	cr_assert(ne(ptr, command, NULL));
 	cr_assert(zero(int, system(command)));
-	client_open("memhooks");
+	need_userfaultfd();
+	client_open("auto");
+	/* Nothing tells which code is libc's own, so none is patched. */
+	cr_assert(ne(u32, memmon_private_stats()->sources[MM_BY_MEMHOOKS].status, MM_RUNNING));
 	client_check_monitor();
 	check_patchers_events();
 }

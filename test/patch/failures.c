@@ -117,6 +117,7 @@ Test(failures, page_is_replaced_without_its_file)
 	static struct mm_patch patch;
 
 	assert_success(specimen_find(specimen, &patch));
+	mm_patch_done();
 	deny(SYS_openat, O_RDONLY | O_CLOEXEC | O_NONBLOCK, 0, ENOENT);
 	assert_success(mm_patch_apply(&patch, (enum mm_point)specimen->point, specimen_handler));
 	specimen->function(0, 0, 0);

@@ -40,6 +40,7 @@ static void cover_entries(void)
 		install(&driver->entries[i]);
 	for (size_t i = 0; i < driver->count; i++)
 		check_owner(&driver->entries[i]);
+	mm_patch_done();
 }
 
 /* Names each symbol's owner. */

@@ -175,6 +175,7 @@ static void start(void)
 		mm_code_scan();
 		mm_code_find_io_uring();
 	}
+	mm_patch_done();
 	mm_process_publish();
 }
 

@@ -4,7 +4,6 @@
  * away. Only /proc/self/smaps tells, and reading that walks the page tables; so this reads the
  * object's GNU property note, as the loader does.
  */
-#include <stdlib.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
@@ -43,8 +42,8 @@ static bool is_marked(const struct dl_phdr_info *object)
  */
 static bool has_no_foreign_patch(struct mm_range code)
 {
-	uint8_t *original = malloc(mm_range_len(code));
-	bool ours = original && !mm_origin_read(code.start, mm_range_len(code), original);
+	const uint8_t *original = mm_origin(code);
+	bool ours = original;
 
 	for (size_t at = 0; ours && at + A64_SIZE <= mm_range_len(code); at += A64_SIZE) {
 		uint32_t was = a64_word(original + at),
@@ -52,7 +51,6 @@ static bool has_no_foreign_patch(struct mm_range code)
 
 		ours = is == was || a64_is_brk(is) || (a64_is_b(is) && !a64_is_landing_pad(was));
 	}
-	free(original);
 	return ours;
 }
 
