@@ -10,6 +10,7 @@ static struct {
 	struct mm_processes list;
 	char *folder;
 	int records;
+	unsigned int flags; /* for mm_summarise() */
 	FILE *out;
 } run;
 
@@ -32,9 +33,26 @@ static char *create_folder(const char *parent)
 	return folder;
 }
 
+/* The plugin never learns of a variable that libfabric does not take for a parameter. */
+static void check_names(void)
+{
+	static const char prefix[] = "FI_MEMMON_", names[] = "SOURCES, CACHE, FILES, CUDA, REPORT";
+
+	for (char **entry = environ; *entry; entry++) {
+		const char *name = mm_phrase("%.*s", (int)strcspn(*entry, "="), *entry);
+
+		if (strncmp(name, prefix, strlen(prefix)) != 0 ||
+		    mm_list_has(names, ", ", name + strlen(prefix)))
+			continue;
+		mm_complain("%s is not a setting; those end in %s", name, names);
+		run.flags |= MM_MISSPELT;
+	}
+}
+
 void mm_collect_start(const struct mm_wishes *wishes)
 {
 	run.wishes = *wishes;
+	check_names();
 	run.out = wishes->output ? mm_create(wishes->output) : stderr;
 	run.records = mm_records_create();
 	mm_records_fit();
@@ -102,8 +120,8 @@ static struct mm_summary collect(void)
 		read_folder();
 		drop_repeats(summary.all.count);
 	}
-	summary =
-		mm_summarise(run.list.at, run.list.count, run.list.incomplete ? MM_INCOMPLETE : 0);
+	summary = mm_summarise(run.list.at, run.list.count,
+			       run.flags | (run.list.incomplete ? MM_INCOMPLETE : 0));
 	mm_summary_compare(&summary);
 	/* A script may well launch several jobs. */
 	summary.duplicates.count = 0;

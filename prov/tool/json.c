@@ -66,6 +66,7 @@ static void add_counts(json_t *head, const struct mm_summary *summary)
 static void add_findings(json_t *head, const struct mm_summary *summary)
 {
 	json_t *differences = json_array(), *slow = json_array();
+	struct mm_hints hints = mm_hints(summary);
 
 	for (size_t i = 0; i < summary->difference_count; i++) {
 		const struct mm_difference *entry = &summary->differences[i];
@@ -81,9 +82,8 @@ static void add_findings(json_t *head, const struct mm_summary *summary)
 						mm_runs_json(&who.ranks), "pids",
 						mm_runs_json(&who.pids), "hosts", hosts));
 	}
-	for (const struct mm_hint *hint = mm_hints(summary); hint->code; hint++)
-		json_array_append_new(
-			slow, json_pack("{s:s,s:s}", "code", hint->code, "text", hint->text));
+	for (size_t i = 0; i < hints.count; i++)
+		json_array_append_new(slow, json_string(hints.lines[i]));
 	json_object_set_new(head, "differences", differences);
 	json_object_set_new(head, "slow", slow);
 }

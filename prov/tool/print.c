@@ -189,6 +189,7 @@ static void print_pinned(FILE *out, const struct mm_summary *summary)
 static void print_counts(FILE *out, const struct mm_summary *summary)
 {
 	int64_t hits = summary->total[MM_HITS], misses = summary->total[MM_MISSES];
+	struct mm_hints hints = mm_hints(summary);
 
 	if (hits || misses) {
 		mm_line(out, LABEL "%" PRId64 " (%.1f%%)", "hits", hits,
@@ -198,8 +199,8 @@ static void print_counts(FILE *out, const struct mm_summary *summary)
 		print_fact(out, summary, "process", "", MM_FACT_KIND);
 	}
 	print_pinned(out, summary);
-	for (const struct mm_hint *hint = mm_hints(summary); hint->code; hint++)
-		mm_line(out, LABEL "%s", "slow", hint->text);
+	for (size_t i = 0; i < hints.count; i++)
+		mm_line(out, LABEL "%s", "slow", hints.lines[i]);
 }
 
 static void print_faults(FILE *out, const struct mm_summary *summary)

@@ -38,16 +38,21 @@ void mm_processes_destroy(struct mm_processes *list)
 	mm_forget();
 }
 
-/* MM_NONE for anything but a whole number. */
+/* MM_NONE for anything but a whole number. Tools such as pandas write 3.0 for 3. */
 static int64_t count_in(const json_t *value)
 {
-	return json_is_integer(value) && json_integer_value(value) >= 0 ? json_integer_value(value)
-									: MM_NONE;
+	double real = json_number_value(value);
+
+	if (json_is_real(value) && real >= 0 && real < 0x1p63 && real <= (double)(int64_t)real)
+		return (int64_t)real;
+	return json_is_integer(value) && real >= 0 ? json_integer_value(value) : MM_NONE;
 }
 
 static int64_t count_or_zero(const json_t *object, const char *key)
 {
-	return mm_get_number(object, key) > 0 ? mm_get_number(object, key) : 0;
+	int64_t count = count_in(json_object_get(object, key));
+
+	return count == MM_NONE ? 0 : count;
 }
 
 static bool holds_counts(json_t *object)
@@ -93,8 +98,8 @@ static const char *fault_in(const json_t *report)
 				 MM_REPORT_FORMAT);
 	if (bad)
 		return mm_phrase("the report's \"%s\" is missing or is not a whole number", bad);
-	if (mm_get_number(report, "rank") >= MM_MAX_RANKS ||
-	    mm_get_number(report, "size") > MM_MAX_RANKS)
+	if (count_or_zero(report, "rank") >= MM_MAX_RANKS ||
+	    count_or_zero(report, "size") > MM_MAX_RANKS)
 		return mm_phrase("the report's rank or size is past the limit of %d ranks",
 				 MM_MAX_RANKS);
 	return NULL;
@@ -232,7 +237,7 @@ static void read_cache(struct mm_process *process, const json_t *report)
 	else if (not_monitor)
 		set_fact(process, MM_FACT_CACHE,
 			 mm_phrase("memmon's, for verbs only: %s", not_monitor), true);
-	else if (mm_get_number(cache, "domains"))
+	else if (count_or_zero(cache, "domains"))
 		set_fact(process, MM_FACT_CACHE, "memmon's", false);
 }
 
@@ -259,7 +264,7 @@ const char *mm_processes_add(struct mm_processes *list, const json_t *report, co
 		mm_refuse("there are more reports than the limit of %d", MM_MAX_RANKS);
 	process = mm_keep(mm_need(malloc(sizeof(*process))));
 	*process = (struct mm_process){
-		.pid = mm_get_number(report, "pid"),
+		.pid = count_or_zero(report, "pid"),
 		.rank = count_in(json_object_get(report, "rank")),
 		.size = count_in(json_object_get(report, "size")),
 		.pinned_limit = count_in(json_object_get(report, "pinned_limit")),

@@ -4,7 +4,6 @@
 
 #include "summary.h"
 
-#define MAX_HINTS 4
 /* What befalls fewer than one lookup in this many is not worth a line. */
 #define RARE 100
 
@@ -19,19 +18,10 @@ static const struct mm_process *sufferer(const struct mm_summary *summary, enum 
 	return most;
 }
 
-static struct mm_hint too_small(int64_t evictions, const char *limit, const char *setting)
-{
-	return (struct mm_hint){ "cache_too_small",
-				 mm_phrase("the cache is too small: %" PRId64
-					   " evictions at its limit of %s; raise %s",
-					   evictions, limit, setting) };
-}
-
 static const char *blame(const struct mm_process *process)
 {
 	if (!process->uses_userfaultfd)
-		return "the buffers map files; FI_MEMMON_FILES=on trusts them, which is safe if "
-		       "nobody truncates them";
+		return "another process can change the buffers' pages; send from private memory";
 	if (strstr(process->bypasser, "io_uring") || strstr(process->bypass, "io_uring"))
 		return mm_phrase(
 			"%s %s; for Julia and others that use libuv, set UV_USE_IO_URING=0",
@@ -44,37 +34,35 @@ static const char *blame(const struct mm_process *process)
 	return "userfaultfd runs; leave it out of FI_MEMMON_SOURCES and FI_MR_CACHE_MONITOR";
 }
 
-const struct mm_hint *mm_hints(const struct mm_summary *summary)
+struct mm_hints mm_hints(const struct mm_summary *summary)
 {
-	struct mm_hint *hints = mm_array(MAX_HINTS + 1, sizeof(*hints)), *next = hints;
+	const struct mm_process *many = sufferer(summary, MM_EVICTED_FOR_COUNT);
+	const struct mm_process *large = sufferer(summary, MM_EVICTED_FOR_SIZE);
+	const struct mm_process *checking = sufferer(summary, MM_CHECKED_HITS);
+	const struct mm_process *locking =
+		summary->most[MM_MEMLOCK_FAILURES] ?: summary->most[MM_MEMLOCK_RETRIES];
 	const int64_t *total = summary->total;
-	const struct mm_process *process;
+	struct mm_hints hints = { 0 };
 
-	process = sufferer(summary, MM_EVICTED_FOR_COUNT);
-	if (process)
-		*next++ =
-			too_small(total[MM_EVICTED_FOR_COUNT],
-				  mm_phrase("%" PRId64 " entries", process->figures[MM_MAX_COUNT]),
-				  "FI_MR_CACHE_MAX_COUNT");
-	process = sufferer(summary, MM_EVICTED_FOR_SIZE);
-	if (process)
-		*next++ =
-			too_small(total[MM_EVICTED_FOR_SIZE],
-				  mm_bytes(process->figures[MM_MAX_SIZE]), "FI_MR_CACHE_MAX_SIZE");
-	process = summary->most[MM_MEMLOCK_FAILURES] ?: summary->most[MM_MEMLOCK_RETRIES];
-	if (process)
-		*next++ = (struct mm_hint){
-			"locked_memory",
+	if (many)
+		hints.lines[hints.count++] = mm_phrase(
+			"the cache is too small: %" PRId64 " evictions at its limit of %" PRId64
+			" entries; raise FI_MR_CACHE_MAX_COUNT",
+			total[MM_EVICTED_FOR_COUNT], many->figures[MM_MAX_COUNT]);
+	if (large)
+		hints.lines[hints.count++] = mm_phrase(
+			"the cache is too small: %" PRId64
+			" evictions at its limit of %s; raise FI_MR_CACHE_MAX_SIZE",
+			total[MM_EVICTED_FOR_SIZE], mm_bytes(large->figures[MM_MAX_SIZE]));
+	if (locking)
+		hints.lines[hints.count++] =
 			mm_phrase("locked memory ran out (limit: %s): entries were dropped %" PRId64
 				  " times, and %" PRId64 " registrations failed; raise ulimit -l",
-				  mm_bytes(process->pinned_limit), total[MM_MEMLOCK_RETRIES],
-				  total[MM_MEMLOCK_FAILURES])
-		};
-	process = sufferer(summary, MM_CHECKED_HITS);
-	if (process)
-		*next = (struct mm_hint){
-			"checked_hits", mm_phrase("%" PRId64 " hits cost a system call, because %s",
-						  total[MM_CHECKED_HITS], blame(process))
-		};
+				  mm_bytes(locking->pinned_limit), total[MM_MEMLOCK_RETRIES],
+				  total[MM_MEMLOCK_FAILURES]);
+	if (checking)
+		hints.lines[hints.count++] =
+			mm_phrase("%" PRId64 " hits cost a system call, because %s",
+				  total[MM_CHECKED_HITS], blame(checking));
 	return hints;
 }

@@ -139,13 +139,13 @@ static void count_ranks(struct mm_summary *summary)
 }
 
 /* Why the evidence is lacking, or NULL. */
-static const char *doubt_about(const struct mm_summary *summary, bool incomplete)
+static const char *doubt_about(const struct mm_summary *summary, unsigned int flags)
 {
-	if (summary->by_why[MM_WHY_BAD_SETTING])
+	if (summary->by_why[MM_WHY_BAD_SETTING] || (flags & MM_MISSPELT))
 		return "a setting is wrong";
 	if (summary->missing.count)
 		return "nothing is known of the ranks that are missing";
-	if (incomplete)
+	if (flags & MM_INCOMPLETE)
 		return "there are others, which could not be read";
 	if (summary->size_unknown)
 		return "the job's size is not known, so ranks may be missing";
@@ -168,7 +168,7 @@ struct mm_summary mm_summarise(struct mm_process **processes, size_t count, unsi
 	add_tallies(&summary);
 	if (!summary.live)
 		count_ranks(&summary);
-	summary.doubt = doubt_about(&summary, flags & MM_INCOMPLETE);
+	summary.doubt = doubt_about(&summary, flags);
 	if (summary.by_verdict[MM_UNPROTECTED])
 		summary.verdict = MM_UNPROTECTED;
 	else if (summary.doubt)

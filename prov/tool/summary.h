@@ -154,7 +154,7 @@ struct mm_summary {
 	size_t difference_count;
 };
 
-enum { MM_LIVE = 1, MM_INCOMPLETE = 2 };
+enum { MM_LIVE = 1, MM_INCOMPLETE = 2, MM_MISSPELT = 4 };
 
 /* It sorts `processes` by rank. */
 struct mm_summary mm_summarise(struct mm_process **processes, size_t count, unsigned int flags);
@@ -168,13 +168,14 @@ static inline bool mm_verdict_passes(enum mm_verdict verdict)
 	return verdict < MM_UNVERIFIED;
 }
 
-/* slow.c: what slows a job, each in a line with its remedy. The list ends with a NULL code. */
+/* slow.c: what slows a job, each in a line with its remedy. */
 
-struct mm_hint {
-	const char *code, *text;
+struct mm_hints {
+	const char *lines[4];
+	size_t count;
 };
 
-const struct mm_hint *mm_hints(const struct mm_summary *summary);
+struct mm_hints mm_hints(const struct mm_summary *summary);
 
 /* print.c: a summary for people. */
 

@@ -64,6 +64,21 @@ stat_agrees_with_the_kernel() {
 		and (map([.pid, .regions, .region_bytes]) | sort) == $(<kernel)"
 }
 
+# rxm's buffers are registered past the cache, and are gone when the report is written.
+pinned_is_the_kernels() {
+	local pid bytes
+	pid=$(jq '.processes[0].pid' live)
+	bytes=$(awk '$1 == "VmPin:" { print $2 * 1024 }' "/proc/$pid/status")
+	holds live ".[0].processes[0].vm_pin >= $bytes and $bytes > 2097152"
+	echo "$bytes" >vm-pin
+}
+
+peak_outlasts_the_buffers() {
+	holds rank-0 ".[0].vm_pin >= 0.95 * $(<vm-pin)"
+	ends 0 fi_memmon report rank-0 rank-1
+	grep -E '^pinned +[0-9.]+ MiB .*VmPin' out
+}
+
 run_summarises() {
 	cat job-output
 	((job_status == 0))
@@ -85,11 +100,13 @@ ranks_are_traced() {
 env -u FI_PROVIDER_PATH FI_MEMMON_REPORT=rank-%r fi_memmon run --json -o summary "${tracing[@]}" \
 	-- "${mpi_command[@]}" "$programs/linger" "$PWD" >job-output 2>&1 &
 check 'stat agrees with rdma resource show mr' stat_agrees_with_the_kernel
+check "stat has the kernel's VmPin" pinned_is_the_kernels
 touch go
 wait $!
 job_status=$?
 check 'run summarises the ranks of mpirun' run_summarises
 check 'their reports merge to the same' reports_merge
+check 'and keep the peak of VmPin' peak_outlasts_the_buffers
 if ((${#tracing[@]})); then
 	check 'their trace blames the cache' ranks_are_traced
 fi

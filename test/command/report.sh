@@ -125,6 +125,17 @@ wrong_setting() {
 	grep "^memmon was not used by .*${1%=*}" out
 }
 
+misspelt_name() {
+	FI_MEMMON_SOURCE=userfaultfd ends 1 fi_memmon run --require subject open use
+	grep 'FI_MEMMON_SOURCE is not a setting' err
+}
+
+with_decimal_points() {
+	job 2 | sed -E 's/(":[0-9]+)([,}])/\1.0\2/g' >reals
+	ends 0 fi_memmon report -j reals
+	holds out '.[0] | .total.hits == 42 and .ranks_seen == 2'
+}
+
 nothing_registered() {
 	ends 0 fi_memmon run --require subject open
 	grep '^memmon: not used' err
@@ -270,6 +281,8 @@ check 'the exit status follows the verdict' status_follows_the_verdict
 check 'a wrong setting fails' wrong_setting FI_MEMMON_SOURCES=memhoks subject open use
 check 'also before any domain' wrong_setting FI_MEMMON_FILES=maybe subject tcp
 check 'also with the cache off' wrong_setting FI_MEMMON_CUDA=of FI_MR_CACHE_MAX_COUNT=0 subject open
+check 'a misspelt name fails' misspelt_name
+check 'whole numbers with a decimal point' with_decimal_points
 check 'a job that registers nothing is not called protected' nothing_registered
 check "each job in a site's file has its verdict" many_jobs
 check 'a damaged report leaves whole jobs their verdict' damage_among_jobs

@@ -84,8 +84,9 @@ metrics() {
 	grep -Fx "memmon_declines_total{$labels,reason=\"file_backed\"} 1" out
 	grep -Fx 'memmon_processes{state="protected"} 1' out
 	"$@" <out
-	ends 0 fi_memmon stat --prometheus
-	"$@" <out
+	follow metrics
+	grep -F "{pid=\"$pid\"" memmon.prom
+	"$@" <memmon.prom
 }
 
 another_version() {

@@ -58,7 +58,7 @@ site_link() {
 }
 
 prolog() {
-	FI_MEMMON_SOURCES=memhooks,import ends 0 bash -c "$(recipe prolog) inline-munmap"
+	FI_MEMMON_SOURCES=memhooks,import follow prolog
 	grep '^Accepted: .*\[stale_inline\]' out
 }
 

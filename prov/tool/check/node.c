@@ -213,10 +213,8 @@ static void note_permissions(const char *plugin)
 	free(path);
 }
 
-/* Returns whether jobs in this environment load the plugin. */
-static bool show_default_loading(const char *libfabric, unsigned int needs)
+static void show_default_loading(struct mm_loading loading, unsigned int needs)
 {
-	struct mm_loading loading = mm_try_loading(libfabric, false);
 	const char *why, *code = mm_loading_fault(&loading, &why);
 	const char *plugin = mm_get_text(loading.probe, "plugin", NULL);
 	const char *providers = mm_get_text(loading.probe, "default", NULL);
@@ -242,8 +240,6 @@ static bool show_default_loading(const char *libfabric, unsigned int needs)
 	mm_put("loaded_by_default", json_boolean(loading.loaded));
 	mm_put("default_plugin", text_or_null(plugin));
 	mm_put("provider_folder", text_or_null(providers));
-	json_decref(loading.probe);
-	return loading.loaded;
 }
 
 static void show_charge(const struct mm_loading *loading, const struct mm_job *connection,
@@ -288,18 +284,31 @@ static const char *show_versions(void)
 	return library.dli_fname;
 }
 
+static bool is_our_plugin(const char *path)
+{
+	const char *ours = mm_phrase("%s/" MM_PLUGIN, (char *)mm_keep(mm_plugin_folder()));
+
+	return !strcmp(mm_keep(realpath(path, NULL)) ?: "", ours);
+}
+
 struct mm_node_state mm_check_node(unsigned int needs)
 {
 	struct mm_job *jobs = mm_jobs_create(2), *connection = &jobs[0], *bypassing = &jobs[1];
 	const char *libfabric = show_versions();
-	struct mm_loading loading = mm_try_loading(libfabric, true);
-	bool by_default = show_default_loading(libfabric, needs), hooks;
+	struct mm_loading usual = mm_try_loading(libfabric, false), loading = usual;
+	bool hooks;
 
-	mm_enable_plugin();
+	show_default_loading(usual, needs);
+	/* Each start of libfabric takes a third of a second, which a prolog can do without. */
+	if (!is_our_plugin(mm_get_text(usual.probe, "plugin", ""))) {
+		json_decref(usual.probe);
+		loading = mm_try_loading(libfabric, true);
+		mm_enable_plugin();
+	}
 	connection->run = start_connected;
 	bypassing->run = start_bypassing;
 	mm_jobs_run(jobs, 2);
-	show_charge(&loading, connection, by_default);
+	show_charge(&loading, connection, usual.loaded);
 	json_decref(loading.probe);
 	show_devices(connection, needs);
 	hooks = show_sources(&bypassing->record);
