@@ -81,7 +81,8 @@ void mm_note_registered(size_t len)
 	long now = mm_time(CLOCK_MONOTONIC_COARSE), earliest = now - SAMPLE_BURST * SAMPLE_PERIOD;
 	long from = mm_read_once(&spent);
 
-	if (from > now || (unsampled += len) < mm_record_peek()->vm_pin / SAMPLE_SHARE)
+	if (from > now ||
+	    atomic_fetch_add(&unsampled, len) + len < mm_record_peek()->vm_pin / SAMPLE_SHARE)
 		return;
 	spent = (from && from > earliest ? from : earliest) + SAMPLE_PERIOD;
 	unsampled = 0;

@@ -20,11 +20,12 @@ static int by_start(const void *left, const void *right)
 
 void mm_runs_finish(struct mm_runs *runs)
 {
-	struct mm_range *last = mm_keep(runs->at);
+	struct mm_range *last = runs->at;
 
 	if (!last)
 		return;
-	qsort(runs->at, runs->count, sizeof(*last), by_start);
+	mm_keep(last);
+	qsort(last, runs->count, sizeof(*last), by_start);
 	for (const struct mm_range *run = last + 1; run < runs->at + runs->count; run++)
 		if (run->start <= last->end)
 			last->end = mm_max(last->end, run->end);

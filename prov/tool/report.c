@@ -99,7 +99,8 @@ static int show(const struct request *request, struct mm_processes *list)
 		if (!request->job || !strcmp(job->value, request->job))
 			MM_APPEND(jobs, count,
 				  summarise_job(job, list->incomplete, !groups[1].value));
-	if (!mm_keep(jobs)) {
+	mm_keep(jobs);
+	if (!jobs) {
 		mm_complain("no report is of the job \"%s\"; without --job, the jobs are listed",
 			    request->job);
 		return MM_EXIT_USAGE;
