@@ -10,10 +10,9 @@
 
 /* userfaultfd takes these from Linux 5.19, unless they are also of the next group. */
 #define SHMEM_OR_HUGE (MM_SHARED | MM_HUGE | MM_FILE)
+#define STATIC_DATA (MM_PROGRAM_DATA | MM_LIBRARY_DATA)
 /* Linux 6.7 would take these with UFFD_FEATURE_WP_ASYNC, but unregistering them can crash 6.12. */
-#define NEVER_REGISTERED \
-	(MM_SEGMENT | MM_NVIDIA | MM_PROGRAM_DATA | MM_LIBRARY_DATA | MM_ON_DISK | MM_ON_OTHER | \
-	 MM_NOT_REGULAR)
+#define NEVER_REGISTERED (MM_SEGMENT | MM_NVIDIA | MM_ON_DISK | MM_ON_OTHER | MM_NOT_REGULAR)
 
 const struct mm_named_kind mm_named_kinds[] = {
 	{ "heap, stack, zeroed data", MM_PRIVATE },
@@ -89,6 +88,10 @@ static enum mm_reason check_memory(const struct mm_coverage *coverage, unsigned 
 
 static bool kernel_takes(const struct mm_coverage *coverage, unsigned int kind)
 {
+	/* Of static data it takes only the part in .bss. */
+	if (kind & STATIC_DATA)
+		return coverage->userfaultfd &&
+		       (kind & ~(unsigned int)(STATIC_DATA | MM_EXECUTABLE)) == MM_PRIVATE;
 	return coverage->userfaultfd && !(kind & NEVER_REGISTERED) &&
 	       (coverage->userfaultfd_shared || !(kind & SHMEM_OR_HUGE));
 }
@@ -103,8 +106,15 @@ static enum mm_reason check_calls(const struct mm_coverage *coverage, unsigned i
 	/* Only the driver unmaps its devices. */
 	if (kind == MM_NVIDIA && coverage->cuda)
 		return MM_ACCEPTED;
+	if ((kind & MM_LIBRARY_DATA) && !coverage->loader)
+		return MM_LOADER;
 	if (hooks_suffice(coverage) || !coverage->userfaultfd)
-		return (kind & MM_LIBRARY_DATA) && !coverage->loader ? MM_LOADER : MM_ACCEPTED;
+		return MM_ACCEPTED;
+	if ((kind & STATIC_DATA) && !coverage->hooks)
+		return MM_KERNEL_REFUSED;
+	/* Left to the hooks: allocators and runtimes release only what they have mapped. */
+	if (!(kind & ~(unsigned int)(STATIC_DATA | MM_EXECUTABLE)))
+		return MM_ACCEPTED;
 	if (!kernel_takes(coverage, kind))
 		return MM_KERNEL_REFUSED;
 	/* remap_file_pages() replaces shared pages with no event. */

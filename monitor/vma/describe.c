@@ -201,12 +201,15 @@ static bool is_reachable(const struct mm_mapping *mapping, struct mm_range pages
 /* Takes in the next mapping, in rising order. */
 static void add(struct mm_region *region, const struct mm_mapping *mapping)
 {
+	unsigned int kind = mapping->kind & MM_FILE ? mm_object_kind(mapping) : mapping->kind;
 	struct mm_range whole = mapping->range;
 
 	if (!region->kind)
 		region->bounds.start = whole.start;
 	region->bounds.end = whole.end;
-	region->kind |= mapping->kind & MM_FILE ? mm_object_kind(mapping) : mapping->kind;
+	if ((kind & (MM_PROGRAM_DATA | MM_LIBRARY_DATA)) && !(region->kind & MM_PRIVATE))
+		region->data_end = whole.end;
+	region->kind |= kind;
 	if (mapping->kind & MM_SEGMENT)
 		region->attached_at = mm_min(region->attached_at,
 					     whole.start - mm_min(mapping->offset, whole.start));

@@ -161,7 +161,7 @@ Test(harm, a_file_on_a_disk_is_never_registered)
 	cr_assert(eq(ptr, mmap(p, LEN, RW, MAP_PRIVATE | MAP_FIXED, open("/bin/sh", O_RDONLY), 0),
 		     p));
 	cr_assert(eq(int, client_refusal(p, PAGE), ENOTSUP));
-	cr_assert(eq(int, client_refusal(data, sizeof(data)), ENOTSUP));
+	client_watch(data, sizeof(data));
 	client_watch(p + LEN, LEN);
 	cr_assert(zero(int, mprotect(p, LEN, RW)));
 	cr_assert(not(has_vm_flag(p + LEN - PAGE, "uw")));

@@ -19,7 +19,9 @@ ParameterizedTestParameters(company, patchers)
 {
 	for (size_t i = 0; i < MM_COUNT(orders); i++) {
 		variant_add(&both_kinds[0], i, orders[i]);
-		variant_add(&both_kinds[1], i, orders[i]);
+		/* A bypassing process without userfaultfd caches nothing. */
+		if (orders[i][0] != '-')
+			variant_add(&both_kinds[1], i, orders[i]);
 	}
 	return variants_added();
 }

@@ -231,18 +231,16 @@ Test(import, imports_alone_cache_only_while_one_is_there)
 	cr_assert(ne(ptr, strstr(captured_stderr(), "no source works"), NULL));
 }
 
-Test(import, being_left_with_an_importer_alone_is_reported)
+Test(import, an_importer_alone_is_not_relied_on)
 {
-	struct runtime *runtime;
-
 	forbid_userfaultfd();
 	forbid_writable_code();
 	unsetenv("FI_MEMMON_SOURCES");
 	capture_stderr();
-	runtime = import_runtime();
+	import_runtime();
 	domain_open(&loopback);
-	check_report(runtime);
-	cr_assert(ne(ptr, strstr(captured_stderr(), "only a runtime's own monitor"), NULL));
+	cr_assert(not(domain_caches(&loopback, fresh(LEN), LEN, 0)));
+	cr_assert(ne(ptr, strstr(captured_stderr(), "no source works"), NULL));
 }
 
 Test(import, import_before_libfabric_starts_is_reported)

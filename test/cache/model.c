@@ -110,6 +110,9 @@ static void do_expect_hit(struct actor *a)
 	struct mm_loopback *loopback = some_domain(a);
 	uint64_t last = 0, key;
 
+	/* As pinning would, which the stand-in leaves out. */
+	for (size_t i = 0; i < a->count; i++)
+		(void)*(volatile char *)(at(a) + i * PAGE);
 	for (int tries = 0; (key = check_key(a, loopback, 0)) != last; last = key) {
 		if (++tries > HIT_TIMEOUT_MS)
 			cr_fatal("no hit where one is due");

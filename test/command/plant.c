@@ -68,7 +68,8 @@ static void plant(struct ibv_pd *pd)
 
 static void remove_through_alias(struct ibv_pd *pd)
 {
-	char *p = mmap(NULL, LEN, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	char *p = mmap(NULL, LEN, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_POPULATE,
+		       -1, 0);
 	struct ibv_mr *mr = register_pages(pd, p);
 
 	NEED(!madvise(mremap(p, 0, LEN, MREMAP_MAYMOVE), LEN, MADV_REMOVE) && !ibv_dereg_mr(mr));

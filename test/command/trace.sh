@@ -51,7 +51,7 @@ all_clear_needs_evidence() {
 	FI_MEMMON_FILES=auto ends 0 fi_memmon run -j -t trace plant-standin file
 	holds err '.[0].trace.gaps | keys == ["files"]'
 	ends 0 fi_memmon run -j -t trace plant-standin alias
-	holds err '.[0].trace.gaps | keys == ["shared"]'
+	holds err '.[0].trace.gaps | keys == ["files", "shared"]'
 	ends 0 fi_memmon run -j -t trace plant-standin flush
 	holds err '.[0].trace.gaps | keys == ["flushed"]'
 	ends 0 fi_memmon run -j -t trace plant-standin unreadable

@@ -56,9 +56,6 @@ static void check_changes(int peer, char *p, size_t len, int flags, enum place p
 static enum mm_reason expected(const struct variant *variant, enum place place, int flags,
 			       enum handle handle)
 {
-	/* Where an inline mmap() may have outdated the VMA cache, only the file's name counts. */
-	bool by_name = variant->bypassing && variant->no_query;
-
 	if (flags == MAP_SHARED && (place == DISK || place == OVERLAY))
 		return MM_WRITEBACK;
 	if (place == OVERLAY)
@@ -67,8 +64,6 @@ static enum mm_reason expected(const struct variant *variant, enum place place, 
 		return MM_KERNEL_REFUSED;
 	if (flags == MAP_SHARED && place != HUGETLBFS)
 		return MM_ACCEPTED;
-	if (by_name && (handle != NAMED || place == MEMFD))
-		return MM_NO_HANDLE;
 	return handle == ORPHAN && place != HUGETLBFS ? MM_NO_HANDLE : MM_ACCEPTED;
 }
 

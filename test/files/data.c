@@ -8,9 +8,9 @@
 static const struct variant setups[] = {
 	{ "auto" },
 	{ "auto", .no_query = true },
+	{ "auto", .bypassing = true },
+	{ "auto", .bypassing = true, .no_query = true },
 	{ "memhooks" },
-	{ "memhooks", .bypassing = true },
-	{ "memhooks", .bypassing = true, .no_query = true },
 };
 
 static char initialised[1 << 21] = { 1 };
@@ -26,8 +26,6 @@ static void *library;
 static void begin(const struct variant *variant)
 {
 	need_hooks();
-	if (!strcmp(variant->sources, "auto"))
-		need_no_sanitizer();
 	setenv("FI_MEMMON_FILES", "off", 1);
 	client_open_as(variant);
 	client_check_monitor();
@@ -87,19 +85,10 @@ ParameterizedTest(struct variant *variant, data, array_across_data_and_bss)
 	cr_assert(ne(sz, (uintptr_t)common % PAGE, 0));
 	check_discard(common, page_after(common) - PAGE, false);
 	check_discard(common, page_after(common), false);
-}
-
-/* userfaultfd takes .bss, but not the pages that come from the file. */
-Test(data, beside_inline_calls_only_bss_is_cached)
-{
-	char *bss;
-
-	need_hooks();
-	client_open_as(&both_kinds[1]);
-	cr_assert(eq(u32, decline_reason(initialised, LEN), MM_KERNEL_REFUSED));
-	cr_assert(eq(u32, decline_reason(symbol("initialised"), LEN), MM_KERNEL_REFUSED));
-	bss = page_after(symbol("zeroed"));
-	check_discard(bss, bss, true);
+	if (variant->bypassing) {
+		need_userfaultfd();
+		check_discard(common, page_after(common), true);
+	}
 }
 
 VARIANTS(data, reload_at_the_same_address, setups)
@@ -156,10 +145,8 @@ ParameterizedTest(struct variant *variant, data, another_file_over_it_is_a_file)
 	}
 }
 
-static const struct variant risking[] = { { "memhooks" }, { "memhooks", .no_query = true } };
-
 /* The new mapping has the bounds of the old, so the VMA cache seems to be right about it. */
-VARIANTS(data, another_file_mapped_past_libc, risking)
+VARIANTS(data, another_file_mapped_past_libc, setups)
 ParameterizedTest(struct variant *variant, data, another_file_mapped_past_libc)
 {
 	struct scratch file = scratch_create(NULL);

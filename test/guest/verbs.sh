@@ -24,7 +24,7 @@ case $1 in
 sources)
 	suite releases cache/releases "${newer[@]}"
 	suite import cache/import
-	suite data files/data '*/discard_is_seen/auto*' '*/beside_inline_*'
+	suite data files/data '*/discard_is_seen/auto+bypassing*' '*/array_across_*'
 	suite harm bypass/harm '*/a_file_*'
 	suite files files/changes '*huge*' '*/by_another_process/auto/memfd'
 	suite 'fork safety' env RDMAV_FORK_SAFE=1 cache/releases '*/auto*/m*' "${newer[@]}"
@@ -48,7 +48,7 @@ old-kernel)
 oldest-kernel)
 	# This kernel copies a pinned page after mprotect(), and has no count of events in flight.
 	suite releases cache/releases '*/auto*/munmap' '*/auto+bypassing/inline-munmap'
-	suite data files/data '*/reload_*/auto' '*/beside_inline_*'
+	suite data files/data '*/reload_*/auto' '*/reload_*/auto+bypassing'
 	suite files files/changes '*/auto/hugetlbfs' '*/auto/overlay' '*/one_page_of_many/auto'
 	suite copies guest/copies '*/auto/*' '*/auto' '*/auto+bypassing/mprotect'
 	;;

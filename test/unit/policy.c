@@ -20,6 +20,7 @@
 #define WATCHED(sources) MM_ACCEPTED, sources
 #define PARTLY(sources) MM_ACCEPTED, sources, true
 #define FORKED (MM_SHARED | MM_REACHABLE)
+#define STATIC_DATA (MM_PROGRAM_DATA | MM_LIBRARY_DATA | MM_EXECUTABLE)
 #define DISK (MM_FILE | MM_ON_DISK)
 
 static const struct row {
@@ -59,7 +60,9 @@ static const struct row {
 	{ { BYPASSING }, MM_PRIVATE, { WATCHED(HOOKS | KERNEL) } },
 	{ { BYPASSING }, MM_FILE, { WATCHED(HOOKS | KERNEL | FILES) } },
 	{ { BYPASSING }, DISK, { MM_KERNEL_REFUSED } },
-	{ { BYPASSING }, MM_PROGRAM_DATA | MM_PRIVATE, { MM_KERNEL_REFUSED } },
+	{ { BYPASSING }, MM_PROGRAM_DATA, { WATCHED(HOOKS) } },
+	{ { BYPASSING }, MM_LIBRARY_DATA | MM_PRIVATE, { WATCHED(HOOKS | KERNEL) } },
+	{ { BYPASSING }, MM_LIBRARY_DATA | MM_FILE, { MM_KERNEL_REFUSED } },
 	{ { BYPASSING, .cuda = true }, MM_NVIDIA, { WATCHED(HOOKS | CUDA) } },
 	{ { BYPASSING, .scanning = true }, MM_PRIVATE, { MM_TRY_AGAIN } },
 	{ { BYPASSING, .unseen_calls = MM_CALLS_UNKNOWN },
@@ -82,6 +85,7 @@ static const struct row {
 
 	/* The hooks have failed. */
 	{ { AUTO, NEW_KERNEL }, MM_PRIVATE, { PARTLY(KERNEL) } },
+	{ { AUTO, NEW_KERNEL }, MM_PROGRAM_DATA, { MM_KERNEL_REFUSED } },
 	{ { AUTO, NEW_KERNEL }, MM_FILE, { MM_INLINE_CALL } },
 	{ { AUTO, .importers = true }, MM_PRIVATE, { MM_NO_SOURCE } },
 	{ { AUTO }, MM_PRIVATE, { MM_NO_SOURCE } },
@@ -106,7 +110,8 @@ static void check_defaults(const struct mm_coverage *coverage, unsigned int kind
 		return;
 	/* Admission and the reports rely on this. */
 	cr_assert(eq(u32, mm_policy(coverage, MM_PRIVATE).reason, MM_ACCEPTED));
-	cr_assert(coverage->plain || (found.sources & (KERNEL | CUDA)) != 0, "kind %#x", kind);
+	if (!coverage->plain && (kind & ~(unsigned int)STATIC_DATA))
+		cr_assert(ne(uint, found.sources & (KERNEL | CUDA), 0), "kind %#x", kind);
 	if (kind & (MM_FILE | MM_REACHABLE))
 		cr_assert(ne(uint, found.sources & FILES, 0), "kind %#x", kind);
 	cr_assert(zero(uint, kind & (MM_WRITTEN_BACK | MM_SEGMENT | MM_ON_OTHER | MM_MANAGED)));

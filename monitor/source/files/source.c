@@ -92,14 +92,22 @@ static enum mm_reason watch_by_alias(const struct mm_request *request, struct mm
 	return !first && mm_range_empty(pending.alias) ? MM_TRY_AGAIN : reason;
 }
 
+/* An inline mmap() may have put another file where the VMA cache has this one. */
+static bool has_inode(const struct mm_mapping *cached)
+{
+	struct mm_mapping now;
+
+	return !mm_vma_read(cached->range.start, &now) && now.inode == cached->inode;
+}
+
 static enum mm_reason watch_file(const struct mm_request *request, const struct mm_mapping *mapping,
 				 struct mm_range pages, struct mm_file *file)
 {
 	/* mremap() duplicates no private or hugetlbfs mapping. */
 	bool needed = !mapping->shared || file->huge;
-	/* Only the name confirms the VMA cache's inode, which an inline mmap() may have outdated.
-	 */
-	bool certain = file->handle >= 0 || request->coverage.plain || mm_vma_can_query();
+	/* Without the file's name, a wrong inode would have another file watched. */
+	bool certain = file->handle >= 0 || request->coverage.plain || mm_vma_can_query() ||
+		       (needed && has_inode(mapping));
 	enum mm_reason reason = certain ? mm_inotify_add(file, needed, &pending.set) : MM_NO_HANDLE;
 
 	if (reason != MM_ACCEPTED && !needed)
@@ -125,8 +133,9 @@ static enum mm_reason watch_mapping(const struct mm_request *request,
 	if (mapping->kind & MM_FILE) {
 		struct mm_file file = mm_file_identify(mapping);
 
-		if (!(file.kind & (MM_ON_OTHER | MM_NOT_REGULAR)))
-			reason = watch_file(request, mapping, pages, &file);
+		reason = file.kind & (MM_ON_OTHER | MM_NOT_REGULAR)
+				 ? MM_FILE_SYSTEM
+				 : watch_file(request, mapping, pages, &file);
 		mm_file_close(&file);
 	} else if (mapping->kind & MM_SHARED) {
 		reason = watch_by_alias(request, pages);

@@ -25,9 +25,17 @@ static void fault_in(uintptr_t page)
 		   FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_LT, 0));
 }
 
+/* Static data begins with pages of a file, which are left to the hooks. */
+static struct mm_range pages_to_register(const struct mm_region *region)
+{
+	return (struct mm_range){ mm_max(region->pages.start, region->data_end),
+				  region->pages.end };
+}
+
 enum mm_reason mm_uffd_admit(struct mm_request *request)
 {
 	const struct mm_region *region = &request->region;
+	struct mm_range pages = pages_to_register(region);
 	enum mm_allowance allowance;
 
 	if (!(request->chosen & BIT))
@@ -37,11 +45,12 @@ enum mm_reason mm_uffd_admit(struct mm_request *request)
 	if (allowance == MM_NO_RANGE || (allowance == MM_WHOLE_MAPPINGS && region->guessed))
 		return MM_MAP_COUNT;
 	plan = mm_uffd_plan(request, allowance);
+	plan.range.start = mm_max(plan.range.start, region->data_end);
 	if ((region->kind & MM_PRIVATE) &&
 	    (!mm_uffd_counts_events() ||
 	     (request->watch.pinning < MM_PINNED && plan.how == MM_PART))) {
-		fault_in(region->pages.start);
-		fault_in(region->pages.end - mm_page_size);
+		fault_in(pages.start);
+		fault_in(pages.end - mm_page_size);
 	}
 	/* An event that is still in flight would be about what was mapped here before. */
 	if (plan.how == MM_UNTRACKED || mm_tree_may_overlap(&mm_uffd_ranges, plan.range))
@@ -109,6 +118,7 @@ static int register_plan(struct mm_request *request, struct mm_range pages)
 enum mm_reason mm_uffd_subscribe(struct mm_request *request)
 {
 	const struct mm_region *region = &request->region;
+	struct mm_range pages = pages_to_register(region);
 	bool unmapped = false;
 	int ret;
 
@@ -117,14 +127,14 @@ enum mm_reason mm_uffd_subscribe(struct mm_request *request)
 		mm_table_each(region->pages, find_unmapped, &unmapped);
 	if (unmapped)
 		return MM_TRY_AGAIN;
-	ret = register_plan(request, region->pages);
+	ret = register_plan(request, pages);
 	set_registered(&request->watch, plan.range);
 	if (ret == -EBUSY)
 		return MM_OTHER_USERFAULTFD;
 	if (ret)
 		return ret == -EINVAL || ret == -EPERM ? MM_KERNEL_REFUSED : MM_NO_RESOURCES;
 	/* Before Linux 5.19, only private memory can have been registered. */
-	if (region->guessed && mm_uffd_takes_shared() && !mm_uffd_knows_private(region->pages))
+	if (region->guessed && mm_uffd_takes_shared() && !mm_uffd_knows_private(pages))
 		return MM_KERNEL_REFUSED;
 	return MM_ACCEPTED;
 }
