@@ -417,14 +417,17 @@ int mm_uffd_register(struct mm_range range)
 	return (int)ret;
 }
 
-void mm_uffd_unregister(struct mm_range range)
+int mm_uffd_unregister(struct mm_range range)
 {
 	struct uffdio_range request = { range.start, mm_range_len(range) };
-
 	/* The number may be that of a userfaultfd of the program's by now. */
-	if (!mm_fd_ours(&uffd.copy) ||
-	    mm_syscall(SYS_ioctl, uffd.copy.fd, UFFDIO_UNREGISTER, &request))
+	long ret = mm_fd_ours(&uffd.copy)
+			   ? mm_syscall(SYS_ioctl, uffd.copy.fd, UFFDIO_UNREGISTER, &request)
+			   : -EBADF;
+
+	if (ret)
 		mm_uffd_note_untracked();
+	return (int)ret;
 }
 
 bool mm_uffd_knows_private(struct mm_range range)
@@ -462,9 +465,7 @@ bool mm_uffd_let_go(struct mm_range range)
 	if (mm_uffd_broken())
 		return quit();
 	/* As in unregister_mapping(). EINVAL means memory that cannot have been registered. */
-	ret = mm_uffd_register(range);
-	if (!ret)
-		mm_uffd_unregister(range);
+	ret = mm_uffd_register(range) ?: mm_uffd_unregister(range);
 	/* An mremap() that made the range has sent an event, which the next hit would wait for. */
 	mm_uffd_drain_reader(MM_UFFD_PREEMPTION_TIMEOUT);
 	return !ret || ret == -EINVAL;

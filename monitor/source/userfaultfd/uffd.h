@@ -62,7 +62,7 @@ bool mm_uffd_takes_shared(void);
 bool mm_uffd_knows_private(struct mm_range range);
 
 int mm_uffd_register(struct mm_range range);
-void mm_uffd_unregister(struct mm_range range);
+int mm_uffd_unregister(struct mm_range range);
 
 /* The op let_go(): unregisters the range or, if the descriptor is lost, everything. */
 bool mm_uffd_let_go(struct mm_range range);
