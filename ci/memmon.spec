@@ -12,6 +12,7 @@ Source0:        %{name}-%{version}.tar.xz
 BuildRequires:  gcc, meson >= 0.58
 BuildRequires:  pkgconfig(libfabric) >= 1.14, pkgconfig(libibverbs)
 BuildRequires:  pkgconfig(jansson), pkgconfig(libnl-3.0)
+Requires:       libfabric%{?_isa} >= 1.14
 %if %{with hooks}
 %ifarch x86_64
 BuildRequires:  zydis-devel >= 4

@@ -14,4 +14,5 @@ examples_test = static_library('examples-test',
 test('examples', find_program('examples.sh'), depends: examples_test, kwargs: guest_test)
 if not sanitized
   test('abi', find_program('abi.sh'), depends: plugin, kwargs: native_test)
+  test('package', find_program('package.sh'), priority: 1, kwargs: native_test)
 endif
