@@ -20,6 +20,12 @@ memmon_is_right() {
 	[[ $(grep -cE 'so far: [1-9][0-9]* hits, .* [1-9][0-9]* reports' "$scratch/job") == 2 ]]
 }
 
+# The job of ci/demo.
+sums_are_mended() {
+	{ FI_MEMMON_SOURCES=off "${mpi_with_ucx[@]}" mpi/sums || true; } | grep -E '^[1-9][0-9]* of 20'
+	"${mpi_with_ucx[@]}" mpi/sums | grep '^0 of 20 results'
+}
+
 case $1 in
 sources)
 	suite releases cache/releases "${newer[@]}"
@@ -35,6 +41,7 @@ company)
 clients)
 	check 'Open MPI delivers wrong data without memmon' stock_is_wrong
 	check 'Open MPI is right with memmon, which hits and gets its reports' memmon_is_right
+	check 'sums of arrays from malloc() are wrong without memmon, and right with it' sums_are_mended
 	suite 'around MPI' mpi/around
 	suite allocators "$MEMMON_SOURCE/test/cache/allocators.sh" cache/allocator
 	;;

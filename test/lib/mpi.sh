@@ -5,6 +5,9 @@
 # rxm sizes its queues by the universe, and its default is more than Soft-RoCE allows.
 mpi_command=(env FI_UNIVERSE_SIZE=4 mpirun --allow-run-as-root --oversubscribe -n 2
 	--mca btl self --mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include verbs)
+# Open MPI loads its components for UCX by default, but Debian's configuration leaves them out.
+# shellcheck disable=SC2034
+mpi_with_ucx=("${mpi_command[@]}" --mca osc 'ucx,rdma')
 
 # mpi_job PROGRAM [ARGUMENT...]
 mpi_job() {
