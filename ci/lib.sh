@@ -104,6 +104,17 @@ unpack_debian() (
 	mv "$work/root" "$folder"
 )
 
+# unpack_package FOLDER PACKAGE: the same for one package of this system, without what it depends on.
+unpack_package() (
+	mkdir -p "${1%/*}"
+	work=$(mktemp -d "$1.XXXXXX")
+	trap 'rm -rf "$work"' EXIT
+	use_debian "$work" bookworm "$(dpkg --print-architecture)"
+	cd "$work" || exit
+	quietly apt-get "${apt[@]}" download "$2" || die "apt cannot download $2"
+	dpkg-deb -x ./*.deb root && mv root "$1"
+)
+
 # build FOLDER [MESON OPTION...] [-- TARGET...]
 build() {
 	local folder=$1 options=()
