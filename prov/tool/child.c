@@ -103,9 +103,8 @@ int mm_child_mimic(int status)
 	return 128 + WTERMSIG(status);
 }
 
-char *mm_child_output(const char *program, const char *first, const char *second)
+char *mm_child_output(const char *const *argv)
 {
-	char *const argv[] = { (char *)program, (char *)first, (char *)second, NULL };
 	posix_spawn_file_actions_t actions;
 	char *text = NULL;
 	size_t size = 0;
@@ -118,17 +117,15 @@ char *mm_child_output(const char *program, const char *first, const char *second
 	posix_spawn_file_actions_init(&actions);
 	posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
 	posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-	ret = posix_spawnp(&pid, program, &actions, NULL, argv, environ);
+	ret = posix_spawnp(&pid, argv[0], &actions, NULL, (char *const *)argv, environ);
 	posix_spawn_file_actions_destroy(&actions);
 	if (ret)
-		mm_refuse("cannot run %s: %s", program, strerror(ret));
+		mm_refuse("cannot run %s: %s", argv[0], strerror(ret));
 	close(ends[1]);
 	in = mm_need(fdopen(ends[0], "r"));
-	if (getdelim(&text, &size, '\0', in) < 0) {
-		free(text);
-		text = mm_format("%s", "");
-	}
+	if (getdelim(&text, &size, '\0', in) < 0)
+		*(char *)mm_need(text) = '\0';
 	fclose(in);
 	waitpid(pid, NULL, 0);
-	return text;
+	return mm_keep(text);
 }

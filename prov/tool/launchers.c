@@ -47,21 +47,9 @@ struct open_mpi {
 	const char *agent, *named;
 };
 
-/* Holds an allocated string until the command ends. */
-static char *keep(char *text)
-{
-	static char **kept;
-	static size_t count;
-
-	kept = mm_need(reallocarray(kept, count + 1, sizeof(*kept)));
-	return kept[count++] = text;
-}
-
-#define TEXT(...) keep(mm_format(__VA_ARGS__))
-
 static bool matches(const char *word, const char *patterns)
 {
-	return !fnmatch(TEXT("@(%s)", patterns), word, FNM_EXTMATCH);
+	return !fnmatch(mm_phrase("@(%s)", patterns), word, FNM_EXTMATCH);
 }
 
 static bool is_option(const char *word, const char *names)
@@ -90,8 +78,8 @@ char *mm_pattern_quote(const char *name, bool keep_percent)
 /* Returns a spelling of the value that passes through a shell unchanged, or NULL. */
 static const char *shell_safe_value(const char *name, const char *value)
 {
-	char *safe = keep(strcmp(name, "FI_MEMMON_REPORT") != 0 ? mm_format("%s", value)
-								: mm_pattern_quote(value, true));
+	char *safe = mm_keep(strcmp(name, "FI_MEMMON_REPORT") != 0 ? mm_format("%s", value)
+								   : mm_pattern_quote(value, true));
 
 	for (char *c = safe; *c; c++) {
 		/* In memmon's own settings, a comma separates words as a space does. */
@@ -104,32 +92,32 @@ static const char *shell_safe_value(const char *name, const char *value)
 }
 
 /* Adds to a comma list the variables that are set, unless it or `except` names them. */
-static char *extend_list(const char *list, const char *except)
+static const char *extend_list(const char *list, const char *except)
 {
-	char *longer = TEXT("%s", list);
+	const char *longer = list;
 
 	for (size_t i = 0; i < MM_COUNT(variables); i++)
 		if (getenv(variables[i]) && !mm_list_has(list, ",=", variables[i]) &&
 		    !mm_list_has(except, ";=", variables[i]))
-			longer = TEXT("%s%s%s", longer, *longer ? "," : "", variables[i]);
+			longer = mm_phrase("%s%s%s", longer, *longer ? "," : "", variables[i]);
 	return longer;
 }
 
 /* Adds the plugin to a FI_PROVIDER_PATH=VALUE, which may be an entry of a list. */
-static char *extend_assignment(const char *list)
+static const char *extend_assignment(const char *list)
 {
 	const char *name = strstr(list, PATH_VARIABLE "="), *value, *end;
 
 	if (!name || (name != list && !strchr(",;", name[-1])))
-		return TEXT("%s", list);
+		return list;
 	value = name + strlen(PATH_VARIABLE "=");
 	end = value + strcspn(value, ",;");
-	return TEXT("%.*s%s%s", (int)(value - list), list,
-		    keep(mm_provider_path(TEXT("%.*s", (int)(end - value), value))), end);
+	return mm_phrase("%.*s%s%s", (int)(value - list), list,
+			 mm_provider_path(mm_phrase("%.*s", (int)(end - value), value)), end);
 }
 
 /* Extends a value of srun's --export. */
-static char *extend_export(const char *list)
+static const char *extend_export(const char *list)
 {
 	if (!strcasecmp(list, "NONE") || !strcasecmp(list, "NIL"))
 		return extend_list("", "");
@@ -139,35 +127,36 @@ static char *extend_export(const char *list)
 }
 
 /* Extends an option that would keep the variables from the ranks. `last` is its last word. */
-static void extend_option(char **option, char **last, struct open_mpi *open_mpi)
+static void extend_option(const char **option, const char **last, struct open_mpi *open_mpi)
 {
 	const char *name = last == option + 2 ? option[1] : "";
 
 	if (is_option(*option, "export=*"))
-		*option = TEXT("--export=%s", extend_export(strchr(*option, '=') + 1));
+		*option = mm_phrase("--export=%s", extend_export(strchr(*option, '=') + 1));
 	else if (is_option(*option, "?(g)envlist=*"))
 		*option = extend_list(*option, "");
 	else if (is_option(*option, "?(g)envnone"))
-		*option =
-			TEXT("-%senvlist=%s", strchr(*option, 'g') ? "g" : "", extend_list("", ""));
+		*option = mm_phrase("-%senvlist=%s", strchr(*option, 'g') ? "g" : "",
+				    extend_list("", ""));
 	else if (is_option(*option, "export"))
 		*last = extend_export(*last);
 	else if (is_option(*option, "?(g)envlist"))
 		*last = extend_list(*last, "");
 	else if (is_option(*option, "?(g)env") && !strcmp(name, PATH_VARIABLE))
-		*last = keep(mm_provider_path(*last));
+		*last = mm_provider_path(*last);
 	else if (is_option(*option, "launch-agent") || !strcmp(name, "orte_launch_agent"))
 		open_mpi->agent = *last;
 	else if ((is_option(*option, "x|?(g)env") && !*name && strchr(*last, '=')) ||
 		 !strcmp(name, "mca_base_env_list"))
-		open_mpi->named = TEXT("%s;%s", open_mpi->named, *last = extend_assignment(*last));
+		open_mpi->named =
+			mm_phrase("%s;%s", open_mpi->named, *last = extend_assignment(*last));
 }
 
 /* Walks a launcher's options. They end at the first word that no known option takes as a value. */
-static void extend_options(char **word, const char *with_value, struct open_mpi *open_mpi)
+static void extend_options(const char **word, const char *with_value, struct open_mpi *open_mpi)
 {
 	while (*word) {
-		char **last = word;
+		const char **last = word;
 
 		if (**word != '-' || !strcmp(*word, "--")) {
 			/* A colon starts the options of another program in the same job. */
@@ -189,7 +178,7 @@ static void extend_options(char **word, const char *with_value, struct open_mpi 
 }
 
 /* Returns the word that names the launcher, which may follow wrappers, or NULL. */
-static char **find_launcher(char **word)
+static const char **find_launcher(const char **word)
 {
 	while (*word && matches(basename(*word), WRAPPERS))
 		for (word++; *word && matches(*word, "-*|*=*|+([0-9.,-])?([smhd])");)
@@ -208,35 +197,37 @@ static void set_launch_agent(const char *agent, bool warn)
 		const char *safe = value ? shell_safe_value(name, value) : NULL;
 
 		if (safe)
-			agent = TEXT("%s=%s %s", name, safe, agent);
+			agent = mm_phrase("%s=%s %s", name, safe, agent);
 		else if (value && warn)
 			mm_complain("%s has a space or a shell's special character, so Open MPI 4 "
 				    "passes it to other nodes only with -x %s",
 				    name, name);
 	}
-	setenv("OMPI_MCA_orte_orte_launch_agent", TEXT("env %s", agent), 1);
+	setenv("OMPI_MCA_orte_orte_launch_agent", mm_phrase("env %s", agent), 1);
 }
 
 /* An agent in a part of the command that was not understood must not be overridden. */
-static bool mentions_agent(char **word)
+static bool mentions_agent(const char **word)
 {
 	while (*word && !matches(*word, "*launch[-_]agent*"))
 		word++;
 	return *word;
 }
 
-static void extend_variable(const char *name, char *(*extend)(const char *))
+static void extend_variable(const char *name, const char *(*extend)(const char *))
 {
-	if (getenv(name))
-		setenv(name, extend(getenv(name)), 1);
+	const char *value = getenv(name);
+
+	if (value)
+		setenv(name, extend(value), 1);
 }
 
-void mm_launchers_prepare(char **argv)
+void mm_launchers_prepare(const char **argv)
 {
 	struct open_mpi open_mpi = {
-		.named = TEXT(MM_RECORDS_VARIABLE ";%s", getenv(ENV_LIST_VARIABLE) ?: ""),
+		.named = mm_phrase(MM_RECORDS_VARIABLE ";%s", getenv(ENV_LIST_VARIABLE) ?: ""),
 	};
-	char **launcher = find_launcher(argv);
+	const char **launcher = find_launcher(argv);
 	const bool is_srun = launcher && !strcmp(basename(*launcher), "srun");
 
 	if (launcher)

@@ -19,7 +19,7 @@ static const char help[] =
 
 static int check(int argc, char **argv)
 {
-	argv[0] = mm_private_file(MM_CHECKER);
+	argv[0] = (char *)mm_private_file(MM_CHECKER);
 	execv(argv[0], argv);
 	mm_refuse("cannot run %s: %s", argv[0], strerror(errno));
 }

@@ -2,81 +2,47 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fnmatch.h>
-#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "tool.h"
 
-/* A build tree has every file beside this program. An installation has it in LIBDIR/subfolder. */
-static char *folder_of(const char *subfolder, const char *name)
+const char *mm_folder_of(const char *file)
 {
-	char *self = realpath("/proc/self/exe", NULL), *home, *folder = NULL;
+	return mm_phrase("%.*s", (int)(strrchr(file, '/') - file), file);
+}
+
+/* A build tree has every file beside this program. An installation has it in LIBDIR/subfolder. */
+static const char *find_folder(const char *subfolder, const char *name)
+{
+	const char *self = mm_keep(realpath("/proc/self/exe", NULL)), *folder;
 
 	if (!self)
 		mm_refuse("cannot find this program through /proc/self/exe: %s", strerror(errno));
-	home = dirname(self);
-	for (int installed = 0; installed < 2 && !folder; installed++) {
-		char *file = installed
-				     ? mm_format("%s/%s/%s/%s", home, MM_TO_LIBDIR, subfolder, name)
-				     : mm_format("%s/%s", home, name);
-
-		if (!access(file, R_OK))
-			folder = realpath(dirname(file), NULL);
-		else if (installed)
-			mm_refuse("cannot find %s: %s", file, strerror(errno));
-		free(file);
-	}
-	free(self);
-	return mm_need(folder);
+	folder = mm_folder_of(self);
+	if (access(mm_phrase("%s/%s", folder, name), R_OK))
+		folder = mm_phrase("%s/%s/%s", folder, MM_TO_LIBDIR, subfolder);
+	if (access(mm_phrase("%s/%s", folder, name), R_OK))
+		mm_refuse("cannot find %s/%s: %s", folder, name, strerror(errno));
+	return mm_keep(mm_need(realpath(folder, NULL)));
 }
 
-char *mm_private_file(const char *name)
+const char *mm_private_file(const char *name)
 {
-	char *folder = folder_of("memmon", name), *file = mm_format("%s/%s", folder, name);
-
-	free(folder);
-	return file;
+	return mm_phrase("%s/%s", find_folder("memmon", name), name);
 }
 
-char *mm_plugin_folder(void)
+const char *mm_plugin_folder(void)
 {
-	return folder_of("libfabric", MM_PLUGIN);
-}
-
-static bool is_program(const char *path)
-{
-	struct stat status;
-
-	return !stat(path, &status) && S_ISREG(status.st_mode) && !access(path, X_OK);
-}
-
-char *mm_find_program(const char *name)
-{
-	char *list, *rest, *found = NULL;
-
-	if (strchr(name, '/'))
-		return is_program(name) ? mm_format("%s", name) : NULL;
-	rest = list = mm_format("%s", getenv("PATH") ?: "/bin:/usr/bin");
-	for (const char *folder; !found && (folder = strsep(&rest, ":"));) {
-		found = mm_format("%s/%s", *folder ? folder : ".", name);
-		if (!is_program(found)) {
-			free(found);
-			found = NULL;
-		}
-	}
-	free(list);
-	return found;
+	return find_folder("libfabric", MM_PLUGIN);
 }
 
 static json_t *run_probe(const char *libfabric, const char *option)
 {
-	char *probe = mm_private_file(MM_PROBE),
-	     *output = mm_child_output(probe, libfabric, option);
+	char *rest = mm_child_output(
+		(const char *[]){ mm_private_file(MM_PROBE), libfabric, option, NULL });
 	json_t *answers = mm_need(json_object());
-	char *rest = output;
 
 	for (char *line; (line = strsep(&rest, "\n"));) {
 		const char *key = strsep(&line, "=");
@@ -84,8 +50,6 @@ static json_t *run_probe(const char *libfabric, const char *option)
 		if (line)
 			json_object_set_new(answers, key, mm_json_format("%s", line));
 	}
-	free(output);
-	free(probe);
 	return answers;
 }
 
@@ -94,31 +58,31 @@ json_t *mm_probe(const char *libfabric)
 	return run_probe(libfabric, NULL);
 }
 
-static bool holds_provider(const char *path)
+bool mm_holds_provider(const char *path)
 {
 	DIR *folder = opendir(path);
 	const struct dirent *entry = NULL;
 
 	if (!folder)
 		return false;
-	while ((entry = readdir(folder)) && fnmatch("lib*-fi.so", entry->d_name, 0))
+	while ((entry = readdir(folder)) &&
+	       fnmatch("lib!(memmon)-fi.so", entry->d_name, FNM_EXTMATCH))
 		;
 	closedir(folder);
 	return entry;
 }
 
 /* Returns how many entries are folders, rather than "+" and a preferred provider's file. */
-static size_t append(FILE *path, const char *list, const char *ours, bool (*wanted)(const char *))
+static size_t append(const char **path, const char *list, bool (*wanted)(const char *))
 {
-	char *copy = mm_format("%s", list ?: ""), *rest = copy;
+	char *rest = strdupa(list);
 	size_t folders = 0;
 
 	for (const char *entry; (entry = strsep(&rest, ":"));) {
 		folders += *entry && *entry != '+';
-		if (*entry && strcmp(entry, ours) != 0 && (!wanted || wanted(entry)))
-			fprintf(path, ":%s", entry);
+		if (*entry && strcmp(entry, mm_plugin_folder()) != 0 && (!wanted || wanted(entry)))
+			*path = mm_phrase("%s:%s", *path, entry);
 	}
-	free(copy);
 	return folders;
 }
 
@@ -132,33 +96,23 @@ static const char *system_path(const char *which, const char *fallback)
 	return mm_get_text(answers, which, fallback);
 }
 
-char *mm_provider_path(const char *theirs)
+const char *mm_provider_path(const char *theirs)
 {
-	char *ours = mm_plugin_folder(), *text = NULL;
-	bool ordered;
-	size_t len;
-	FILE *path = mm_need(open_memstream(&text, &len));
+	const char *path = mm_plugin_folder();
 
-	if (strchr(ours, ':'))
-		mm_refuse("FI_PROVIDER_PATH cannot name %s, because of the colon", ours);
+	if (strchr(path, ':'))
+		mm_refuse("FI_PROVIDER_PATH cannot name %s, because of the colon", path);
 	if (!*theirs)
 		theirs = system_path("conf", "");
-	ordered = *theirs == '@';
-	fprintf(path, "%s%s", ordered ? "@" : "", ours);
 	/* Without a path, libfabric also asks the loader for providers. */
 	if (!*theirs)
-		append(path, getenv("LD_LIBRARY_PATH"), ours, holds_provider);
-	if (!append(path, theirs + ordered, ours, NULL))
-		append(path, system_path("default", MM_DEFAULT_PROVIDERS), ours, NULL);
-	fclose(path);
-	free(ours);
-	return mm_need(text);
+		append(&path, getenv("LD_LIBRARY_PATH") ?: "", mm_holds_provider);
+	if (!append(&path, theirs + (*theirs == '@'), NULL))
+		append(&path, system_path("default", MM_DEFAULT_PROVIDERS), NULL);
+	return *theirs == '@' ? mm_phrase("@%s", path) : path;
 }
 
 void mm_enable_plugin(void)
 {
-	char *path = mm_provider_path(getenv("FI_PROVIDER_PATH") ?: "");
-
-	setenv("FI_PROVIDER_PATH", path, 1);
-	free(path);
+	setenv("FI_PROVIDER_PATH", mm_provider_path(getenv("FI_PROVIDER_PATH") ?: ""), 1);
 }

@@ -62,7 +62,7 @@ int mm_run_main(int argc, char **argv)
 	mm_enable_plugin();
 	mm_collect_start(&request.summary);
 	if (!request.local)
-		mm_launchers_prepare(argv + optind);
+		mm_launchers_prepare((const char **)argv + optind);
 	status = mm_child_run(argv + optind, request.summary.trace ? mm_tracer_drain : NULL);
 	passed = mm_collect_finish(status);
 	if (status < 0) {

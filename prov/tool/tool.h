@@ -114,8 +114,8 @@ int mm_child_run(char **argv, bool (*work)(void));
 /* Ends this process as the program ended. Returns the exit status if that was not by a signal. */
 int mm_child_mimic(int status);
 
-/* Runs a program, and returns its standard output, to be freed. Its standard error is dropped. */
-char *mm_child_output(const char *program, const char *first, const char *second);
+/* Runs a program, and returns its standard output. Its standard error is dropped. */
+char *mm_child_output(const char *const *argv);
 
 /* paths.c: memmon's other files, which are found from where the command is. */
 #define MM_PLUGIN "libmemmon-fi.so"
@@ -124,12 +124,15 @@ char *mm_child_output(const char *program, const char *first, const char *second
 #define MM_INLINE_MODULE "libmemmon-inline.so"
 #define MM_TRACER "libmemmon-trace.so"
 
-/* Both return a path to free, and exit if the file is missing. */
-char *mm_private_file(const char *name);
-char *mm_plugin_folder(void);
+/* Both exit if the file is missing. */
+const char *mm_private_file(const char *name);
+const char *mm_plugin_folder(void);
 
-/* Where execvp() would find a program; to be freed, or NULL. */
-char *mm_find_program(const char *name);
+/* The part of a path before its last slash, which it must have. */
+const char *mm_folder_of(const char *file);
+
+/* Whether a folder holds a loadable provider other than memmon. */
+bool mm_holds_provider(const char *path);
 
 /*
  * Starts a libfabric, given by path or soname, in a fresh process and in our environment. Returns
@@ -138,16 +141,16 @@ char *mm_find_program(const char *name);
 json_t *mm_probe(const char *libfabric);
 
 /*
- * Returns a value for FI_PROVIDER_PATH, to be freed: the plugin's folder, and then every folder
+ * Returns a value for FI_PROVIDER_PATH: the plugin's folder, and then every folder
  * that libfabric would search with the value `theirs`.
  */
-char *mm_provider_path(const char *theirs);
+const char *mm_provider_path(const char *theirs);
 
 /* Sets FI_PROVIDER_PATH to that, for our children. */
 void mm_enable_plugin(void);
 
 /* launchers.c: makes launchers pass memmon's variables to other nodes. It may replace arguments. */
-void mm_launchers_prepare(char **argv);
+void mm_launchers_prepare(const char **argv);
 
 /* Quotes a file's name for FI_MEMMON_REPORT and for a shell; to be freed. */
 char *mm_pattern_quote(const char *name, bool keep_percent);

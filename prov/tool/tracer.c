@@ -87,16 +87,13 @@ static void write_line(json_t *line)
 
 static void preload(void)
 {
-	char *library = mm_private_file(MM_TRACER), *list;
+	const char *library = mm_private_file(MM_TRACER);
 	const char *theirs = getenv("LD_PRELOAD") ?: "";
 
 	if (strpbrk(library, ": "))
 		mm_refuse("LD_PRELOAD cannot name %s, because of a space or colon", library);
 	/* The library goes last, since a sanitizer's runtime must be first. */
-	list = mm_format("%s%s%s", theirs, *theirs ? ":" : "", library);
-	setenv("LD_PRELOAD", list, 1);
-	free(list);
-	free(library);
+	setenv("LD_PRELOAD", mm_phrase("%s%s%s", theirs, *theirs ? ":" : "", library), 1);
 }
 
 static struct mm_ring *create_ring(void)

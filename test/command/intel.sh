@@ -55,10 +55,25 @@ same_providers() {
 	done
 }
 
+# The advice is followed. Intel's libmpi.so does not link the libfabric that it loads.
+advice_is_right() {
+	local advised
+	(($# == 0)) || export FI_PROVIDER_PATH=$1
+	ends 1 fi_memmon check --json --program "$intel/bin/IMB-MPI1" munmap
+	holds out ".[0] | .finding_codes == [\"program_not_default\"] and (.program.libfabric
+		| length == 1 and .[0].in_charge_under_run and (.[0].path | startswith(\"$intel\")))"
+	advised=$(jq -r '.findings[0] | sub(".* set "; "")' out)
+	[[ $advised == FI_PROVIDER_PATH=*${1:-} ]]
+	starts env "$advised" "$mpiexec" "${program[@]}"
+	ends 0 env "$advised" fi_memmon check --program "$intel/bin/IMB-MPI1" munmap
+}
+
 also 'a job starts under "run", with or without a path' under_run
 also "a job starts beside mpiexec's own options" beside_options
 also "a job starts under memmon's module alone" under_modules memmon
 also "a job starts with Intel's module first" under_modules intel memmon
 also "a job starts with memmon's module first" under_modules memmon intel
 also '"run" adds memmon to the providers, and changes no other' same_providers
+also "check's advice works without a path" advice_is_right
+also "check's advice keeps the user's path" advice_is_right "$intel/lib"
 finish

@@ -21,10 +21,6 @@ void mm_put(const char *key, json_t *value);
 /* Takes a comma list of codes whose findings do not count. Exits if one is not a code. */
 void mm_accept(const char *codes);
 
-#define MM_LIBFABRIC_RACE \
-	"from 2.6, libfabric can corrupt its cache when two threads miss in one domain at once, " \
-	"with any monitor; give each thread a domain, or register from one thread"
-
 void mm_finding(const char *code, const char *format, ...) MM_PRINTF(2);
 
 /* Something to know, or something that was not tested. It does not change the exit status. */

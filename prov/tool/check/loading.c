@@ -16,7 +16,7 @@ static void take_role(const struct mm_record *record, void *arg)
 struct mm_loading mm_try_loading(const char *libfabric, bool enabled)
 {
 	const char *path = getenv("FI_PROVIDER_PATH");
-	char *saved = path ? mm_format("%s", path) : NULL;
+	const char *saved = path ? mm_intern(path) : NULL;
 	struct mm_loading loading = { 0 };
 	int records;
 
@@ -32,7 +32,6 @@ struct mm_loading mm_try_loading(const char *libfabric, bool enabled)
 		setenv("FI_PROVIDER_PATH", saved, 1);
 	else
 		unsetenv("FI_PROVIDER_PATH");
-	free(saved);
 	return loading;
 }
 
@@ -55,17 +54,13 @@ const char *mm_loading_fault(const struct mm_loading *loading, const char **why)
 
 static bool holds_plugin(const char *folder)
 {
-	char *file = mm_format("%s/" MM_PLUGIN, folder);
-	bool found = !access(file, R_OK);
-
-	free(file);
-	return found;
+	return !access(mm_phrase("%s/" MM_PLUGIN, folder), R_OK);
 }
 
 bool mm_plugin_is_on_path(const char *default_folder)
 {
 	const char *path = getenv("FI_PROVIDER_PATH") ?: "";
-	char *list = mm_format("%s", path + (*path == '@')), *rest = list;
+	char *rest = strdupa(path + (*path == '@'));
 	bool found = false, has_folder = false;
 
 	for (const char *entry; (entry = strsep(&rest, ":"));) {
@@ -76,6 +71,5 @@ bool mm_plugin_is_on_path(const char *default_folder)
 			found |= holds_plugin(entry);
 		}
 	}
-	free(list);
 	return found || (!has_folder && holds_plugin(default_folder));
 }

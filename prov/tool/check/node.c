@@ -218,7 +218,7 @@ static void show_default_loading(struct mm_loading loading, unsigned int needs)
 	const char *why, *code = mm_loading_fault(&loading, &why);
 	const char *plugin = mm_get_text(loading.probe, "plugin", NULL);
 	const char *providers = mm_get_text(loading.probe, "default", NULL);
-	const char *ours = mm_keep(mm_plugin_folder());
+	const char *ours = mm_plugin_folder();
 
 	if (code && mm_list_has("plugin_broken libfabric_failed", " ", code))
 		mm_finding(code, "%s", why);
@@ -286,7 +286,7 @@ static const char *show_versions(void)
 
 static bool is_our_plugin(const char *path)
 {
-	const char *ours = mm_phrase("%s/" MM_PLUGIN, (char *)mm_keep(mm_plugin_folder()));
+	const char *ours = mm_phrase("%s/" MM_PLUGIN, mm_plugin_folder());
 
 	return !strcmp(mm_keep(realpath(path, NULL)) ?: "", ours);
 }

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Tells, without running a program, which libfabric it uses and what memmon will do in it. */
+#include <fnmatch.h>
 #include <glob.h>
-#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "check.h"
 #include "private.h"
@@ -12,31 +13,24 @@
 #define CACHE_HELP "Defines the total number of memory regions"
 #define PATH_HELP "Search for providers in specific path"
 
-static const char *file_name(const char *path)
+static const char *find_text(const struct mm_symtab *file, const char *text)
 {
-	return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+	return memmem(file->bytes, file->size, text, strlen(text));
 }
 
-/* `files` has a path as the key, and the same without links as its value. */
+/* `files` maps each file's path without links to the first name by which it was found. */
 static void add_file(json_t *files, const char *path)
 {
-	char *real = realpath(path, NULL);
-	json_t *resolved = mm_need(json_string_nocheck(real ?: path)), *value;
-	bool known = false;
-	const char *key;
+	const char *real = mm_keep(realpath(path, NULL)) ?: path;
 
-	json_object_foreach(files, key, value)
-		known |= json_equal(value, resolved);
-	if (!known)
-		json_object_set_nocheck(files, path, resolved);
-	json_decref(resolved);
-	free(real);
+	if (!json_object_get(files, real))
+		json_object_set_new_nocheck(files, real, json_string_nocheck(path));
 }
 
-/* Adds a file and the libraries that the loader gives it to `files`. */
-static void add_with_libraries(json_t *files, const char *path)
+/* Adds a file and the libraries that the loader gives it to `files`. `setting` is for env. */
+static void add_with_libraries(json_t *files, const char *path, const char *setting)
 {
-	char *output = mm_child_output("ldd", "--", path), *rest = output;
+	char *rest = mm_child_output((const char *[]){ "env", setting, "ldd", "--", path, NULL });
 
 	add_file(files, path);
 	/* A line is "\tNAME => PATH (ADDRESS)", "\tPATH (ADDRESS)" or "\tNAME => not found". */
@@ -53,50 +47,44 @@ static void add_with_libraries(json_t *files, const char *path)
 			add_file(files, library);
 		}
 	}
-	free(output);
 }
 
-/* Open MPI may load libfabric through components, which lie near its library. */
-static void add_open_mpi_components(json_t *files, const char *libmpi)
+/* Adds what an MPI library loads as it runs. */
+static void add_loaded_by(json_t *files, const char *libmpi, const char *real)
 {
-	char *real = realpath(libmpi, NULL), *pattern;
+	const char *components = mm_phrase(
+		"%s/{openmpi*,openmpi/lib/openmpi*}/mca_{mtl,btl}_ofi.so", mm_folder_of(real));
+	struct mm_symtab file;
 	glob_t found;
 
-	if (!real)
-		return;
-	pattern =
-		mm_format("%s/{openmpi*,openmpi/lib/openmpi*}/mca_{mtl,btl}_ofi.so", dirname(real));
-	if (!glob(pattern, GLOB_BRACE, NULL, &found)) {
+	if (!glob(components, GLOB_BRACE, NULL, &found)) {
 		for (size_t i = 0; i < found.gl_pathc; i++)
-			add_with_libraries(files, found.gl_pathv[i]);
+			add_with_libraries(files, found.gl_pathv[i], "--");
 		globfree(&found);
 	}
-	free(pattern);
-	free(real);
+	/* Intel MPI calls dlopen(), which searches where the loader searches for a preload. */
+	if (mm_symtab_map(&file, libmpi) && find_text(&file, "I_MPI_"))
+		add_with_libraries(files, libmpi, "LD_PRELOAD=libfabric.so.1");
+	mm_symtab_unmap(&file);
 }
 
 static json_t *list_files(const char *program)
 {
-	json_t *files = mm_need(json_object()), *value;
-	const char *path;
+	json_t *files = mm_need(json_object()), *name;
+	const char *real;
 
-	add_with_libraries(files, program);
-	json_object_foreach(files, path, value) {
-		if (strncmp(file_name(path), "libmpi.so", strlen("libmpi.so")) != 0)
-			continue;
-		add_open_mpi_components(files, path);
-		break;
+	add_with_libraries(files, program, "--");
+	json_object_foreach(files, real, name) {
+		if (!fnmatch("*/libmpi.so*", real, 0)) {
+			add_loaded_by(files, json_string_value(name), real);
+			break;
+		}
 	}
 	return files;
 }
 
-static const char *find_text(const struct mm_symtab *file, const char *text)
-{
-	return memmem(file->bytes, file->size, text, strlen(text));
-}
-
-/* The default folder ends the help of FI_PROVIDER_PATH. Returns it, to be freed, or NULL. */
-static char *embedded_default(const struct mm_symtab *file)
+/* The default folder ends the help of FI_PROVIDER_PATH. Returns it, or NULL. */
+static const char *embedded_default(const struct mm_symtab *file)
 {
 	static const char lead[] = "(default: ";
 	const char *help = find_text(file, PATH_HELP), *start;
@@ -106,7 +94,7 @@ static char *embedded_default(const struct mm_symtab *file)
 	if (!start || help[len - 1] != ')')
 		return NULL;
 	start += strlen(lead);
-	return mm_format("%.*s", (int)(help + len - 1 - start), start);
+	return mm_phrase("%.*s", (int)(help + len - 1 - start), start);
 }
 
 static bool has_symbols(const struct mm_symtab *file)
@@ -122,21 +110,19 @@ static bool has_symbols(const struct mm_symtab *file)
 
 static void advise_loading(const char *path, const char *default_folder)
 {
-	char *ours = mm_plugin_folder();
+	const char *theirs = getenv("FI_PROVIDER_PATH");
 
-	mm_finding(
-		"program_not_default",
-		"the libfabric in %s does not load the plugin in this environment; use fi_memmon "
-		"run, or set FI_PROVIDER_PATH=%s:%s",
-		path, ours, default_folder);
-	free(ours);
+	mm_finding("program_not_default",
+		   "the libfabric in %s does not load the plugin in this environment; use "
+		   "fi_memmon run, or set FI_PROVIDER_PATH=%s",
+		   path, mm_provider_path(theirs && *theirs ? theirs : default_folder));
 }
 
 /* A copy that is built in cannot be started without the program, so its file is judged. */
 static void judge_embedded(json_t *copy, const char *path, const struct mm_symtab *file,
 			   bool is_static)
 {
-	char *folder = embedded_default(file);
+	const char *folder = embedded_default(file);
 	const char *why = !folder	       ? "cannot load providers"
 			  : is_static	       ? "is in a program that is linked statically"
 			  : !has_symbols(file) ? "has no symbols"
@@ -152,28 +138,6 @@ static void judge_embedded(json_t *copy, const char *path, const struct mm_symta
 			    folder ? mm_json_format("%s", folder) : json_null());
 	json_object_set_new(copy, "in_charge", json_boolean(by_default));
 	json_object_set_new(copy, "in_charge_under_run", json_boolean(!why));
-	free(folder);
-}
-
-/* "fi_memmon run" keeps the default folder of its own libfabric in the path, not the program's. */
-static void check_default_providers(const char *path, const char *folder)
-{
-	char *pattern = mm_format("%s/*-fi.so", folder);
-	char *searched = mm_provider_path(getenv("FI_PROVIDER_PATH") ?: "");
-	glob_t found;
-
-	if (!getenv("FI_PROVIDER_PATH") && !mm_list_has(searched, ":", folder) &&
-	    !glob(pattern, 0, NULL, &found)) {
-		if (found.gl_pathc > 1 || strcmp(file_name(found.gl_pathv[0]), MM_PLUGIN) != 0)
-			mm_finding(
-				"program_providers",
-				"%s has providers of its own, which it finds under fi_memmon run "
-				"only with FI_PROVIDER_PATH=%s",
-				path, folder);
-		globfree(&found);
-	}
-	free(searched);
-	free(pattern);
 }
 
 static void judge_shared(json_t *copy, const char *path)
@@ -191,10 +155,13 @@ static void judge_shared(json_t *copy, const char *path)
 			   path, why_under_run);
 	else if (code)
 		advise_loading(path, folder);
-	if (*folder)
-		check_default_providers(path, folder);
-	if (version && strverscmp(version, "2.6") >= 0)
-		mm_note("libfabric_race", "%s: " MM_LIBFABRIC_RACE, path);
+	/* "fi_memmon run" keeps the default folder of its own libfabric, not the program's. */
+	if (!getenv("FI_PROVIDER_PATH") && mm_holds_provider(folder) &&
+	    !mm_list_has(mm_provider_path(""), ":", folder))
+		mm_finding("program_providers",
+			   "%s has providers of its own, which it finds under fi_memmon run only "
+			   "with FI_PROVIDER_PATH=%s",
+			   path, folder);
 	json_object_set_new(copy, "version", json_pack("s?", version));
 	json_object_set_new(copy, "provider_folder", json_string(folder));
 	json_object_set_new(copy, "in_charge", json_boolean(!code));
@@ -205,7 +172,7 @@ static void judge_shared(json_t *copy, const char *path)
 
 static void examine(json_t *result, const char *path, bool is_static)
 {
-	bool shared = !strncmp(file_name(path), "libfabric", strlen("libfabric"));
+	bool shared = !strncmp(basename(path), "libfabric", strlen("libfabric"));
 	struct mm_symtab file;
 	char what[96];
 
@@ -227,16 +194,29 @@ static void examine(json_t *result, const char *path, bool is_static)
 	mm_symtab_unmap(&file);
 }
 
+/* Where execvp() would find a program. */
+static const char *find_program(const char *name)
+{
+	char *rest = strdupa(getenv("PATH") ?: "/bin:/usr/bin");
+	struct stat status;
+
+	for (const char *folder; (folder = strsep(&rest, ":"));) {
+		const char *path = mm_phrase("%s/%s", *folder ? folder : ".", name);
+
+		if (!stat(path, &status) && S_ISREG(status.st_mode) && !access(path, X_OK))
+			return path;
+	}
+	mm_refuse("there is no program called %s in PATH", name);
+}
+
 json_t *mm_check_program(const char *name)
 {
-	char *program = strchr(name, '/') ? mm_format("%s", name) : mm_find_program(name);
+	const char *program = strchr(name, '/') ? name : find_program(name);
 	json_t *result, *files, *value;
 	struct mm_symtab file;
-	const char *path;
+	const char *real;
 	size_t copies;
 
-	if (!program)
-		mm_refuse("there is no program called %s in PATH", name);
 	if (access(program, R_OK))
 		mm_refuse("cannot read %s: %m", program);
 	if (!mm_symtab_map(&file, program))
@@ -248,8 +228,8 @@ json_t *mm_check_program(const char *name)
 	result = mm_need(json_pack("{s:o,s:[],s:[]}", "path", mm_json_format("%s", program),
 				   "libfabric", "bypassers"));
 	files = list_files(program);
-	json_object_foreach(files, path, value)
-		examine(result, path, json_object_size(files) == 1);
+	json_object_foreach(files, real, value)
+		examine(result, json_string_value(value), json_object_size(files) == 1);
 	copies = json_array_size(json_object_get(result, "libfabric"));
 	if (!copies)
 		mm_finding(
@@ -263,6 +243,5 @@ json_t *mm_check_program(const char *name)
 			"%s has %zu copies of libfabric, and memmon serves only the first to start",
 			program, copies);
 	json_decref(files);
-	free(program);
 	return result;
 }

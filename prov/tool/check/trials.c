@@ -51,7 +51,7 @@ static const struct {
 
 const char *mm_inline_module(void)
 {
-	static char *path;
+	static const char *path;
 
 	return path = path ?: mm_private_file(MM_INLINE_MODULE);
 }
