@@ -18,11 +18,13 @@ struct memmon_watch;
 
 /* Has memmon watch CUDA's frees too, for the whole process; see fi_memmon_cuda(7). */
 #define MEMMON_CUDA UINT64_C(1)
+/* The client registers each range right after watching it, and unwatches it if that fails. */
+#define MEMMON_PIN UINT64_C(2)
 
 struct memmon_attr {
 	size_t size; /* sizeof(struct memmon_attr) */
 	uint64_t flags;
-	/* Optional. Runs on memmon's thread soon after a watch went stale, with its range. */
+	/* Optional. Runs on memmon's thread, or in memmon_progress(), for each stale watch. */
 	void (*stale)(void *context, const void *addr, size_t len);
 	void *context;
 };
@@ -45,8 +47,16 @@ int memmon_unwatch(struct memmon_watch *watch);
 
 /* Returns 0 once the watch is stale, as after a release of one of its pages; until then, 1. */
 int memmon_valid(struct memmon_watch *watch);
+/* The same for a use of only some of the watch's bytes, which can be cheaper to check. */
+int memmon_valid_range(struct memmon_watch *watch, const void *addr, size_t len);
 
+/* Runs the client's callbacks that are due, on the calling thread. */
+int memmon_progress(struct memmon *client);
+
+/* Makes every client's watches of these pages stale. memmon_flush() waits for their callbacks. */
 int memmon_report(const void *addr, size_t len);
+int memmon_flush(const void *addr, size_t len);
+
 int memmon_counters(struct memmon_counters *counters);
 
 #ifdef __cplusplus

@@ -5,7 +5,7 @@
 
 #include "monitor.h"
 
-/* Clients are reused and never freed, so that a closed one can be recognised. */
+/* Under the control lock. The client that was closed longest ago is reused first. */
 static struct memmon *closed_first, *closed_last;
 
 /* Starting threads and reading /proc can cancel or set errno; callers expect neither. */
@@ -13,26 +13,32 @@ struct entry {
 	int cancel_state, saved_errno;
 };
 
+static void shield(struct entry *entry)
+{
+	entry->saved_errno = errno;
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &entry->cancel_state);
+}
+
+static int unshield(const struct entry *entry, int ret)
+{
+	pthread_setcancelstate(entry->cancel_state, NULL);
+	errno = entry->saved_errno;
+	return ret;
+}
+
 static int enter(struct entry *entry)
 {
 	int ret;
 
-	entry->saved_errno = errno;
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &entry->cancel_state);
+	shield(entry);
 	ret = mm_control_lock();
-	if (ret) {
-		pthread_setcancelstate(entry->cancel_state, NULL);
-		errno = entry->saved_errno;
-	}
-	return ret;
+	return ret ? unshield(entry, ret) : 0;
 }
 
 static int leave(const struct entry *entry, int ret)
 {
 	mm_control_unlock();
-	pthread_setcancelstate(entry->cancel_state, NULL);
-	errno = entry->saved_errno;
-	return ret;
+	return unshield(entry, ret);
 }
 
 /* A forked child must have a generation before it touches the table. */
@@ -47,12 +53,29 @@ static void ensure_generation(void)
 /* A newer caller's struct is welcome as long as it leaves the fields that we lack at zero. */
 static int check_attr(const struct memmon_attr *attr)
 {
-	if (attr->size < sizeof(*attr) || (attr->flags & ~MEMMON_CUDA))
+	if (attr->size < sizeof(*attr) || (attr->flags & ~(MEMMON_CUDA | MEMMON_PIN)))
 		return -EINVAL;
 	for (size_t i = sizeof(*attr); i < attr->size; i++)
 		if (((const char *)attr)[i])
 			return -E2BIG;
 	return 0;
+}
+
+static struct memmon *new_client(void)
+{
+	struct memmon *client = closed_first;
+
+	if (client) {
+		closed_first = client->next;
+		return client;
+	}
+	client = aligned_alloc(alignof(struct memmon), sizeof(*client));
+	if (!client)
+		return NULL;
+	*client = (struct memmon){ .older = mm_clients };
+	TAILQ_INIT(&client->queue);
+	mm_clients = client;
+	return client;
 }
 
 int memmon_open(const struct memmon_attr *attr, struct memmon **client)
@@ -67,16 +90,12 @@ int memmon_open(const struct memmon_attr *attr, struct memmon **client)
 	ret = !client ? -EINVAL : check_attr(attr) ?: enter(&entry);
 	if (ret)
 		return ret;
-	fresh = closed_first;
-	if (fresh)
-		closed_first = fresh->next;
-	else
-		fresh = calloc(1, sizeof(*fresh));
+	fresh = new_client();
 	if (!fresh)
 		return leave(&entry, -ENOMEM);
 	fresh->stale = attr->stale;
 	fresh->context = attr->context;
-	fresh->polled = false;
+	fresh->pinning = attr->flags & MEMMON_PIN ? MM_WILL_PIN : MM_UNPINNED;
 	fresh->next = NULL;
 	fresh->open = true;
 	mm_sources_get(attr->flags & MEMMON_CUDA);
@@ -84,35 +103,23 @@ int memmon_open(const struct memmon_attr *attr, struct memmon **client)
 	return leave(&entry, 0);
 }
 
-static int close_client(struct memmon *client, bool wait)
+int memmon_close(struct memmon *client)
 {
 	struct entry entry;
 
 	if (!client || !atomic_exchange(&client->open, false) || enter(&entry))
 		return -EINVAL;
-	if (wait) {
-		mm_table_cancel_callbacks(client);
-		/* The control lock is dropped, since the callback may be asking for a watch. */
-		leave(&entry, 0);
-		mm_notifier_wait(client);
-		enter(&entry);
-	}
+	mm_table_cancel_callbacks(client);
+	/* The control lock is dropped, since the callback may be asking for a watch. */
+	leave(&entry, 0);
+	mm_notifier_wait(client);
+	enter(&entry);
 	/* Only now: the callback may have used its watch, whose record another client gets next. */
 	mm_table_remove_client(client);
 	*(closed_first ? &closed_last->next : &closed_first) = client;
 	closed_last = client;
 	mm_sources_put();
 	return leave(&entry, 0);
-}
-
-int memmon_close(struct memmon *client)
-{
-	return close_client(client, true);
-}
-
-void memmon_private_abandon(struct memmon *client)
-{
-	close_client(client, false);
 }
 
 static bool wraps(const void *addr, size_t len)
@@ -160,7 +167,7 @@ int memmon_private_watch(struct memmon *client, const void *addr, size_t len,
 
 int memmon_watch(struct memmon *client, const void *addr, size_t len, struct memmon_watch **watch)
 {
-	return memmon_private_watch(client, addr, len, MM_UNPINNED, watch);
+	return client ? memmon_private_watch(client, addr, len, client->pinning, watch) : -EINVAL;
 }
 
 int memmon_unwatch(struct memmon_watch *watch)
@@ -177,58 +184,82 @@ static inline uint8_t checks_of(struct memmon_watch *watch)
 	return __atomic_load_n(&watch->checks, __ATOMIC_ACQUIRE);
 }
 
-static bool sources_agree(struct memmon_watch *watch)
+static bool sources_agree(struct memmon_watch *watch, uint8_t checks, struct mm_range bytes)
 {
-	struct mm_range bytes = { (uintptr_t)watch->addr, (uintptr_t)watch->addr + watch->len };
-
-	MM_FOR_SOURCES(id, checks_of(watch))
+	MM_FOR_SOURCES(id, checks)
 		if (!mm_sources[id]->valid(watch, bytes))
 			return false;
 	return true;
 }
 
 /* The rest of a hit, for a stale watch, a changed patch, a pending flush, or a valid() op. */
-static __attribute__((noinline)) bool is_valid_after_all(struct memmon_watch *watch, bool patched)
+static __attribute__((noinline)) int is_valid_after_all(struct memmon_watch *watch,
+							const void *addr, size_t len, bool patched)
 {
+	uint8_t checks = checks_of(watch);
+
 	if (watch->state != MM_WATCH_LIVE)
-		return false;
-	if (patched)
+		return 0;
+	if (patched) {
 		mm_table_flush(MM_BY_FLUSH, "another patcher has written to a hooked function");
-	else if (sources_agree(watch) && mm_table_live(watch))
-		return true;
+	} else if (sources_agree(watch, checks, mm_range_round((uintptr_t)addr, len, 1)) &&
+		   mm_table_live(watch)) {
+		mm_count_hit_slowly(checks);
+		return 1;
+	}
 	/* The answer must not turn back to yes. */
-	mm_table_expire(watch, MM_BY_FLUSH, false);
-	return false;
+	mm_table_expire(watch, MM_BY_FLUSH);
+	return 0;
 }
 
-static inline __attribute__((always_inline)) bool is_valid(struct memmon_watch *watch)
+static inline __attribute__((always_inline)) int is_valid(struct memmon_watch *watch,
+							  const void *addr, size_t len)
 {
 	bool patched;
 
 	if (__builtin_expect(watch->generation != mm_generation(), 0))
-		return false;
+		return 0;
 	patched = mm_patches_changed();
 	if (__builtin_expect(patched || checks_of(watch) || !mm_table_live(watch), 0))
-		return is_valid_after_all(watch, patched);
-	return true;
-}
-
-bool memmon_private_valid(struct memmon_watch *watch)
-{
-	return is_valid(watch);
-}
-
-int memmon_valid(struct memmon_watch *watch)
-{
-	if (__builtin_expect(!watch || !is_valid(watch), 0))
-		return 0;
+		return is_valid_after_all(watch, addr, len, patched);
 	mm_count_hit();
 	return 1;
 }
 
-enum mm_state memmon_private_state(struct memmon_watch *watch)
+int memmon_valid(struct memmon_watch *watch)
 {
-	return watch->generation == mm_generation() ? watch->state : MM_WATCH_STALE;
+	return watch && is_valid(watch, watch->addr, watch->len);
+}
+
+int memmon_valid_range(struct memmon_watch *watch, const void *addr, size_t len)
+{
+	/* An address below the watch's wraps around. */
+	if (!watch || !len || len > watch->len ||
+	    (uintptr_t)addr - (uintptr_t)watch->addr > watch->len - len)
+		return 0;
+	return is_valid(watch, addr, len);
+}
+
+static __attribute__((noinline)) int progress(struct memmon *client)
+{
+	struct entry entry;
+
+	ensure_generation();
+	shield(&entry);
+	mm_notifier_progress(client);
+	return unshield(&entry, 0);
+}
+
+int memmon_progress(struct memmon *client)
+{
+	if (__builtin_expect(!client || !mm_read_once(&client->open), 0))
+		return -EINVAL;
+	return __builtin_expect(!client->due, 1) ? 0 : progress(client);
+}
+
+bool memmon_private_live(struct memmon_watch *watch)
+{
+	return watch->generation == mm_generation() && mm_table_live(watch);
 }
 
 void memmon_private_expire(struct memmon_watch *watch, enum mm_cause cause)
@@ -240,7 +271,8 @@ void memmon_private_expire(struct memmon_watch *watch, enum mm_cause cause)
 		return;
 	if (watch->client->stale)
 		mm_notifier_start();
-	mm_table_expire(watch, cause, true);
+	mm_table_expire(watch, cause);
+	mm_notifier_hurry();
 	leave(&entry, 0);
 }
 
@@ -259,7 +291,8 @@ static void list_overlap(struct memmon_watch *watch, struct mm_range pages, void
 	if (watch->client != overlaps->client || !mm_range_overlaps(bytes, overlaps->bytes))
 		return;
 	if (overlaps->count < overlaps->max)
-		overlaps->list[overlaps->count] = (struct mm_watched){ bytes, watch->state };
+		overlaps->list[overlaps->count] =
+			(struct mm_watched){ bytes, watch->state == MM_WATCH_LIVE };
 	overlaps->count++;
 }
 
@@ -275,23 +308,6 @@ size_t memmon_private_overlaps(struct memmon *client, struct mm_range bytes,
 	return overlaps.count;
 }
 
-const _Atomic size_t *memmon_private_start_polling(struct memmon *client)
-{
-	client->polled = true;
-	return &mm_table.polled;
-}
-
-bool memmon_private_poll(struct mm_range *bytes)
-{
-	struct mm_notice notice;
-
-	ensure_generation();
-	if (!mm_table_poll(&notice))
-		return false;
-	*bytes = (struct mm_range){ (uintptr_t)notice.addr, (uintptr_t)notice.addr + notice.len };
-	return true;
-}
-
 int memmon_report(const void *addr, size_t len)
 {
 	if (mm_generation()) {
@@ -299,6 +315,12 @@ int memmon_report(const void *addr, size_t len)
 		mm_table_release(mm_pages((uintptr_t)addr, len), MM_BY_IMPORT, MM_REPORTED);
 	}
 	return 0;
+}
+
+int memmon_flush(const void *addr, size_t len)
+{
+	memmon_report(addr, len);
+	return mm_generation() && len ? mm_notifier_flush(mm_pages((uintptr_t)addr, len)) : 0;
 }
 
 static uint64_t sum(_Atomic uint64_t *counters, size_t count)
@@ -359,4 +381,9 @@ bool memmon_private_bypasses(const char *path, char *what, size_t size)
 bool memmon_private_saw_dontfork(struct mm_range range)
 {
 	return mm_libc_saw_dontfork(range);
+}
+
+void memmon_private_fork_safety(void)
+{
+	mm_table.fork_safety = true;
 }

@@ -22,8 +22,8 @@ if with_hooks and cpu == 'x86_64'
 endif
 
 policy_source = files('policy.c')
-monitor_sources = policy_source + files('admit.c', 'api.c', 'fork.c', 'notifier.c', 'sources.c', 'users.c',
-  'core/hits.c', 'core/table.c', 'core/wakeup.c',
+monitor_sources = policy_source + files('admit.c', 'api.c', 'fork.c', 'notifier.c', 'sources.c',
+  'users.c', 'core/hits.c', 'core/queue.c', 'core/table.c', 'core/wakeup.c',
   'vma/cache.c', 'vma/describe.c', 'vma/objects.c', 'vma/parse.c', 'vma/procfs.c')
 subdir('base')
 subdir('patch')

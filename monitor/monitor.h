@@ -12,6 +12,15 @@ int mm_notifier_start(void);
 void mm_notifier_stop(void);
 void mm_notifier_reset(void);
 
+/* The rest runs without it. */
+
+/* The work of memmon_progress() and memmon_flush(). */
+void mm_notifier_progress(struct memmon *client);
+int mm_notifier_flush(struct mm_range pages);
+
+/* Has the callbacks that are queued run without the usual delay. */
+void mm_notifier_hurry(void);
+
 /* Waits until no callback of this client runs, unless the caller is that callback. */
 void mm_notifier_wait(struct memmon *client);
 

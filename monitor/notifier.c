@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The thread that runs clients' callbacks, so that no release ever waits for a client's lock. */
+#include <errno.h>
 #include <sys/prctl.h>
 
 #include "monitor.h"
 
 /*
- * A stale watch waits out one whole round. A buffer that is registered again within that time is
- * turned away by memmon_valid() and needs no callback, which would evict its successor too.
- * While that goes on, the rounds grow: each one interrupts a rank that is pinned to one core.
+ * A stale watch waits out one whole round, within which a busy client deals with it by itself.
+ * While that goes on, the rounds grow: each one interrupts a rank that is pinned to one core, and
+ * makes its munmap() calls flush another CPU's TLB.
  */
 #define SHORTEST_ROUND (2 * MM_MILLISECOND)
 #define LONGEST_ROUND (16 * MM_MILLISECOND)
@@ -20,26 +21,56 @@ enum { STOPPED, RUNNING, STOPPING };
 static _Atomic uint32_t state, running;
 static _Atomic pthread_t self;
 
-/* The client being called; `anyone` while the next is being looked up. */
-static struct memmon anyone, *_Atomic calling;
+static _Atomic bool delivering;
+/* A futex that counts the thread's passes over the queues, and those who wait for the next. */
+static _Atomic uint32_t passes, flushers;
 
-/* Returns whether any callback was due. */
-static bool deliver(void)
+static bool is_calling(struct memmon *client)
+{
+	return mm_read_once(&client->calling.owner) == mm_thread_id();
+}
+
+/* Runs the callbacks that are due now, and no later ones. Returns whether there were any. */
+static bool call_back(struct memmon *client, bool at_once)
 {
 	uint32_t generation = mm_generation();
 	struct mm_notice notice;
 	bool any = false;
 
-	/* Sequentially consistent: either a fork sees `calling`, or this sees the fork. */
-	for (calling = &anyone; !mm_fork_page->forks && mm_table_pop(&notice); calling = &anyone) {
+	/* Clients' locks have no order among themselves, which mm_mutex_lock() would assert. */
+	while (!mm_mutex_timedlock(&client->calling, MM_CALLBACK_LOCK))
+		;
+	for (size_t left = client->due;
+	     left && (at_once || !mm_fork_page->forks) && mm_queue_pop(client, at_once, &notice);
+	     left--) {
 		any = true;
-		calling = notice.client;
 		if (notice.stale)
 			notice.stale(notice.context, notice.addr, notice.len);
+		/* The callback has forked, and this is the child. */
+		if (mm_generation() != generation && !at_once)
+			pthread_exit(NULL);
 		if (mm_generation() != generation)
-			pthread_exit(NULL); /* the callback forked, and this is the child */
+			return true;
+		mm_queue_done(client);
 	}
-	calling = NULL;
+	mm_mutex_unlock(&client->calling, MM_CALLBACK_LOCK);
+	return any;
+}
+
+static bool deliver(void)
+{
+	bool any = false;
+
+	/* Sequentially consistent: either a fork sees `delivering`, or call_back() sees the fork.
+	 */
+	delivering = true;
+	for (struct memmon *client = mm_clients; client; client = client->older)
+		if (client->due)
+			any |= call_back(client, false);
+	delivering = false;
+	passes++;
+	if (flushers)
+		mm_wake(&passes);
 	return any;
 }
 
@@ -61,6 +92,7 @@ static void *run(void *unused)
 	mm_wake(&running);
 	for (;;) {
 		uint32_t expected = MM_IDLE;
+		bool busy;
 
 		/* From here on, a watch that goes stale ends the MM_IDLE sleep. */
 		mm_wakeup = MM_IDLE;
@@ -70,7 +102,8 @@ static void *run(void *unused)
 			round *= 2;
 		if (should_stop())
 			return unused;
-		if (!mm_table_next_round() && !mm_fork_page->forks) {
+		mm_queue_next_round(&busy);
+		if (!busy && !mm_fork_page->forks) {
 			if (!mm_wait(&mm_wakeup, MM_IDLE,
 				     mm_users_are_gone() ? LONELY_POLL : MM_FOREVER) &&
 			    mm_users_outlived())
@@ -115,17 +148,48 @@ void mm_notifier_reset(void)
 {
 	state = STOPPED;
 	self = 0;
-	calling = NULL;
+	delivering = false;
+	flushers = 0;
 }
 
-static bool in_callback(void)
+void mm_notifier_progress(struct memmon *client)
 {
-	return pthread_equal(self, pthread_self());
+	if (!is_calling(client))
+		call_back(client, true);
+}
+
+void mm_notifier_hurry(void)
+{
+	mm_queue_next_round(NULL);
+	mm_wake_notifier(true);
+}
+
+static void await(struct memmon *client, struct mm_range pages, unsigned int round)
+{
+	flushers++;
+	mm_wake_notifier(true);
+	/* A thread in memmon_progress() may take the callback, and wakes nobody. */
+	for (uint32_t seen = passes; mm_queue_holds(client, pages, round); seen = passes)
+		mm_wait(&passes, seen, MM_MILLISECOND);
+	flushers--;
+}
+
+int mm_notifier_flush(struct mm_range pages)
+{
+	unsigned int round = mm_queue_next_round(NULL);
+
+	for (struct memmon *client = mm_clients; client; client = client->older)
+		if (is_calling(client))
+			return -EDEADLK;
+	for (struct memmon *client = mm_clients; client; client = client->older)
+		if (client->due && mm_queue_holds(client, pages, round))
+			await(client, pages, round);
+	return 0;
 }
 
 void mm_notifier_wait(struct memmon *client)
 {
-	for (struct memmon *now; !in_callback() && ((now = calling) == client || now == &anyone);)
+	while (client->in_callback && !is_calling(client))
 		mm_sleep(POLL);
 }
 
@@ -134,6 +198,7 @@ void mm_notifier_drain(void)
 	/* The wait is bounded: the callback may want a lock that the forking thread holds. */
 	long deadline = mm_time(CLOCK_MONOTONIC) + FORK_TIMEOUT;
 
-	while (calling && !in_callback() && mm_time(CLOCK_MONOTONIC) < deadline)
+	while (delivering && !pthread_equal(self, pthread_self()) &&
+	       mm_time(CLOCK_MONOTONIC) < deadline)
 		mm_sleep(POLL);
 }

@@ -26,15 +26,15 @@ bool memmon_private_bypasses(const char *path, char *what, size_t size);
 /* Whether one of the last few calls of madvise(MADV_DONTFORK) that hooks saw was in the range. */
 bool memmon_private_saw_dontfork(struct mm_range range);
 
+/* Says that libibverbs keeps registered pages MADV_DONTFORK. */
+void memmon_private_fork_safety(void);
+
 /* memmon_watch() for a caller that knows what has been done to the pages. */
 int memmon_private_watch(struct memmon *client, const void *addr, size_t len,
 			 enum mm_pinning pinning, struct memmon_watch **watch);
 
-/* memmon_valid() that counts no hit. */
-bool memmon_private_valid(struct memmon_watch *watch);
-
-/* The state as recorded, without looking for releases in flight. */
-enum mm_state memmon_private_state(struct memmon_watch *watch);
+/* Whether the watch is valid as recorded. It looks for no release in flight, and counts no hit. */
+bool memmon_private_live(struct memmon_watch *watch);
 
 /* Makes a watch stale, if it is not yet, and has its callback run without the usual delay. */
 void memmon_private_expire(struct memmon_watch *watch, enum mm_cause cause);
@@ -42,7 +42,7 @@ void memmon_private_expire(struct memmon_watch *watch, enum mm_cause cause);
 /* The bytes that a watch was made for. */
 struct mm_watched {
 	struct mm_range bytes;
-	enum mm_state state;
+	bool live;
 };
 
 /* Lists the client's watches that share a byte with the range. Returns how many there are. */
@@ -50,22 +50,10 @@ size_t memmon_private_overlaps(struct memmon *client, struct mm_range bytes,
 			       struct mm_watched *list, size_t max);
 
 /*
- * Makes a new client without a callback the one that polls for its stale watches. Returns the
- * number of those that wait, which the caller can then read without a call.
- */
-const _Atomic size_t *memmon_private_start_polling(struct memmon *client);
-
-/* Takes the next of them. */
-bool memmon_private_poll(struct mm_range *bytes);
-
-/*
  * Has `observer` told of each range that a source sees released, until the process ends. shmdt()
  * names none, so for that it is told of the watches in the segment.
  * It runs where hooks do, and under their rules. Several sources may tell of one release.
  */
 void memmon_private_observe(mm_observer *observer);
-
-/* memmon_close() that does not wait for a callback that is running. */
-void memmon_private_abandon(struct memmon *client);
 
 #pragma GCC visibility pop

@@ -1,14 +1,15 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * With fork safety on, libibverbs counts the registrations of each page, and applies MADV_DONTFORK
- * for the first only. A stale entry is deregistered after its successor has been registered, so
- * libibverbs takes the new pages for done. This file applies the advice in its stead.
+ * for the first only. It takes new pages for done while a stale registration of their address is
+ * left, or after one was deregistered while the address was unmapped. This file applies the advice
+ * in its stead.
  */
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdlib.h>
 
-#include "cache.h"
+#include "provider.h"
 
 /* enum ibv_fork_status */
 enum { FORK_DISABLED, FORK_ENABLED, FORK_UNNEEDED };
@@ -16,8 +17,8 @@ enum { FORK_DISABLED, FORK_ENABLED, FORK_UNNEEDED };
 static int (*is_fork_initialized)(void);
 static int (*dontfork_range)(void *addr, size_t len), (*dofork_range)(void *addr, size_t len);
 
-/* Under libfabric's lock. libibverbs fixes the answer with its first registration. */
-static enum { UNKNOWN, OFF, ON } fork_safety;
+/* libibverbs fixes the answer with its first registration. */
+static _Atomic enum { UNKNOWN, OFF, ON } fork_safety;
 
 static void *find(void *library, const char *name)
 {
@@ -86,13 +87,15 @@ static void decide(const void *addr, size_t len)
 		fork_safety = ask_libibverbs(true) ? ON : OFF;
 }
 
-bool mm_dontfork_ensure(const void *addr, size_t len)
+void mm_dontfork_ensure(const void *addr, size_t len)
 {
 	/* hugetlbfs takes the advice only for whole pages. */
 	const size_t units[] = { (size_t)getpagesize(), 2UL << 20, 512UL << 20, 1UL << 30 };
 
 	if (fork_safety == UNKNOWN)
 		decide(addr, len);
+	if (fork_safety == ON)
+		memmon_private_fork_safety();
 	for (size_t i = 0; fork_safety == ON && i < MM_COUNT(units); i++) {
 		struct mm_range pages = mm_range_round((uintptr_t)addr, len, units[i]);
 
@@ -100,5 +103,4 @@ bool mm_dontfork_ensure(const void *addr, size_t len)
 		    errno != EINVAL)
 			break;
 	}
-	return fork_safety == ON;
 }

@@ -96,19 +96,3 @@ bool mm_libfabric_contains(const char *text)
 	}
 	return false;
 }
-
-void mm_log(int level, const char *function, int line, const char *format, ...)
-{
-	char text[800];
-	va_list args;
-	size_t len;
-
-	va_start(args, format);
-	vsnprintf(text, sizeof(text), format, args);
-	va_end(args);
-	len = strlen(text);
-	if (len && text[len - 1] == '\n')
-		text[len - 1] = '\0';
-	mm_make_plain(text);
-	mm_libfabric.log(mm_libfabric.provider, level, FI_LOG_MR, function, line, "%s\n", text);
-}

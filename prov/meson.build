@@ -6,14 +6,15 @@ provider_headers = [monitor_headers, include_directories('.')]
 plugin_rpath = '$ORIGIN:$ORIGIN/..' + (get_option('prefix') == '/usr' ? '' : ':' + libdir)
 
 # The parts of libmemmon that keep no state, and so need not be exported.
-stateless = static_library('stateless', output_source, policy_source,
+stateless = static_library('stateless', object_source, output_source, policy_source, tree_source,
   include_directories: monitor_headers, gnu_symbol_visibility: 'hidden')
 
 plugin = shared_library('memmon-fi',
-  'cache.c', 'dontfork.c', 'importers.c', 'mr_cache.c', 'purge.c', 'threads.c', 'ranges.c',
-  'format.c', 'intel.c', 'libfabric.c', 'node.c', 'provider.c', 'report.c', 'symtab.c', 'text.c',
-  'notes.c', 'state.c',
-  include_directories: monitor_headers,
+  'cache/domains.c', 'cache/entries.c', 'cache/evict.c', 'cache/hit.c', 'cache/miss.c',
+  'cache/verbs.c', 'import/importers.c', 'import/monitor.c', 'import/purge.c', 'import/slot.c',
+  'dontfork.c', 'fid.c', 'format.c', 'intel.c', 'libfabric.c', 'log.c', 'node.c', 'notes.c',
+  'peek.c', 'provider.c', 'providers.c', 'ranges.c', 'report.c', 'state.c', 'symtab.c', 'text.c',
+  include_directories: provider_headers,
   # It links no libfabric, and calls the copy that loaded it.
   dependencies: [libfabric.partial_dependency(compile_args: true, includes: true), threads, dl],
   link_with: [libmemmon, stateless],

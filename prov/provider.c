@@ -1,36 +1,22 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Loading: reads the settings and takes libfabric's one import slot. No source starts here. */
+/* Loading: reads the settings, finds verbs, and takes the import slot. No source starts here. */
 #include "provider.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 
-#include "cache.h"
+#include "cache/verbs.h"
+#include "import/import.h"
 
-#define API_VERSION FI_VERSION(1, 14)
 #define DEFAULT_CACHE_COUNT 1024
-
-typedef int bind_function(struct fid *fid, struct fid *bound, uint64_t flags);
-
-static struct fid_mem_monitor self = {
-	.fid.fclass = FI_CLASS_MEM_MONITOR,
-	.export_ops = &mm_cache_ops,
-};
-
-/* The table that every "mr_cache" fid shares, while its `bind` is memmon's. */
-static struct fi_ops *shared_ops;
-static bind_function *stock_bind;
+#define MAX_FOUND 4
 
 static bool was_off; /* for the first copy of libfabric, perhaps by its libfabric.conf */
 
 /* libfabric calls this before it takes its monitors apart. The program's threads may run on. */
 static void cleanup(void)
 {
-	if (shared_ops)
-		shared_ops->bind = stock_bind;
-	shared_ops = NULL;
-	if (self.import_ops && mm_cache_finish())
-		fi_close(&self.fid);
+	mm_domains_finish();
+	mm_slot_leave();
 }
 
 /* libfabric unloads a provider that has no such function. */
@@ -41,7 +27,7 @@ static int no_fabric(struct fi_fabric_attr *attr, struct fid_fabric **fabric, vo
 
 static struct fi_provider provider = {
 	.version = FI_VERSION(MM_VERSION_MAJOR, MM_VERSION_MINOR),
-	.fi_version = API_VERSION,
+	.fi_version = MM_API_VERSION,
 	.name = "memmon",
 	.fabric = no_fabric,
 	.cleanup = cleanup,
@@ -62,6 +48,18 @@ static const char *parameter(struct fi_provider *owner, const char *name, const 
 	return mm_libfabric.param_get(owner, name, &value) ? NULL : value;
 }
 
+/* Leaves `value` as it is, and returns false, if the parameter is not set. */
+static bool number(const char *name, const char *variable, size_t *value)
+{
+	const char *text = getenv(variable);
+
+	if (has_parameters())
+		return !mm_libfabric.param_get(NULL, name, value);
+	if (text)
+		*value = (size_t)strtol(text, NULL, 0);
+	return text;
+}
+
 static const char *setting(const char *name, const char *variable, const char *help)
 {
 	if (has_parameters())
@@ -76,6 +74,10 @@ static void read_settings(struct mm_words *words)
 			"How releases of memory are seen: auto, off, or a comma list of memhooks, "
 			"userfaultfd and import. off leaves libfabric as it is without memmon. "
 			"(default: auto, every source that works and is needed here)");
+	words->cache =
+		setting("cache", "FI_MEMMON_CACHE",
+			"Who caches verbs' registrations of host memory: memmon, or provider "
+			"for verbs' own cache with memmon as its monitor. (default: memmon)");
 	words->files = setting(
 		"files", "FI_MEMMON_FILES",
 		"Which mappings of files are cached. auto: those whose truncation memmon can see. "
@@ -92,143 +94,156 @@ static void read_settings(struct mm_words *words)
 	words->monitor = parameter(NULL, "mr_cache_monitor", "FI_MR_CACHE_MONITOR");
 }
 
-/* Records why caches will not use memmon. Standard error gets it unless the user chose that. */
-__attribute__((format(printf, 2, 3))) static void stand_aside(enum mm_why role, const char *format,
-							      ...)
-{
-	char why[sizeof(((struct mm_notes *)NULL)->words)];
-	va_list args;
-
-	va_start(args, format);
-	vsnprintf(why, sizeof(why), format, args);
-	va_end(args);
-	MM_WARN("not in charge: %s\n", why);
-	mm_note_why(role, why);
-	if (role != MM_WHY_OFF && role != MM_WHY_CACHE_DISABLED && role != MM_WHY_KDREG2)
-		memmon_private_warn("not in charge: %s", why);
-}
-
-/* read() does the store, because it fails with EFAULT where a plain store would crash. */
-static bool replace_bind(struct fi_ops *ops, bind_function *bind)
-{
-	int ends[2];
-	bool stored;
-
-	if (pipe2(ends, O_CLOEXEC))
-		return false;
-	stored = write(ends[1], &bind, sizeof(bind)) == sizeof(bind) &&
-		 read(ends[0], &ops->bind, sizeof(bind)) == sizeof(bind);
-	close(ends[0]);
-	close(ends[1]);
-	return stored;
-}
-
-/* Routes runtimes' later imports to memmon. If that fails, libfabric refuses them as busy. */
-static void intercept_imports(struct fi_ops *ops)
-{
-	stock_bind = ops->bind;
-	if (replace_bind(ops, mm_importers_bind))
-		shared_ops = ops;
-	else
-		memmon_private_warn(
-			"runtimes cannot import their monitors, because libfabric's "
-			"mr_cache operations are read-only; the other sources still run");
-}
-
-static int take_slot(bool with_imports)
-{
-	struct fid *cache;
-	int ret = mm_libfabric.open(API_VERSION, "mr_cache", NULL, 0, 0, &cache, NULL);
-
-	if (ret)
-		return ret;
-	ret = fi_import_fid(cache, &self.fid, 0);
-	if (!ret && with_imports)
-		intercept_imports(cache->ops);
-	fi_close(cache);
-	return ret;
-}
-
-static void check_providers(void)
-{
-	struct mm_separate found =
-		mm_node_separate_provider(parameter(NULL, "provider_path", "FI_PROVIDER_PATH"),
-					  parameter(NULL, "provider", "FI_PROVIDER"));
-
-	if (found.provider)
-		stand_aside(MM_WHY_SEPARATE_PROVIDER,
-			    "%s is a library of its own here, with its own monitors (%s)",
-			    found.provider, found.file);
-}
-
 static void log_debug(const char *line)
 {
 	MM_LOG(FI_LOG_DEBUG, "%s\n", line);
 }
 
-static void take_charge(const struct mm_settings *settings, size_t count, bool has_hfi1)
+/* How verbs' domains are served, in every copy of libfabric. */
+static struct mm_verbs_settings verbs = { .max_count = DEFAULT_CACHE_COUNT };
+
+static size_t find(const struct mm_libfabric *libfabric, const char *name,
+		   struct mm_found found[MAX_FOUND])
 {
+	return mm_providers_find(libfabric, parameter(NULL, "provider_path", "FI_PROVIDER_PATH"),
+				 name, found, MAX_FOUND);
+}
+
+/* Returns whether there are verbs providers, and memmon has come between each and its domains. */
+static bool intercept(const struct mm_found *found, size_t count, bool is_monitor)
+{
+	struct mm_verbs_settings settings = verbs;
+	bool all = count;
+
+	for (size_t i = 0; i < count; i++) {
+		/* A provider that is a library of its own has its own monitors. */
+		settings.monitored = is_monitor && !found[i].file;
+		all &= found[i].provider->fi_version >= MM_API_VERSION &&
+		       mm_verbs_intercept(found[i].provider, &settings);
+	}
+	mm_dontfork_init();
+	return all;
+}
+
+/* Why memmon is not the monitor of some cache of libfabric's. */
+struct refusal {
+	enum mm_why why;
+	char words[sizeof(((struct mm_notes *)NULL)->words)];
+};
+
+#define REFUSE(refusal, reason, ...) \
+	((refusal)->why = (reason), \
+	 snprintf((refusal)->words, sizeof((refusal)->words), __VA_ARGS__))
+
+struct node {
+	bool has_hfi1;
+	const char *other; /* from mm_node_other_provider() */
+};
+
+static void become_monitor(const struct mm_settings *settings, const struct node *node,
+			   bool free_choice, bool locks_verbs, struct refusal *refusal)
+{
+	bool racy = mm_libfabric.version >= FI_VERSION(2, 6);
 	int ret;
+
+	if (!mm_libfabric.version || !has_parameters()) {
+		REFUSE(refusal, MM_WHY_EMBEDDED_LIBFABRIC,
+		       "%.200s has a copy of libfabric built in, without symbols; link it with "
+		       "libfabric.so, or do not strip it",
+		       mm_libfabric.path);
+	} else if (!mm_libfabric.open || mm_libfabric.version < MM_API_VERSION) {
+		/* 1.13.0 accepts an import, but its notify() walks a list that it has not set up.
+		 */
+		REFUSE(refusal, MM_WHY_OLD_LIBFABRIC, "the libfabric in %.200s is older than 1.14",
+		       mm_libfabric.path);
+	} else if (free_choice && node->has_hfi1) {
+		REFUSE(refusal, MM_WHY_HFI1,
+		       "this node has an hfi1 device, and opx does not ask whether an entry is "
+		       "valid; set FI_MEMMON_SOURCES to override");
+	} else if (free_choice && racy && node->other) {
+		REFUSE(refusal, MM_WHY_LIBFABRIC_RACE,
+		       "libfabric 2.6 cannot safely be told to drop an entry of %s; set "
+		       "FI_MEMMON_SOURCES to override",
+		       node->other);
+	} else {
+		/* opx learns of a release in no other way than by notify(). */
+		mm_monitor_init(mm_max(verbs.max_count, mm_node_efa_cache_count()),
+				settings->stance != MM_CACHE_DISABLED,
+				!racy || node->has_hfi1 || (locks_verbs && !node->other));
+		ret = mm_slot_take(verbs.imports);
+		if (ret == -FI_EBUSY)
+			REFUSE(refusal, MM_WHY_EARLIER_IMPORT,
+			       "another monitor was imported before libfabric started");
+		else if (ret)
+			REFUSE(refusal, MM_WHY_OLD_LIBFABRIC,
+			       "the libfabric in %.200s does not accept a monitor",
+			       mm_libfabric.path);
+	}
+}
+
+static void check_separate(const char *name, struct refusal *refusal)
+{
+	struct mm_found found[MAX_FOUND];
+
+	for (size_t left = name ? find(&mm_libfabric, name, found) : 0; left--;)
+		if (found[left].file && refusal->why == MM_WHY_MONITOR)
+			REFUSE(refusal, MM_WHY_SEPARATE_PROVIDER,
+			       "%s is a library of its own here, with its own monitors (%.200s)",
+			       name, found[left].file);
+}
+
+static void take_charge(const struct mm_settings *settings, const struct node *node,
+			bool free_choice)
+{
+	struct refusal refusal = { MM_WHY_MONITOR };
+	struct mm_found found[MAX_FOUND];
+	size_t count = find(&mm_libfabric, "verbs", found);
+	bool served;
 
 	if (mm_log_enabled(FI_LOG_DEBUG))
 		memmon_private_debug_to(log_debug);
-	mm_cache_init(&self, count, settings->stance != MM_CACHE_DISABLED);
-	ret = take_slot(settings->error[0] || (settings->sources & MM_SOURCE(MM_BY_IMPORT)));
-	if (ret == -FI_EBUSY) {
-		stand_aside(MM_WHY_EARLIER_IMPORT,
-			    "another monitor was imported before libfabric started");
-	} else if (ret) {
-		stand_aside(MM_WHY_OLD_LIBFABRIC, "the libfabric in %s does not accept a monitor",
-			    mm_libfabric.path);
-	} else {
-		mm_mr_cache_attach(mm_purge.in_lookup || has_hfi1);
-		if (count || has_hfi1)
-			check_providers();
-		if (settings->stance == MM_CACHE_DISABLED)
-			stand_aside(MM_WHY_CACHE_DISABLED, "FI_MR_CACHE_MONITOR is disabled");
-		mm_note_why(MM_WHY_MONITOR, "");
-	}
+	become_monitor(settings, node, free_choice, count, &refusal);
+	served = intercept(found, count, refusal.why == MM_WHY_MONITOR);
+	if (settings->provider_cache)
+		mm_domains_note_why_not("FI_MEMMON_CACHE is provider");
+	else if (!served && verbs.cache)
+		mm_domains_note_why_not("no verbs provider was found in libfabric");
+	served &= verbs.cache;
+	if (settings->stance == MM_CACHE_DISABLED)
+		mm_stand_aside(MM_WHY_CACHE_DISABLED, "FI_MR_CACHE_MONITOR is disabled");
+	check_separate(served || !verbs.max_count ? NULL : "verbs", &refusal);
+	check_separate(node->has_hfi1 ? "opx" : node->other, &refusal);
+	/* Where only verbs caches, and memmon does that for it, no protection is lost. */
+	if (refusal.why == MM_WHY_MONITOR || (served && !node->has_hfi1 && !node->other))
+		mm_note_why(refusal.why, refusal.words);
+	else
+		mm_stand_aside(refusal.why, "%s", refusal.words);
 }
 
 static void choose_role(const struct mm_settings *settings, const char *monitor)
 {
+	const struct node node = { mm_node_has_hfi1(), mm_node_other_provider() };
 	bool free_choice =
 		!settings->insisted && !settings->error[0] && settings->stance != MM_CACHE_DISABLED;
-	bool has_hfi1 = settings->stance != MM_OFF && mm_node_has_hfi1();
-	size_t count = DEFAULT_CACHE_COUNT;
 
-	if (has_parameters())
-		mm_libfabric.param_get(NULL, "mr_cache_max_count", &count);
-	count = mm_max(count, mm_node_efa_cache_count());
-	/* opx, like efa, caches even if the count is 0. */
-	if (!count && !has_hfi1 && settings->stance != MM_OFF)
-		stand_aside(MM_WHY_CACHE_DISABLED,
-			    "the cache is switched off by FI_MR_CACHE_MAX_COUNT=0");
-
-	if (settings->stance == MM_OFF)
-		stand_aside(MM_WHY_OFF, "FI_MEMMON_SOURCES is off");
+	number("mr_cache_max_count", "FI_MR_CACHE_MAX_COUNT", &verbs.max_count);
+	verbs.has_max_size = number("mr_cache_max_size", "FI_MR_CACHE_MAX_SIZE", &verbs.max_size);
+	verbs.imports = settings->error[0] || (settings->sources & MM_SOURCE(MM_BY_IMPORT));
+	/* opx and efa cache even if the count is 0. */
+	if (!verbs.max_count && !node.has_hfi1 && !mm_node_efa_cache_count())
+		mm_stand_aside(MM_WHY_CACHE_DISABLED,
+			       "the cache is switched off by FI_MR_CACHE_MAX_COUNT=0");
 	/* libfabric knows this spelling only. For the others, memmon declines every range. */
-	else if (monitor && !strcmp(monitor, "disabled"))
-		stand_aside(MM_WHY_CACHE_DISABLED, "FI_MR_CACHE_MONITOR is disabled");
-	else if (!mm_libfabric.version || !has_parameters())
-		stand_aside(MM_WHY_EMBEDDED_LIBFABRIC,
-			    "%s has a copy of libfabric built in, without symbols; link it with "
-			    "libfabric.so, or do not strip it",
-			    mm_libfabric.path);
-	/* 1.13 accepts an import, but the notify() of 1.13.0 walks a list that it has not set up.
-	 */
-	else if (!mm_libfabric.open || mm_libfabric.version < API_VERSION)
-		stand_aside(MM_WHY_OLD_LIBFABRIC, "the libfabric in %s is older than 1.14",
-			    mm_libfabric.path);
-	else if (free_choice && mm_node_uses_kdreg2(monitor))
-		stand_aside(MM_WHY_KDREG2,
-			    "libfabric uses kdreg2; set FI_MEMMON_SOURCES to override");
-	else if (free_choice && has_hfi1)
-		stand_aside(MM_WHY_HFI1,
-			    "this node has an hfi1 device, and opx does not ask whether "
-			    "an entry is valid; set FI_MEMMON_SOURCES to override");
-	else
-		take_charge(settings, count, has_hfi1);
+	if (monitor && !strcmp(monitor, "disabled")) {
+		mm_stand_aside(MM_WHY_CACHE_DISABLED, "FI_MR_CACHE_MONITOR is disabled");
+	} else if (free_choice && mm_node_uses_kdreg2(monitor)) {
+		mm_stand_aside(MM_WHY_KDREG2,
+			       "libfabric uses kdreg2; set FI_MEMMON_SOURCES to override");
+	} else {
+		verbs.cache = verbs.max_count && !settings->provider_cache &&
+			      settings->stance != MM_CACHE_DISABLED;
+		take_charge(settings, &node, free_choice);
+	}
 }
 
 static void begin(void)
@@ -243,6 +258,8 @@ static void begin(void)
 	if (!mm_report_at_exit(settings.report, words.report) && settings.stance == MM_OFF &&
 	    !getenv(MM_RECORDS_VARIABLE))
 		MM_WARN("not in charge: FI_MEMMON_SOURCES is off\n");
+	else if (was_off)
+		mm_stand_aside(MM_WHY_OFF, "FI_MEMMON_SOURCES is off");
 	else
 		choose_role(&settings, words.monitor);
 	if (settings.error[0] && !was_off)
@@ -256,6 +273,19 @@ static bool switched_off(void)
 	memmon_private_configure(&(struct mm_words){ .sources = getenv("FI_MEMMON_SOURCES") },
 				 &settings);
 	return was_off || settings.stance == MM_OFF;
+}
+
+/* memmon is the monitor of one copy only, but it can cache for the verbs of each. */
+static void serve_second(const struct mm_libfabric *libfabric)
+{
+	struct mm_found found[MAX_FOUND];
+
+	if (!verbs.cache || !intercept(found, find(libfabric, "verbs", found), false) ||
+	    mm_node_has_hfi1() || mm_node_other_provider())
+		mm_stand_aside(MM_WHY_SECOND_LIBFABRIC,
+			       "the process has two copies of libfabric, and memmon does not serve "
+			       "the one in %s",
+			       libfabric->path);
 }
 
 __attribute__((visibility("default"))) struct fi_provider *fi_prov_ini(void);
@@ -275,11 +305,7 @@ struct fi_provider *fi_prov_ini(void)
 		return &provider;
 	}
 	if (first != identity && !switched_off())
-		stand_aside(
-			MM_WHY_SECOND_LIBFABRIC,
-			"the process has two copies of libfabric, and memmon does not serve the "
-			"one in %s",
-			caller.path);
+		serve_second(&caller);
 	/* Given the same provider twice, libfabric would clean up one and go on with the other. */
 	return NULL;
 }

@@ -2,19 +2,15 @@
 /* A hash table of the ranges that libfabric has subscribed to, by address and length. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "base/base.h"
 
 struct mm_held {
 	const void *addr;
 	size_t len; /* 0 in a free slot */
 	struct memmon_watch *watch; /* NULL once the last holder is gone */
 	uint32_t importers; /* their generation, from mm_importers_subscribe() */
-	int32_t subscriber; /* the one thread that has subscribed to it, or 0; see threads.c */
-	uint32_t threads; /* how many threads had ever had a miss by then */
 	uint16_t holders; /* never fewer than the cache entries with this range */
-	uint16_t last_used; /* see cache.c */
+	uint16_t last_used; /* see import/monitor.c */
 };
 
 /* For readers without the subscriptions lock. */
@@ -31,10 +27,7 @@ struct mm_ranges {
 
 static inline size_t mm_ranges_home(const struct mm_ranges *ranges, const void *addr, size_t len)
 {
-	uint64_t mixed = ((uintptr_t)addr + ((uint64_t)len << 23)) * UINT64_C(0x9e3779b97f4a7c15);
-
-	/* The top bits, which spread buffers at any stride evenly. */
-	return (size_t)((mixed >> 32) * ranges->capacity >> 32);
+	return mm_hash((uintptr_t)addr + ((uint64_t)len << 23), ranges->capacity);
 }
 
 static inline struct mm_held *mm_ranges_find(struct mm_ranges *ranges, const void *addr, size_t len)

@@ -6,8 +6,7 @@
 #define TIMEOUT (50 * MM_MILLISECOND)
 /* Each unlock that another waiter wins restarts the wait, so the tries are limited too. */
 #define MAX_TRIES 1000
-/* As in glibc's mutexes, by which prov/threads.c tells a wait for a lock from other waits. */
-#define CONTENDED 2
+#define CONTENDED 1
 
 /* One exchange locks and names the owner, so a signal handler always finds out who holds it. */
 static bool try(struct mm_mutex *mutex)
@@ -34,38 +33,42 @@ static bool take(struct mm_mutex *mutex, long timeout)
 /* A bit for each rank. The initial-exec model never calls malloc(), so a hook may use it. */
 static __thread __attribute__((tls_model("initial-exec"))) _Atomic unsigned int held_locks;
 
-void memmon_private_will_lock(enum mm_lock_rank rank)
+/* Aborts unless the calling thread holds only locks that come before `rank`. */
+static void will_lock(enum mm_lock_rank rank)
 {
 	assert(!(held_locks >> rank));
 }
 
-void memmon_private_holds(enum mm_lock_rank rank, bool held)
+static void holds(enum mm_lock_rank rank, bool held)
 {
 	if (held)
 		held_locks |= 1U << rank;
 	else
 		held_locks &= ~(1U << rank);
 }
+#else
+#define will_lock(rank) ((void)(rank))
+#define holds(rank, held) ((void)(rank))
 #endif
 
 void mm_mutex_lock(struct mm_mutex *mutex, enum mm_lock_rank rank)
 {
-	memmon_private_will_lock(rank);
+	will_lock(rank);
 	take(mutex, MM_FOREVER);
-	memmon_private_holds(rank, true);
+	holds(rank, true);
 }
 
 bool mm_mutex_timedlock(struct mm_mutex *mutex, enum mm_lock_rank rank)
 {
 	if (mm_read_once(&mutex->owner) == mm_thread_id() || !take(mutex, TIMEOUT))
 		return false;
-	memmon_private_holds(rank, true);
+	holds(rank, true);
 	return true;
 }
 
 void mm_mutex_unlock(struct mm_mutex *mutex, enum mm_lock_rank rank)
 {
-	memmon_private_holds(rank, false);
+	holds(rank, false);
 	mutex->owner = 0;
 	if (mutex->contended && atomic_exchange(&mutex->contended, 0))
 		mm_wake(&mutex->contended);

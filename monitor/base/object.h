@@ -32,18 +32,3 @@ static inline void *mm_symbol_address(const struct dl_phdr_info *object, const E
 {
 	return symbol ? (void *)(object->dlpi_addr + symbol->st_value) : NULL;
 }
-
-/* got.c: visits each GOT entry through which the object uses a symbol that it does not define. */
-typedef void mm_got_visitor(const struct dl_phdr_info *object, _Atomic uintptr_t *slot,
-			    const char *name, void *arg);
-void mm_got_each(const struct dl_phdr_info *object, mm_got_visitor *visit, void *arg);
-
-/* Fails with the error of mprotect(), if the entry is read-only. */
-int mm_got_store(const struct dl_phdr_info *object, _Atomic uintptr_t *slot, uintptr_t value);
-
-/*
- * The first mutex that the object locks during `call`, or NULL. For that time, its GOT entries for
- * pthread_mutex_lock() lead to memmon.
- */
-__attribute__((visibility("default"))) pthread_mutex_t *
-memmon_private_find_mutex(const struct dl_phdr_info *object, void (*call)(void));

@@ -12,6 +12,8 @@ struct mm_range {
 };
 
 #define MM_EVERYTHING ((struct mm_range){ 0, UINTPTR_MAX })
+#define MM_CONTAINER(pointer, type, member) \
+	((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 #define MM_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
 static inline uintptr_t mm_min(uintptr_t a, uintptr_t b)
@@ -22,6 +24,12 @@ static inline uintptr_t mm_min(uintptr_t a, uintptr_t b)
 static inline uintptr_t mm_max(uintptr_t a, uintptr_t b)
 {
 	return a > b ? a : b;
+}
+
+/* An index below `count`, at most 2^32. The product's top bits spread any stride evenly. */
+static inline size_t mm_hash(uint64_t key, size_t count)
+{
+	return (size_t)((key * UINT64_C(0x9e3779b97f4a7c15) >> 32) * count >> 32);
 }
 
 static inline size_t mm_range_len(struct mm_range r)

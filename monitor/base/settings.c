@@ -63,6 +63,10 @@ static const struct setting cuda = {
 	"FI_MEMMON_CUDA", "on, patch or off", 0, { { "patch", YES }, BOOLEANS }
 };
 
+static const struct setting cache = {
+	"FI_MEMMON_CACHE", "memmon or provider", 0, { { "memmon", YES }, { "provider", NO } }
+};
+
 /* Any other value is the name of a file. */
 static const struct setting report = { .choices = { { "stderr", YES }, BOOLEANS } };
 
@@ -136,6 +140,7 @@ void mm_settings_parse(struct mm_settings *settings, const struct mm_words *word
 	settings->files = mapped == YES	 ? MM_FILES_ALL
 			  : mapped == NO ? MM_FILES_NONE
 					 : MM_FILES_WATCHED;
+	settings->provider_cache = choose(settings, &cache, words->cache) == NO;
 	settings->insisted = ours;
 
 	if (theirs == NO)

@@ -12,7 +12,7 @@
 
 /* The settings as the user typed them; NULL where unset. */
 struct mm_words {
-	const char *sources, *files, *cuda, *report;
+	const char *sources, *files, *cuda, *report, *cache;
 	const char *monitor; /* FI_MR_CACHE_MONITOR */
 };
 
@@ -36,6 +36,7 @@ struct mm_settings {
 	unsigned int sources; /* those allowed; none if off or after an error */
 	unsigned int named; /* those asked for by name */
 	bool insisted; /* FI_MEMMON_SOURCES is set */
+	bool provider_cache; /* FI_MEMMON_CACHE=provider */
 	enum mm_files_mode files;
 	bool cuda;
 	enum mm_report_mode report;

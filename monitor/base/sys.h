@@ -113,26 +113,16 @@ bool mm_fd_ours(struct mm_fd *kept);
 void mm_fd_close(struct mm_fd *kept);
 
 /*
- * The locks that come after libfabric's mm_lock, in the order in which a thread may take them.
+ * libmemmon's locks, in the order in which a thread may take them.
  * monitor/README.md says what each protects.
  */
 enum mm_lock_rank {
-	MM_SUBSCRIPTIONS_LOCK,
-	MM_IMPORTERS_LOCK,
+	MM_CALLBACK_LOCK,
 	MM_CONTROL_LOCK,
 	MM_FILES_LOCK,
 	MM_TABLE_LOCK,
 	MM_VMA_LOCK,
 };
-
-#ifdef MM_DEBUG
-/* Aborts unless the calling thread holds only locks that come before `rank`. */
-__attribute__((visibility("default"))) void memmon_private_will_lock(enum mm_lock_rank rank);
-__attribute__((visibility("default"))) void memmon_private_holds(enum mm_lock_rank rank, bool held);
-#else
-#define memmon_private_will_lock(rank) ((void)(rank))
-#define memmon_private_holds(rank, held) ((void)(rank))
-#endif
 
 /* A mutex that a hook can use: it records its owner, and a waiter can time out. */
 struct mm_mutex {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* An AVL tree, ordered by start and then by the node's address. */
+/* An AVL tree, ordered by start. */
 #include "tree.h"
 
 /* Release: a reader that sees this store also sees the odd sequence count before it. */
@@ -20,13 +20,6 @@ static uintptr_t reach(const struct mm_node *node)
 	return node ? node->reach : 0;
 }
 
-static int side_for(struct mm_node *node, struct mm_node *parent)
-{
-	uintptr_t start = mm_read_once(&node->start), pivot = mm_read_once(&parent->start);
-
-	return start == pivot ? (uintptr_t)node > (uintptr_t)parent : start > pivot;
-}
-
 static struct mm_node *refresh(struct mm_node *node)
 {
 	struct mm_node *left = child(node, 0), *right = child(node, 1);
@@ -37,17 +30,35 @@ static struct mm_node *refresh(struct mm_node *node)
 	return node;
 }
 
+static void set_child(struct mm_node *parent, int side, struct mm_node *node)
+{
+	publish(&parent->child[side], node);
+	if (node)
+		node->parent = parent;
+}
+
+/* Hangs `heir`, which may be NULL, where the node hangs. */
+static void replace(struct mm_tree *tree, struct mm_node *node, struct mm_node *heir)
+{
+	struct mm_node *parent = node->parent;
+
+	publish(parent ? &parent->child[child(parent, 1) == node] : &tree->root, heir);
+	if (heir)
+		heir->parent = parent;
+}
+
 /* Lifts the child on `side` above the node. */
-static struct mm_node *rotate(struct mm_node *node, int side)
+static struct mm_node *rotate(struct mm_tree *tree, struct mm_node *node, int side)
 {
 	struct mm_node *top = child(node, side);
 
-	publish(&node->child[side], child(top, !side));
-	publish(&top->child[!side], refresh(node));
+	set_child(node, side, child(top, !side));
+	replace(tree, node, top);
+	set_child(top, !side, refresh(node));
 	return refresh(top);
 }
 
-static struct mm_node *balance(struct mm_node *node)
+static struct mm_node *balance(struct mm_tree *tree, struct mm_node *node)
 {
 	int tilt = height(child(node, 1)) - height(child(node, 0)), side = tilt > 0;
 	struct mm_node *tall = child(node, side);
@@ -55,48 +66,83 @@ static struct mm_node *balance(struct mm_node *node)
 	if (tilt >= -1 && tilt <= 1)
 		return refresh(node);
 	if (height(child(tall, !side)) > height(child(tall, side)))
-		publish(&node->child[side], rotate(tall, !side));
-	return rotate(node, side);
+		rotate(tree, tall, !side);
+	return rotate(tree, node, side);
 }
 
-static struct mm_node *insert(struct mm_node *top, struct mm_node *node)
+/* Balances from the node upwards, until a subtree looks to its parent as it did before. */
+static void retrace(struct mm_tree *tree, struct mm_node *node)
 {
-	int side;
+	for (; node; node = node->parent) {
+		uintptr_t old_reach = node->reach;
+		int old_height = node->height;
 
-	if (!top)
-		return refresh(node);
-	side = side_for(node, top);
-	publish(&top->child[side], insert(child(top, side), node));
-	return balance(top);
-}
-
-static struct mm_node *erase(struct mm_node *top, struct mm_node *node)
-{
-	struct mm_node *heir;
-	int side;
-
-	if (top != node) {
-		side = side_for(node, top);
-		publish(&top->child[side], erase(child(top, side), node));
-		return balance(top);
+		node = balance(tree, node);
+		if (node->height == old_height && node->reach == old_reach)
+			return;
 	}
-	heir = child(node, 1);
-	if (!heir)
-		return child(node, 0);
-	while (child(heir, 0))
-		heir = child(heir, 0);
-	publish(&heir->child[1], erase(child(node, 1), heir));
-	publish(&heir->child[0], child(node, 0));
-	return balance(heir);
 }
 
 static void add(struct mm_tree *tree, struct mm_node *node, struct mm_range range)
 {
+	struct mm_node *_Atomic *link = &tree->root, *parent = NULL;
+
 	publish(&node->start, range.start);
 	publish(&node->end, range.end);
 	publish(&node->child[0], NULL);
 	publish(&node->child[1], NULL);
-	publish(&tree->root, insert(mm_read_once(&tree->root), node));
+	for (struct mm_node *next; (next = mm_read_once(link));) {
+		int side = range.start >= mm_read_once(&next->start);
+
+		parent = next;
+		parent->reach = mm_max(parent->reach, range.end);
+		if (!side && mm_read_once(&parent->left_reach) < range.end)
+			publish(&parent->left_reach, range.end);
+		link = &parent->child[side];
+	}
+	if (!parent || range.start < mm_read_once(&tree->lowest))
+		publish(&tree->lowest, range.start);
+	node->parent = parent;
+	publish(link, refresh(node));
+	retrace(tree, parent);
+}
+
+static struct mm_node *leftmost(struct mm_node *node)
+{
+	while (child(node, 0))
+		node = child(node, 0);
+	return node;
+}
+
+/* The next node takes the place of one that has two children. */
+static void erase_inner(struct mm_tree *tree, struct mm_node *node)
+{
+	struct mm_node *heir = leftmost(child(node, 1)), *vacated = heir->parent;
+
+	replace(tree, heir, child(heir, 1));
+	set_child(heir, 0, child(node, 0));
+	set_child(heir, 1, child(node, 1));
+	heir->height = node->height;
+	heir->reach = node->reach;
+	replace(tree, node, heir);
+	if (vacated != node)
+		retrace(tree, vacated);
+	retrace(tree, heir);
+}
+
+static void erase(struct mm_tree *tree, struct mm_node *node)
+{
+	struct mm_node *root;
+
+	if (child(node, 0) && child(node, 1)) {
+		erase_inner(tree, node);
+		return;
+	}
+	replace(tree, node, child(node, 0) ?: child(node, 1));
+	retrace(tree, node->parent);
+	root = mm_read_once(&tree->root);
+	if (root && mm_read_once(&node->start) == mm_read_once(&tree->lowest))
+		publish(&tree->lowest, mm_read_once(&leftmost(root)->start));
 }
 
 static void begin_change(struct mm_tree *tree)
@@ -106,12 +152,7 @@ static void begin_change(struct mm_tree *tree)
 
 static void end_change(struct mm_tree *tree)
 {
-	struct mm_node *node = mm_read_once(&tree->root);
-
-	publish(&tree->reach, reach(node));
-	while (node && child(node, 0))
-		node = child(node, 0);
-	publish(&tree->lowest, node ? mm_read_once(&node->start) : 0);
+	publish(&tree->reach, reach(mm_read_once(&tree->root)));
 	publish(&tree->sequence, mm_read_once(&tree->sequence) + 1);
 }
 
@@ -125,7 +166,7 @@ void mm_tree_insert(struct mm_tree *tree, struct mm_node *node, struct mm_range 
 void mm_tree_remove(struct mm_tree *tree, struct mm_node *node)
 {
 	begin_change(tree);
-	publish(&tree->root, erase(mm_read_once(&tree->root), node));
+	erase(tree, node);
 	end_change(tree);
 }
 
@@ -133,7 +174,7 @@ void mm_tree_split(struct mm_tree *tree, struct mm_node *node, struct mm_range h
 		   struct mm_node *spare, struct mm_range tail)
 {
 	begin_change(tree);
-	publish(&tree->root, erase(mm_read_once(&tree->root), node));
+	erase(tree, node);
 	add(tree, node, head);
 	if (spare)
 		add(tree, spare, tail);

@@ -14,6 +14,7 @@ struct mm_node {
 	struct mm_node *_Atomic child[2];
 	_Atomic uintptr_t left_reach; /* the highest end under child[0] */
 	uintptr_t reach; /* the highest end in this subtree */
+	struct mm_node *parent;
 	int height;
 };
 
@@ -69,6 +70,28 @@ static inline bool mm_tree_may_overlap(struct mm_tree *tree, struct mm_range ran
 			node = atomic_load_explicit(&node->child[1], memory_order_acquire);
 	}
 	return (before & 1) || mm_read_once(&tree->sequence) != before;
+}
+
+/*
+ * The last node that starts at or below `address`; `above`, unless NULL, gets the one after it.
+ * Without the writer's lock, either may be wrong while the tree changes.
+ */
+static inline struct mm_node *mm_tree_below(struct mm_tree *tree, uintptr_t address,
+					    struct mm_node **above)
+{
+	struct mm_node *node = atomic_load_explicit(&tree->root, memory_order_acquire);
+	struct mm_node *below = NULL, *next = NULL;
+
+	for (int steps = 0; node && steps < MM_TREE_MAX_HEIGHT; steps++) {
+		bool right = atomic_load_explicit(&node->start, memory_order_acquire) <= address;
+
+		below = right ? node : below;
+		next = right ? next : node;
+		node = atomic_load_explicit(&node->child[right], memory_order_acquire);
+	}
+	if (above)
+		*above = next;
+	return below;
 }
 
 /*

@@ -8,13 +8,12 @@ enum mm_state {
 	MM_WATCH_FREE,
 	MM_WATCH_LIVE,
 	MM_WATCH_STALE,
-	MM_WATCH_NOTIFIED, /* stale, and its client's callback has returned */
 };
 
 enum mm_pinning {
 	MM_UNPINNED,
+	MM_WILL_PIN, /* a registration comes next, and fails if the pages are not mapped */
 	MM_PINNED, /* registered with a device, and therefore mapped */
-	MM_PINNED_DONTFORK, /* and MADV_DONTFORK until it is deregistered */
 };
 
 typedef void mm_observer(enum mm_cause cause, struct mm_range pages);

@@ -11,12 +11,32 @@
 
 #include "vma/vma.h"
 
-struct memmon {
-	_Atomic bool open;
-	bool polled; /* its stale watches wait for mm_table_poll(), not for the notifier */
+/* A callback that is due. It is a copy, so the watch may go meanwhile. */
+struct mm_notice {
 	void (*stale)(void *context, const void *addr, size_t len);
 	void *context;
-	struct memmon *next;
+	const void *addr;
+	size_t len;
+	unsigned int round;
+};
+
+TAILQ_HEAD(mm_watch_list, memmon_watch);
+
+/* Clients are reused and never freed, so that a closed one can be recognised. */
+struct memmon {
+	alignas(64) _Atomic size_t due; /* callbacks that are queued or running */
+	_Atomic bool open;
+	uint8_t pinning; /* enum mm_pinning, for memmon_watch() */
+	struct memmon *older; /* in mm_clients */
+	struct memmon *next; /* among the closed ones */
+	struct mm_mutex calling; /* held while its callbacks run; it comes before all other locks */
+
+	/* Under the table lock. */
+	void (*stale)(void *context, const void *addr, size_t len);
+	void *context;
+	struct mm_watch_list queue;
+	struct mm_notice popped;
+	_Atomic bool in_callback; /* for `popped` */
 };
 
 _Static_assert(MM_SOURCES <= 8, "a watch has one byte for a mask of sources");
@@ -123,11 +143,11 @@ extern struct mm_table {
 	_Atomic unsigned int listeners; /* MM_SOURCE() bits */
 	const struct mm_source *const *sources; /* indexed by enum mm_cause */
 	mm_observer *_Atomic observer;
+	_Atomic bool fork_safety; /* libibverbs keeps registered pages MADV_DONTFORK */
 	alignas(64) struct mm_tree live;
 	_Atomic size_t shared; /* live watches whose pages another mapping can discard */
 	_Atomic unsigned long flushes;
 	_Atomic unsigned int moves; /* calls of mremap() under way, which a new split would fail */
-	alignas(64) _Atomic size_t polled; /* watches that wait for mm_table_poll() */
 } mm_table;
 
 /* Runs the statement for each source in a mask of MM_SOURCE() bits, with `id` as its cause. */
@@ -182,8 +202,8 @@ void mm_table_release_shared(enum mm_cause cause,
 					    void *arg),
 			     void *arg);
 
-/* Makes one watch stale. If `urgent`, its callback runs without the usual delay. */
-void mm_table_expire(struct memmon_watch *watch, enum mm_cause cause, bool urgent);
+/* Makes one watch stale. */
+void mm_table_expire(struct memmon_watch *watch, enum mm_cause cause);
 
 /* Turns a source's release() and mapped() on or off. */
 void mm_table_listen(enum mm_cause source, bool on);
@@ -234,23 +254,30 @@ static inline bool mm_table_live(struct memmon_watch *watch)
 /* Empties the table for a new generation. */
 void mm_table_reset(const struct mm_source *const *sources);
 
-/* A callback that is due. It is a copy, so the watch and its client may go meanwhile. */
-struct mm_notice {
-	struct memmon *client;
-	void (*stale)(void *context, const void *addr, size_t len);
-	void *context;
-	const void *addr;
-	size_t len;
-};
+/* queue.c */
 
-/* Pops a stale watch of an earlier round, and marks the one popped before as MM_WATCH_NOTIFIED. */
-bool mm_table_pop(struct mm_notice *notice);
+/* Every client that there has been, newest first. */
+extern struct memmon *_Atomic mm_clients;
 
-/* Pops a stale watch of a polled client. */
-bool mm_table_poll(struct mm_notice *notice);
+/* Under the table lock, for a stale watch. */
+void mm_queue_add(struct memmon_watch *watch);
+void mm_queue_remove(struct memmon_watch *watch);
 
-/* Starts the next round. Returns false if nothing went stale in the last and nothing is queued. */
-bool mm_table_next_round(void);
+/*
+ * Under `client->calling`: pops a watch, which must be of an earlier round unless `at_once`. It
+ * counts as due until mm_queue_done().
+ */
+bool mm_queue_pop(struct memmon *client, bool at_once, struct mm_notice *notice);
+void mm_queue_done(struct memmon *client);
+
+/* Begins a round, and returns it. `busy`, unless NULL, learns if a watch was queued in the last. */
+unsigned int mm_queue_next_round(bool *busy);
+
+/* Whether a callback for these pages, from a round before that one, is queued or running. */
+bool mm_queue_holds(struct memmon *client, struct mm_range pages, unsigned int before);
+
+/* Empties the queues for a new generation. */
+void mm_queue_reset(void);
 
 /* wakeup.c: the futex on which the notifier sleeps. */
 
@@ -270,18 +297,24 @@ void mm_wake_notifier(bool urgent);
 /* The thread that owns each of the hit counters in the statistics, or 0. */
 extern _Atomic uintptr_t mm_hit_owners[MM_HIT_COUNTERS];
 
-void mm_count_hit_slowly(size_t home);
+/* For a thread that does not own its home counter, or a hit that has cost a system call. */
+void mm_count_hit_slowly(bool checked);
 void mm_hits_reset(void);
+
+static inline size_t mm_hit_home(void)
+{
+	return mm_hash(mm_thread_id(), MM_HIT_COUNTERS);
+}
 
 /* Counts a hit in a cache line that no other thread writes. */
 static inline void mm_count_hit(void)
 {
 	uintptr_t self = mm_thread_id();
-	size_t home = (size_t)((self * UINT64_C(0x9e3779b97f4a7c15)) >> 58) % MM_HIT_COUNTERS;
+	size_t home = mm_hit_home();
 	_Atomic uint64_t *own = &mm_stats->hits[home].own;
 
 	if (__builtin_expect(mm_read_once(&mm_hit_owners[home]) == self, 1))
 		mm_write_once(own, mm_read_once(own) + 1);
 	else
-		mm_count_hit_slowly(home);
+		mm_count_hit_slowly(false);
 }

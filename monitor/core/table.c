@@ -15,21 +15,16 @@ struct record {
 	struct memmon_watch watch;
 };
 
-TAILQ_HEAD(watch_list, memmon_watch);
-
 struct mm_table mm_table;
 
 /*
- * The table lock protects both trees, every watch, the fields below, and what sources keep for
- * watches. It comes after the control lock; only the VMA lock is taken under it.
+ * The table lock protects both trees, every watch, the queues, the fields below, and what sources
+ * keep for watches. It comes after the control lock; only the VMA lock is taken under it.
  */
 static alignas(64) struct {
 	struct mm_mutex lock;
 	struct mm_tree stale;
-	struct watch_list shared, queue, polled;
-	struct memmon_watch *popped; /* its callback is running */
-	unsigned int round;
-	bool busy_round;
+	struct mm_watch_list shared;
 	const char *_Atomic flush_reason;
 } table;
 
@@ -62,34 +57,6 @@ static void count_pinned(struct memmon_watch *watch, bool more)
 		mm_write_once(&mm_stats->peak_pinned, pinned);
 }
 
-static void unlink_stale(struct memmon_watch *watch)
-{
-	if (watch->linked && watch->client->polled) {
-		TAILQ_REMOVE(&table.polled, watch, link);
-		mm_write_once(&mm_table.polled, mm_read_once(&mm_table.polled) - 1);
-	} else if (watch->linked) {
-		TAILQ_REMOVE(&table.queue, watch, link);
-	}
-	watch->linked = false;
-}
-
-static void enqueue(struct memmon_watch *watch, bool urgent)
-{
-	watch->linked = watch->client->polled || watch->client->stale;
-	if (watch->client->polled) {
-		TAILQ_INSERT_TAIL(&table.polled, watch, link);
-		mm_write_once(&mm_table.polled, mm_read_once(&mm_table.polled) + 1);
-	} else if (watch->linked && urgent) {
-		watch->round = table.round - 1;
-		TAILQ_INSERT_HEAD(&table.queue, watch, link);
-	} else if (watch->linked) {
-		watch->round = table.round;
-		TAILQ_INSERT_TAIL(&table.queue, watch, link);
-		table.busy_round = true;
-		mm_wake_notifier(false);
-	}
-}
-
 static void leave_live(struct memmon_watch *watch, enum mm_state next)
 {
 	/* The state goes first: a release that finds the tree empty must leave nothing valid. */
@@ -110,7 +77,7 @@ static void expire(struct memmon_watch *watch, enum mm_cause cause)
 	MM_FOR_SOURCES(id, watch->sources)
 		if (mm_table.sources[id]->expire)
 			mm_table.sources[id]->expire(watch, pages_of(watch));
-	enqueue(watch, false);
+	mm_queue_add(watch);
 }
 
 /* Returns whether any of the watches was of shared memory. */
@@ -366,19 +333,16 @@ static void adopt(struct memmon_watch *watch)
 static void discard(struct memmon_watch *watch)
 {
 	adopt(watch);
-	if (watch->state != MM_WATCH_NOTIFIED)
-		count_pinned(watch, false);
+	count_pinned(watch, false);
 	if (watch->state == MM_WATCH_LIVE) {
 		leave_live(watch, MM_WATCH_FREE);
 	} else {
 		mm_write_once(&watch->state, MM_WATCH_FREE);
-		unlink_stale(watch);
+		mm_queue_remove(watch);
 		if (watch->indexed)
 			mm_tree_remove(&table.stale, node_of(watch));
 	}
 	unsubscribe(watch, pages_of(watch));
-	if (table.popped == watch)
-		table.popped = NULL;
 	mm_pool_put(&pool, node_of(watch));
 }
 
@@ -417,7 +381,7 @@ void mm_table_cancel_callbacks(struct memmon *client)
 	mm_table_unlock();
 }
 
-void mm_table_expire(struct memmon_watch *watch, enum mm_cause cause, bool urgent)
+void mm_table_expire(struct memmon_watch *watch, enum mm_cause cause)
 {
 	if (!mm_table_timedlock())
 		return;
@@ -425,77 +389,20 @@ void mm_table_expire(struct memmon_watch *watch, enum mm_cause cause, bool urgen
 		adopt(watch);
 	if (watch->state == MM_WATCH_LIVE)
 		expire(watch, cause);
-	if (urgent && watch->state == MM_WATCH_STALE && table.popped != watch) {
-		unlink_stale(watch);
-		enqueue(watch, true);
-	}
 	mm_table_unlock();
-	if (urgent)
-		mm_wake_notifier(true);
-}
-
-static void take(struct memmon_watch *watch, struct mm_notice *notice)
-{
-	struct memmon *client = watch->client;
-
-	unlink_stale(watch);
-	*notice = (struct mm_notice){ client, client->stale, client->context, watch->addr,
-				      watch->len };
-}
-
-bool mm_table_pop(struct mm_notice *notice)
-{
-	struct memmon_watch *watch;
-
-	mm_table_lock();
-	if (table.popped) {
-		table.popped->state = MM_WATCH_NOTIFIED;
-		count_pinned(table.popped, false);
-	}
-	watch = TAILQ_FIRST(&table.queue);
-	if (watch && watch->round == table.round)
-		watch = NULL;
-	if (watch)
-		take(watch, notice);
-	table.popped = watch;
-	mm_table_unlock();
-	return watch;
-}
-
-bool mm_table_poll(struct mm_notice *notice)
-{
-	struct memmon_watch *watch;
-
-	mm_table_lock();
-	watch = TAILQ_FIRST(&table.polled);
-	if (watch)
-		take(watch, notice);
-	mm_table_unlock();
-	return watch;
-}
-
-bool mm_table_next_round(void)
-{
-	bool busy;
-
-	mm_table_lock();
-	busy = table.busy_round || !TAILQ_EMPTY(&table.queue);
-	table.busy_round = false;
-	table.round++;
-	mm_table_unlock();
-	return busy;
 }
 
 void mm_table_reset(const struct mm_source *const *sources)
 {
 	mm_observer *observer = mm_table.observer;
+	bool fork_safety = mm_table.fork_safety;
 
 	memset(&mm_table, 0, sizeof(mm_table));
 	mm_table.sources = sources;
 	mm_table.observer = observer;
+	mm_table.fork_safety = fork_safety;
 	memset(&table, 0, sizeof(table));
 	TAILQ_INIT(&table.shared);
-	TAILQ_INIT(&table.queue);
-	TAILQ_INIT(&table.polled);
+	mm_queue_reset();
 	pool.free = NULL;
 }

@@ -205,7 +205,7 @@ static bool valid(struct memmon_watch *watch, struct mm_range bytes)
 	    (mm_range_empty(pages) ||
 	     mm_pagemap_present(mm_pages(pages.start + record->offset, mm_range_len(pages)))))
 		return true;
-	mm_table_expire(watch, MM_BY_FILES, false);
+	mm_table_expire(watch, MM_BY_FILES);
 	return false;
 }
 

@@ -36,7 +36,7 @@ static void apply_dofork(struct memmon_watch *watch, struct mm_range pages, void
 {
 	struct dofork *dofork = arg;
 
-	if (watch->pinning != MM_PINNED_DONTFORK)
+	if (!mm_table.fork_safety || watch->pinning == MM_UNPINNED)
 		return;
 	pages = mm_range_clip(pages, dofork->pages);
 	mm_syscall(SYS_madvise, pages.start, mm_range_len(pages), MADV_DOFORK);

@@ -1,40 +1,35 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Takes the imports of runtimes, and passes libfabric's calls on to each of them. */
+/* Takes the imports of runtimes, and passes the caches' calls on to each of them. */
 #include <dlfcn.h>
 #include <stdlib.h>
 
-#include "cache.h"
+#include "import.h"
+
+#define READER_COUNTS 256
 
 struct importer {
 	struct fid_mem_monitor *fid;
 	struct fi_ops_mem_monitor ops;
+	struct fi_ops *libfabric_ops; /* if it was adopted */
 	_Atomic uint32_t since; /* the generation in which it started, or 0 */
 	struct importer *_Atomic next;
 };
 
 /*
  * The importers lock protects the list and the variables below, and is held while an importer is
- * called. It comes after the subscriptions lock. A hit does without it: see close_import().
+ * called. It comes after the subscriptions lock and a cache's. A hit does without it.
  */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct importer *_Atomic importers;
 static uint32_t current_generation;
-static bool wanted;
+static unsigned int users;
+
+/* The hits that are walking the list, by a hash of their thread. */
+static struct {
+	alignas(64) _Atomic unsigned long count;
+} readers[READER_COUNTS];
 
 _Atomic unsigned int mm_importers_running;
-
-static void lock(void)
-{
-	memmon_private_will_lock(MM_IMPORTERS_LOCK);
-	pthread_mutex_lock(&mutex);
-	memmon_private_holds(MM_IMPORTERS_LOCK, true);
-}
-
-static void unlock(void)
-{
-	memmon_private_holds(MM_IMPORTERS_LOCK, false);
-	pthread_mutex_unlock(&mutex);
-}
 
 static bool knows(const struct importer *importer, uint32_t generation)
 {
@@ -66,27 +61,22 @@ static void stop(struct importer *importer)
 		importer->ops.stop(importer->fid);
 }
 
-void mm_importers_start(void)
+void mm_importers_get(void)
 {
-	struct importer *importer;
-
-	lock();
-	wanted = true;
-	for (importer = importers; importer; importer = importer->next)
-		if (!importer->since)
+	pthread_mutex_lock(&mutex);
+	if (!users++)
+		for (struct importer *importer = importers; importer; importer = importer->next)
 			start(importer);
-	unlock();
+	pthread_mutex_unlock(&mutex);
 }
 
-void mm_importers_stop(void)
+void mm_importers_put(void)
 {
-	struct importer *importer;
-
-	lock();
-	wanted = false;
-	for (importer = importers; importer; importer = importer->next)
-		stop(importer);
-	unlock();
+	pthread_mutex_lock(&mutex);
+	if (!--users)
+		for (struct importer *importer = importers; importer; importer = importer->next)
+			stop(importer);
+	pthread_mutex_unlock(&mutex);
 }
 
 static void unsubscribe_before(const struct importer *end, const void *addr, size_t len,
@@ -106,6 +96,7 @@ static int subscribe_all(const void *addr, size_t len, uint32_t generation)
 
 		if (ret) {
 			unsubscribe_before(i, addr, len, generation);
+			memmon_private_count(MM_IMPORTER_REFUSED, addr, len);
 			return ret;
 		}
 	}
@@ -119,10 +110,10 @@ int mm_importers_subscribe(const void *addr, size_t len, uint32_t *generation)
 	*generation = 0;
 	if (!mm_importers_running)
 		return 0;
-	lock();
+	pthread_mutex_lock(&mutex);
 	*generation = current_generation;
 	ret = subscribe_all(addr, len, current_generation);
-	unlock();
+	pthread_mutex_unlock(&mutex);
 	return ret;
 }
 
@@ -132,9 +123,9 @@ int mm_importers_subscribe_again(const void *addr, size_t len, uint32_t generati
 
 	if (!generation)
 		return 0;
-	lock();
+	pthread_mutex_lock(&mutex);
 	ret = subscribe_all(addr, len, generation);
-	unlock();
+	pthread_mutex_unlock(&mutex);
 	return ret;
 }
 
@@ -142,22 +133,39 @@ void mm_importers_unsubscribe(const void *addr, size_t len, uint32_t generation)
 {
 	if (!generation)
 		return;
-	lock();
+	pthread_mutex_lock(&mutex);
 	unsubscribe_before(NULL, addr, len, generation);
-	unlock();
+	pthread_mutex_unlock(&mutex);
 }
 
-bool mm_importers_valid(const void *addr, size_t len, uint32_t generation)
+bool mm_importers_ask(const void *addr, size_t len, uint32_t generation)
 {
-	for (struct importer *importer = importers; importer; importer = importer->next) {
-		uint32_t since = importer->since;
+	_Atomic unsigned long *count = &readers[mm_hash(mm_thread_id(), READER_COUNTS)].count;
+	bool valid = true;
 
-		if (since &&
-		    (since > generation ||
-		     (importer->ops.valid && !importer->ops.valid(importer->fid, addr, len))))
-			return false;
+	/* Sequentially consistent: close_import() sees the count, or this sees the importer gone.
+	 */
+	++*count;
+	for (struct importer *i = importers; i && valid; i = i->next) {
+		uint32_t since = i->since;
+
+		valid = !since ||
+			(since <= generation && (!i->ops.valid || i->ops.valid(i->fid, addr, len)));
 	}
-	return true;
+	--*count;
+	return valid;
+}
+
+static void forget_readers(void)
+{
+	for (size_t i = 0; i < READER_COUNTS; i++)
+		readers[i].count = 0;
+}
+
+/* The threads that were hitting are not in a forked child. */
+static void handle_forks(void)
+{
+	pthread_atfork(NULL, NULL, forget_readers);
 }
 
 /* The link that leads to this importer, or else the one that ends the list. */
@@ -173,22 +181,27 @@ static struct importer *_Atomic *find(const struct fid *fid)
 static int close_import(struct fid *fid)
 {
 	struct importer *_Atomic *link, *importer;
+	int ret;
 
-	lock();
+	pthread_mutex_lock(&mutex);
 	link = find(fid);
 	importer = *link;
 	if (importer)
 		*link = importer->next;
-	unlock();
+	pthread_mutex_unlock(&mutex);
 	if (!importer)
 		return 0;
-	/* A hit may still be calling it, and holds libfabric's lock until it is done. */
-	mm_mr_cache_synchronize();
-	lock();
+	/* A hit may still be calling it. */
+	for (size_t i = 0; i < READER_COUNTS; i++)
+		while (readers[i].count)
+			mm_nap();
+	pthread_mutex_lock(&mutex);
 	stop(importer);
-	unlock();
+	pthread_mutex_unlock(&mutex);
+	fid->ops = importer->libfabric_ops ?: fid->ops;
+	ret = importer->libfabric_ops ? fi_close(fid) : 0;
 	free(importer);
-	return 0;
+	return ret;
 }
 
 /* notify() runs inside the runtime's own hooks, so it takes none of the locks above. */
@@ -199,35 +212,7 @@ static void notify(struct fid_mem_monitor *monitor, const void *addr, size_t len
 
 static struct fi_ops_mem_notify notify_ops = { .size = sizeof(notify_ops), .notify = notify };
 
-/* An import can be closed and nothing else. */
-static int no_bind(struct fid *fid, struct fid *bound, uint64_t flags)
-{
-	return -FI_ENOSYS;
-}
-
-static int no_control(struct fid *fid, int command, void *arg)
-{
-	return -FI_ENOSYS;
-}
-
-static int no_ops_open(struct fid *fid, const char *name, uint64_t flags, void **ops, void *context)
-{
-	return -FI_ENOSYS;
-}
-
-static int no_tostr(const struct fid *fid, char *text, size_t len)
-{
-	return -FI_ENOSYS;
-}
-
-static int no_ops_set(struct fid *fid, const char *name, uint64_t flags, void *ops, void *context)
-{
-	return -FI_ENOSYS;
-}
-
-static struct fi_ops import_ops = {
-	sizeof(import_ops), close_import, no_bind, no_control, no_ops_open, no_tostr, no_ops_set,
-};
+static struct fi_ops import_ops = MM_FID_OPS(close_import);
 
 /* A runtime that is unloaded without closing its import would leave dangling pointers. */
 static void keep_loaded(const void *code)
@@ -239,17 +224,18 @@ static void keep_loaded(const void *code)
 		dlerror();
 }
 
-static int join(struct importer *importer)
+static int join(struct importer *importer, struct fi_ops_mem_notify *ops)
 {
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	struct fid_mem_monitor *monitor = importer->fid;
 	int ret;
 
+	pthread_once(&once, handle_forks);
 	if (*find(&monitor->fid))
 		return -FI_EBUSY;
-	monitor->fid.context = importer;
 	monitor->fid.ops = &import_ops;
-	monitor->import_ops = &notify_ops;
-	ret = wanted ? start(importer) : 0;
+	monitor->import_ops = ops;
+	ret = users ? start(importer) : 0;
 	if (!ret)
 		*find(&monitor->fid) = importer;
 	return ret;
@@ -275,12 +261,38 @@ int mm_importers_bind(struct fid *cache, struct fid *bound, uint64_t flags)
 	keep_loaded(importer->ops.unsubscribe);
 	keep_loaded(importer->ops.valid);
 
-	lock();
-	ret = join(importer);
-	unlock();
+	pthread_mutex_lock(&mutex);
+	ret = join(importer, &notify_ops);
+	pthread_mutex_unlock(&mutex);
 	if (ret)
 		free(importer);
 	else
 		MM_INFO("a runtime has imported its monitor\n");
 	return ret;
+}
+
+static struct fi_ops_mem_notify *libfabric_notify_ops;
+
+static void notify_both(struct fid_mem_monitor *monitor, const void *addr, size_t len)
+{
+	memmon_report(addr, len);
+	libfabric_notify_ops->notify(monitor, addr, len);
+}
+
+void mm_importers_adopt(struct fid_mem_monitor *monitor)
+{
+	static struct fi_ops_mem_notify both = { sizeof(both), notify_both };
+	struct importer *importer = malloc(sizeof(*importer));
+
+	if (!importer)
+		return;
+	pthread_mutex_lock(&mutex);
+	*importer = (struct importer){ monitor, *monitor->export_ops, monitor->fid.ops };
+	/* libfabric starts and stops it. */
+	importer->ops.start = NULL;
+	importer->ops.stop = NULL;
+	libfabric_notify_ops = libfabric_notify_ops ?: monitor->import_ops;
+	if (monitor->import_ops != libfabric_notify_ops || join(importer, &both))
+		free(importer);
+	pthread_mutex_unlock(&mutex);
 }

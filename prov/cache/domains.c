@@ -1,0 +1,199 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* What concerns all of verbs' domains at once: locked memory, libfabric's notify(), fork, exit. */
+#include <stdio.h>
+
+#include "cache.h"
+#include "verbs.h"
+
+/* Other threads may fill their caches again as fast as they are emptied. */
+#define MAX_RETRIES 8
+
+/* Protects the list. It comes before each domain's locks, and before a cache's callbacks. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, mm_domain) domains;
+static unsigned int forks;
+
+/* Drops the stale entries of every cache, and then unused ones of `bytes` in all. */
+static size_t reclaim(size_t bytes)
+{
+	struct mm_domain *domain;
+	size_t trimmed = 0;
+
+	pthread_mutex_lock(&lock);
+	LIST_FOREACH(domain, &domains, link)
+	{
+		if (!domain->has_cache)
+			continue;
+		memmon_progress(domain->cache.client);
+		trimmed += mm_cache_trim(&domain->cache, bytes - mm_min(bytes, trimmed));
+	}
+	pthread_mutex_unlock(&lock);
+	return trimmed;
+}
+
+/*
+ * From libfabric 2.6.0, util_mr_cache_create() takes a node from its tree's free list without the
+ * global lock. Another miss in that domain, or a notify(), then corrupts the list.
+ */
+static int call_verbs(struct mm_domain *domain, const struct fi_mr_attr *attr, uint64_t flags,
+		      bool own_cache, struct fid_mr **mr)
+{
+	int ret, cancel_state;
+
+	if (!domain->racy || !own_cache)
+		return domain->verbs_mr_ops->regattr(&domain->fid->fid, attr, flags, mr);
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	pthread_mutex_lock(&domain->passing);
+	ret = domain->verbs_mr_ops->regattr(&domain->fid->fid, attr, flags, mr);
+	pthread_mutex_unlock(&domain->passing);
+	pthread_setcancelstate(cancel_state, NULL);
+	return ret;
+}
+
+/* First the stale entries go, then as many bytes as are needed, then all. */
+static int retry(struct mm_domain *domain, const struct fi_mr_attr *attr, uint64_t flags,
+		 bool own_cache, size_t len, struct fid_mr **mr)
+{
+	int ret = -FI_ENOMEM, cancel_state;
+	bool more = true;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	mm_note_pinned();
+	mm_count(&memmon_private_stats()->cache.memlock_retries);
+	for (int tries = 0; ret == -FI_ENOMEM && more && tries < MAX_RETRIES; tries++) {
+		more = reclaim(tries > 1 ? SIZE_MAX : tries ? len : 0) || tries < 2;
+		ret = call_verbs(domain, attr, flags, own_cache, mr);
+	}
+	if (ret == -FI_ENOMEM)
+		mm_count(&memmon_private_stats()->cache.memlock_failures);
+	pthread_setcancelstate(cancel_state, NULL);
+	return ret;
+}
+
+int mm_domain_register(struct mm_domain *domain, const struct fi_mr_attr *attr, uint64_t flags,
+		       struct fid_mr **mr)
+{
+	bool host = !(flags & domain->pass_flags & MM_MR_DMABUF) &&
+		    (!domain->hmem || attr->iface == FI_HMEM_SYSTEM);
+	bool own_cache = !host || !mm_read_once(&domain->cached);
+	size_t len = host && attr->iov_count ? attr->mr_iov->iov_len : 0;
+	int ret = call_verbs(domain, attr, flags, own_cache, mr);
+
+	if (ret == -FI_ENOMEM && domain->has_cache)
+		ret = retry(domain, attr, flags, own_cache, len, mr);
+	/* The monitor does this for the misses of verbs' own cache. */
+	if (!ret && len && (!own_cache || (flags & MM_MR_NOCACHE))) {
+		mm_dontfork_ensure(attr->mr_iov->iov_base, len);
+		mm_note_registered(len);
+	}
+	return ret;
+}
+
+void mm_domains_note_why_not(const char *why)
+{
+	struct mm_cache_stats *stats = &memmon_private_record()->stats.cache;
+
+	snprintf(stats->why_not, sizeof(stats->why_not), "%s", why);
+	MM_INFO("verbs keeps its own cache: %s\n", why);
+}
+
+void mm_domain_uncache(struct mm_domain *domain, const char *why)
+{
+	if (!atomic_exchange(&domain->cached, false))
+		return;
+	if (domain->monitor_word)
+		*domain->monitor_word = domain->monitor;
+	mm_domains_note_why_not(why);
+	if (!domain->monitored)
+		mm_stand_aside(MM_WHY_SEPARATE_PROVIDER, "%s, and memmon is not its monitor", why);
+}
+
+void mm_domains_lock(void)
+{
+	struct mm_domain *domain;
+
+	pthread_mutex_lock(&lock);
+	LIST_FOREACH(domain, &domains, link)
+	pthread_mutex_lock(&domain->passing);
+}
+
+void mm_domains_unlock(void)
+{
+	struct mm_domain *domain;
+
+	LIST_FOREACH(domain, &domains, link)
+	pthread_mutex_unlock(&domain->passing);
+	pthread_mutex_unlock(&lock);
+}
+
+static void each_cache(void (*visit)(struct mm_cache *cache))
+{
+	struct mm_domain *domain;
+
+	if (!mm_lock_briefly(&lock))
+		return;
+	LIST_FOREACH(domain, &domains, link)
+	if (domain->has_cache)
+		visit(&domain->cache);
+	pthread_mutex_unlock(&lock);
+}
+
+static void empty(struct mm_cache *cache)
+{
+	mm_cache_trim(cache, SIZE_MAX);
+}
+
+/*
+ * A fork makes every entry stale in any case. Deregistering first gives the child the pages that
+ * fork safety would hide from it, and leaves it none of its parent's registrations to destroy.
+ */
+static void before_fork(void)
+{
+	each_cache(empty);
+}
+
+/* The parent's domains are not the child's to look after. */
+static void after_fork_in_child(void)
+{
+	lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	LIST_INIT(&domains);
+	forks++;
+}
+
+static void handle_forks(void)
+{
+	pthread_atfork(before_fork, NULL, after_fork_in_child);
+}
+
+void mm_domains_add(struct mm_domain *domain)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, handle_forks);
+	domain->forks = forks;
+	pthread_mutex_lock(&lock);
+	LIST_INSERT_HEAD(&domains, domain, link);
+	pthread_mutex_unlock(&lock);
+}
+
+void mm_domains_remove(struct mm_domain *domain)
+{
+	pthread_mutex_lock(&lock);
+	if (domain->forks == forks)
+		LIST_REMOVE(domain, link);
+	pthread_mutex_unlock(&lock);
+}
+
+static void stop(struct mm_cache *cache)
+{
+	if (!mm_lock_briefly(&cache->lock))
+		return;
+	cache->stopped = true;
+	mm_entries_await(cache, MM_EVERYTHING, true);
+	pthread_mutex_unlock(&cache->lock);
+}
+
+void mm_domains_finish(void)
+{
+	each_cache(stop);
+}
