@@ -10,12 +10,16 @@
 #define CHUNK (16UL << 10)
 #define BEHIND 48UL /* bytes before a match that are decoded; a bit of a uint64_t each */
 #define AHEAD 256UL /* and after it */
+#define PIECE 256UL /* of a function, on the stack */
 
 #define NR_PROCESS_MADVISE 440 /* the same on every CPU, and newer than glibc 2.28 */
 #define X32_SYSCALL_BIT 0x40000000L
 
 struct mm_scan {
 	struct mm_graph *graph; /* made when the first match needs it */
+	mm_number_filter *wanted; /* or NULL */
+	uintptr_t tested; /* the last function that was tested with it */
+	bool left_out;
 	mm_site_visitor *visit;
 	void *arg;
 	struct mm_range code; /* the section */
@@ -117,6 +121,37 @@ static bool report(const struct mm_scan *scan, const struct mm_numbers *numbers,
 	return true;
 }
 
+static bool loads_wanted_number(struct mm_scan *scan, struct mm_range function)
+{
+	uint8_t piece[PIECE + 16];
+	unsigned int reg;
+
+	for (uintptr_t start = function.start; start < function.end; start += PIECE) {
+		size_t size = mm_min(sizeof(piece), function.end - start);
+
+		if (!mm_elf_read(&scan->elf, start, piece, size))
+			return true;
+		for (size_t at = 0; at < mm_min(size, PIECE); at += mm_cpu.alignment) {
+			long number = mm_cpu_small_constant(piece + at, size - at, &reg);
+
+			if (number >= 0 && scan->wanted(number))
+				return true;
+		}
+	}
+	return false;
+}
+
+/* Tests each function once, and none that is too large to be one of glibc's. */
+static bool is_left_out(struct mm_scan *scan, struct mm_range function)
+{
+	if (!scan->wanted || mm_range_empty(function) || mm_range_len(function) > 4 * CHUNK)
+		return false;
+	if (function.start != scan->tested)
+		scan->left_out = !loads_wanted_number(scan, function);
+	scan->tested = function.start;
+	return scan->left_out;
+}
+
 /* Returns false to end the scan. */
 static bool examine(struct mm_scan *scan, uintptr_t match)
 {
@@ -131,6 +166,8 @@ static bool examine(struct mm_scan *scan, uintptr_t match)
 		starts |= 1UL << (function.start - from);
 	if (match >= function.end)
 		function = (struct mm_range){ 0, 0 };
+	if (is_left_out(scan, function))
+		return true;
 	hint = find_hint(scan, from, match);
 	if (!hint && !arrives(scan, from, starts, match))
 		return true;
@@ -223,8 +260,9 @@ long mm_scan_open_bare(struct mm_scan *scan, int fd, struct mm_range part)
 	return (long)mm_range_len(part);
 }
 
-int mm_scan_run(struct mm_scan *scan, mm_site_visitor *visit, void *arg)
+int mm_scan_run(struct mm_scan *scan, mm_number_filter *wanted, mm_site_visitor *visit, void *arg)
 {
+	scan->wanted = wanted;
 	scan->visit = visit;
 	scan->arg = arg;
 	scan_sections(scan);
@@ -233,11 +271,11 @@ int mm_scan_run(struct mm_scan *scan, mm_site_visitor *visit, void *arg)
 	return scan->elf.error;
 }
 
-int mm_scan_file(int fd, mm_site_visitor *visit, void *arg)
+int mm_scan_file(int fd, mm_number_filter *wanted, mm_site_visitor *visit, void *arg)
 {
 	struct mm_scan *scan = mm_scan_create();
 	long size = mm_scan_open(scan, fd);
-	int ret = size < 0 ? (int)size : mm_scan_run(scan, visit, arg);
+	int ret = size < 0 ? (int)size : mm_scan_run(scan, wanted, visit, arg);
 
 	mm_scan_destroy(scan);
 	return ret;

@@ -22,6 +22,12 @@ struct mm_syscall_site {
 /* Called once for each number that a site can have. Returns false to end the scan. */
 typedef bool mm_site_visitor(const struct mm_syscall_site *site, void *arg);
 
+/*
+ * Speeds up the scan of glibc, whose hundreds of calls each get their number from their own
+ * function: it leaves out the functions that load no constant for which this is true.
+ */
+typedef bool mm_number_filter(long number);
+
 /* Buffers, which serve for one file after another. NULL without memory, and then opening fails. */
 struct mm_scan *mm_scan_create(void);
 void mm_scan_destroy(struct mm_scan *scan);
@@ -37,11 +43,11 @@ long mm_scan_open_bare(struct mm_scan *scan, int fd, struct mm_range part);
 /* Whether the file that was just opened has an executable segment in this part of it. */
 bool mm_scan_has_code_in(const struct mm_scan *scan, struct mm_range part);
 
-/* Scans the file that was just opened. */
-int mm_scan_run(struct mm_scan *scan, mm_site_visitor *visit, void *arg);
+/* Scans the file that was just opened. `wanted` may be NULL. */
+int mm_scan_run(struct mm_scan *scan, mm_number_filter *wanted, mm_site_visitor *visit, void *arg);
 
 /* All of that, for one ELF file. */
-int mm_scan_file(int fd, mm_site_visitor *visit, void *arg);
+int mm_scan_file(int fd, mm_number_filter *wanted, mm_site_visitor *visit, void *arg);
 
 /* The same on every CPU; glibc 2.28 lacks the names. */
 enum { MM_IO_URING_SETUP = 425, MM_IO_URING_ENTER, MM_IO_URING_REGISTER };

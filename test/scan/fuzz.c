@@ -61,6 +61,11 @@ static bool check_site(const struct mm_syscall_site *site, void *unused)
 	return true;
 }
 
+static bool is_odd(long number)
+{
+	return number % 2;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	/* Kept from one input to the next, as from one library to the next. */
@@ -75,7 +80,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (code_size == -ENOEXEC)
 		return 0;
 	REQUIRE(code_size >= 0 && code_size <= (long)size);
-	ret = mm_scan_run(scan, check_site, NULL);
+	ret = mm_scan_run(scan, size % 4 ? NULL : is_odd, check_site, NULL);
 	REQUIRE(!ret || ret == -ENOEXEC);
 	return 0;
 }

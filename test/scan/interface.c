@@ -59,7 +59,7 @@ static long code_size(int fd)
 
 static int scan_all(int fd)
 {
-	return mm_scan_file(fd, find, &(struct search){ .number = LONG_MAX });
+	return mm_scan_file(fd, NULL, find, &(struct search){ .number = LONG_MAX });
 }
 
 Test(scan, gives_the_function_and_stops_when_told)
@@ -80,10 +80,49 @@ Test(scan, gives_the_function_and_stops_when_told)
 
 		cr_assert(dladdr1(libc_code(wrappers[i].name), &info, (void **)&symbol,
 				  RTLD_DL_SYMENT));
-		cr_assert(zero(int, mm_scan_file(fd, find, &search)));
+		cr_assert(zero(int, mm_scan_file(fd, NULL, find, &search)));
 		cr_assert(eq(long, search.site.number, search.number));
 		cr_assert(eq(uptr, search.site.function.start, symbol->st_value));
 		cr_assert(eq(sz, mm_range_len(search.site.function), symbol->st_size));
+	}
+}
+
+struct sites {
+	size_t visits, count;
+	uintptr_t addresses[64];
+};
+
+static bool is_wanted(long number)
+{
+	return mm_scan_bypassing_call(number) || number == SYS_mprotect;
+}
+
+static bool collect(const struct mm_syscall_site *site, void *arg)
+{
+	struct sites *sites = arg;
+
+	sites->visits++;
+	if (is_wanted(site->number))
+		sites->addresses[sites->count++] = site->address;
+	return sites->count < MM_COUNT(sites->addresses);
+}
+
+Test(scan, filter_loses_no_wanted_call_of_glibc)
+{
+	int fds[] = { open_libc(), -1 };
+	Dl_info loader;
+
+	cr_assert(dladdr(dlsym(RTLD_DEFAULT, "__tls_get_addr"), &loader));
+	fds[1] = open(loader.dli_fname, O_RDONLY);
+	for (size_t i = 0; i < MM_COUNT(fds); i++) {
+		struct sites all = { 0 }, some = { 0 };
+
+		cr_assert(zero(int, mm_scan_file(fds[i], NULL, collect, &all)));
+		cr_assert(zero(int, mm_scan_file(fds[i], is_wanted, collect, &some)));
+		cr_assert(ge(sz, all.count, 4));
+		cr_assert(eq(sz, some.count, all.count));
+		cr_assert(zero(int, memcmp(some.addresses, all.addresses, sizeof(all.addresses))));
+		cr_assert(lt(sz, some.visits, all.visits));
 	}
 }
 
@@ -176,7 +215,7 @@ Test(scan, notices_a_file_that_shrinks)
 {
 	int fd = copy_libc();
 
-	cr_assert(eq(int, mm_scan_file(fd, truncate_file, &fd), -ENOEXEC));
+	cr_assert(eq(int, mm_scan_file(fd, NULL, truncate_file, &fd), -ENOEXEC));
 }
 
 Test(scan, names_the_calls_that_bypass)

@@ -40,7 +40,7 @@ int main(int argc, char **argv)
 		printf("file %s\n", argv[i]);
 		time = cpu_microseconds();
 		size = mm_scan_open(scan, fd);
-		ret = size < 0 ? (int)size : mm_scan_run(scan, print_site, NULL);
+		ret = size < 0 ? (int)size : mm_scan_run(scan, NULL, print_site, NULL);
 		time = cpu_microseconds() - time;
 		printf("end %d %ld %ld\n", ret, size, time);
 		close(fd);

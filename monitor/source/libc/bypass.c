@@ -147,7 +147,7 @@ static unsigned int bypasses(struct mm_scan *scan, long opened, const char *path
 				   .unknown_is_harmless =
 					   mm_path_is_named(path, "libpthread.so.0") ||
 					   mm_path_is_named(path, "libpthread-2.") };
-	long ret = opened < 0 ? opened : mm_scan_run(scan, find_bypassing_call, &finding);
+	long ret = opened < 0 ? opened : mm_scan_run(scan, NULL, find_bypassing_call, &finding);
 
 	if (finding.call)
 		snprintf(what, size, "makes an inline %s call", finding.call);

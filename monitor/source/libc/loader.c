@@ -78,7 +78,7 @@ static void find_sites(void *arg, bool apart)
 
 	if (fd < 0)
 		return;
-	sites->error = mm_scan_file((int)fd, collect, sites);
+	sites->error = mm_scan_file((int)fd, needs_hook, collect, sites);
 	mm_syscall(SYS_close, fd);
 }
 
