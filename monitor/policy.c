@@ -48,9 +48,8 @@ static enum mm_reason check_process(const struct mm_coverage *coverage)
 		return MM_TRY_AGAIN;
 	if (coverage->hooks && !coverage->userfaultfd)
 		return coverage->without_userfaultfd;
-	/* With SHM_REMAP, shmat() replaces any memory, and sends userfaultfd no event. */
 	if (coverage->userfaultfd)
-		return coverage->unseen_calls & MM_CALLS_SHMAT ? MM_INLINE_CALL : MM_ACCEPTED;
+		return coverage->unseen_calls & MM_CALLS_UNSEEN ? MM_INLINE_CALL : MM_ACCEPTED;
 	/* A runtime reports only what its own monitor sees, so the user must have chosen that. */
 	return coverage->importers && (~coverage->allowed & (HOOKS | KERNEL)) ? MM_ACCEPTED
 									      : MM_NO_SOURCE;

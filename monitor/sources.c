@@ -47,7 +47,7 @@ static void explain(enum mm_reason reason)
 				    "FI_MEMMON_SOURCES=memhooks,import caches them, at the risk of "
 				    "stale data",
 				    mm_stats->bypasser, mm_stats->bypass,
-				    mm_stats->coverage.userfaultfd ? "cannot see shmat()" : kernel);
+				    mm_stats->coverage.userfaultfd ? "cannot see that" : kernel);
 }
 
 void mm_sources_explain(enum mm_reason reason)

@@ -40,6 +40,9 @@ enum mm_calls {
 	MM_CALLS_MREMAP = 1 << 3,
 	MM_CALLS_OTHER = 1 << 4, /* those that userfaultfd reports, and that it does not disturb */
 	MM_CALLS_UNKNOWN = 1 << 5, /* the number was not found, or the code cannot be read */
+	MM_CALLS_MPROTECT = 1 << 6, /* on a kernel that then copies pinned pages */
+	/* These replace any memory, and send userfaultfd no event; shmat() does with SHM_REMAP. */
+	MM_CALLS_UNSEEN = MM_CALLS_SHMAT | MM_CALLS_MPROTECT,
 };
 
 /* What the sources can be relied on for at the moment. Each update() op fills in its part. */

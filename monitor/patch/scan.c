@@ -293,6 +293,8 @@ const struct mm_bypassing_call *mm_scan_bypassing_call(long number)
 		{ SYS_shmat, "shmat", MM_CALLS_SHMAT },
 		{ SYS_shmdt, "shmdt", MM_CALLS_SHMDT },
 		{ SYS_remap_file_pages, "remap_file_pages", MM_CALLS_REMAP_FILE_PAGES },
+		{ SYS_mprotect, "mprotect", MM_CALLS_MPROTECT },
+		{ SYS_pkey_mprotect, "pkey_mprotect", MM_CALLS_MPROTECT },
 		{ MM_IO_URING_SETUP, "io_uring_setup", MM_CALLS_OTHER },
 		{ MM_IO_URING_ENTER, "io_uring_enter", MM_CALLS_OTHER },
 		{ MM_IO_URING_REGISTER, "io_uring_register", MM_CALLS_OTHER },

@@ -63,5 +63,5 @@ struct mm_bypassing_call {
 	enum mm_calls kind;
 };
 
-/* The call of this number, if it maps or releases memory, or is io_uring's; else NULL. */
+/* The call of this number, if it can map or release memory, or is io_uring's; else NULL. */
 const struct mm_bypassing_call *mm_scan_bypassing_call(long number);

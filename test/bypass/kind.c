@@ -107,14 +107,14 @@ Test(bypassing, another_namespace_before)
 	need_plain_program();
 	cr_assert(ne(ptr, dlmopen(LM_ID_NEWLM, "libm.so.6", RTLD_NOW), NULL));
 	client_open("auto");
-	check_uncached("libc");
+	check_uncached("libc", "inline shmat");
 }
 
 Test(bypassing, another_namespace_later)
 {
 	open_plain();
 	cr_assert(ne(ptr, dlmopen(LM_ID_NEWLM, "libm.so.6", RTLD_NOW), NULL));
-	check_uncached("libc");
+	check_uncached("libc", "inline shmat");
 }
 
 static void load_and_replace(const char *library)
@@ -251,6 +251,24 @@ Test(bypassing, inline_io_uring_where_it_is_allowed)
 	check_bypassing("libring.so", "io_uring_setup");
 }
 
+/* Where mprotect() makes the kernel copy pinned pages, its hook makes watches stale. */
+Test(bypassing, inline_mprotect_only_where_that_copies_pages)
+{
+	struct memmon_watch *watch;
+	char *p = fresh(LEN);
+	bool copies;
+
+	open_plain();
+	watch = client_watch(p, LEN);
+	cr_assert(zero(int, mprotect(p, LEN, PROT_READ)));
+	copies = !memmon_valid(watch);
+	load(LIBRARY("mprotect"));
+	if (copies)
+		check_uncached("libmprotect.so", "inline mprotect");
+	else
+		check_kernel_is_unused();
+}
+
 Test(plain, wrapper_whose_callers_are_harmless)
 {
 	open_plain();
@@ -287,7 +305,7 @@ Test(bypassing, shmat_before_and_after_another_call)
 	load(LIBRARY("shmat"));
 	load(LIBRARY("ring"));
 	client_open("auto");
-	check_uncached("libshmat.so");
+	check_uncached("libshmat.so", "inline shmat");
 }
 
 Test(bypassing, shmat_that_comes_later_drops_what_is_cached)
@@ -299,7 +317,7 @@ Test(bypassing, shmat_that_comes_later_drops_what_is_cached)
 	watch = client_watch(fresh(LEN), LEN);
 	load(LIBRARY("shmat"));
 	cr_assert(not(memmon_valid(watch)));
-	check_uncached("libshmat.so");
+	check_uncached("libshmat.so", "inline shmat");
 }
 
 Test(large, harmless_library_is_scanned_in_the_background)

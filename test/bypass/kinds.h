@@ -55,8 +55,8 @@ static inline void check_bypassing(const char *who, const char *what)
 	cr_assert(ne(ptr, strstr(stats->bypass, what), NULL), "%s", stats->bypass);
 }
 
-/* shmat() can replace any memory unseen. */
-static inline void check_uncached(const char *who)
+/* For a call that can replace any memory, and that userfaultfd does not see. */
+static inline void check_uncached(const char *who, const char *what)
 {
 	const struct mm_stats *stats = memmon_private_stats();
 
@@ -64,7 +64,7 @@ static inline void check_uncached(const char *who)
 	cr_assert(eq(int, client_refusal(fresh(LEN), LEN), ENOTSUP));
 	cr_assert(eq(u64, stats->declined[MM_INLINE_CALL], 1));
 	cr_assert(ne(ptr, strstr(stats->bypasser, who), NULL), "%s", stats->bypasser);
-	cr_assert(ne(ptr, strstr(captured_stderr(), "inline shmat"), NULL));
+	cr_assert(ne(ptr, strstr(captured_stderr(), what), NULL));
 }
 
 static inline int copy_library(char path[PATH_MAX], const char *original)

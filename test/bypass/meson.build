@@ -9,6 +9,7 @@ foreach name, arguments : {
   'harmless': [],
   'discarder': ['-DDISCARDS'],
   'shmat': ['-DCALLS=SYS_shmat'],
+  'mprotect': ['-DCALLS=SYS_mprotect'],
   'ring': ['-DCALLS=425'],
   'wrapper': ['-DWRAPS=SYS_getpid'],
   'wrapper-discarder': ['-DWRAPS=SYS_madvise'],

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Device memory of each vendor's driver, with the stand-in under that driver's name. */
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <semaphore.h>
+#include <sys/mount.h>
 
 #include "watcher.h"
 
@@ -39,6 +41,20 @@ Test(vendors, no_driver_means_no_device_memory)
 
 	watcher_open("off");
 	cr_assert(zero(int, client_refusal(p, LEN)));
+}
+
+/* A file stands in for the device, on a mount of this process's own. */
+Test(vendors, driver_of_another_name_is_known_by_its_device)
+{
+	int fd;
+
+	if (unshare(CLONE_NEWNS) || mount("none", "/", "none", MS_REC | MS_PRIVATE, NULL) ||
+	    mount("none", "/dev", "tmpfs", 0, NULL))
+		cr_skip("no mount namespace here");
+	fd = open("/dev/nvidiactl", O_RDWR | O_CREAT, 0600);
+	cr_assert(ne(ptr, mmap(NULL, PAGE, RW, MAP_SHARED, fd, 0), MAP_FAILED));
+	watcher_open("off");
+	watcher_check_declined(mmap(NULL, LEN, PROT_NONE, PRIVATE, -1, 0), MM_GPU_MEMORY);
 }
 
 Test(vendors, range_that_ends_in_device_memory_is_declined)

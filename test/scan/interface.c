@@ -94,7 +94,7 @@ struct sites {
 
 static bool is_wanted(long number)
 {
-	return mm_scan_bypassing_call(number) || number == SYS_mprotect;
+	return mm_scan_bypassing_call(number);
 }
 
 static bool collect(const struct mm_syscall_site *site, void *arg)

@@ -69,6 +69,7 @@ static const struct row {
 	  MM_PRIVATE,
 	  { WATCHED(HOOKS | KERNEL) } },
 	{ { BYPASSING, .unseen_calls = MM_CALLS_SHMAT }, MM_PRIVATE, { MM_INLINE_CALL } },
+	{ { BYPASSING, .unseen_calls = MM_CALLS_MPROTECT }, MM_PRIVATE, { MM_INLINE_CALL } },
 	{ { BYPASSING, .unseen_calls = MM_CALLS_SHMDT }, MM_PRIVATE, { WATCHED(HOOKS | KERNEL) } },
 	{ { BYPASSING, .unseen_calls = MM_CALLS_REMAP_FILE_PAGES }, FORKED, { MM_INLINE_CALL } },
 	{ { BYPASSING, .unseen_calls = MM_CALLS_MREMAP }, MM_FILE, { MM_INLINE_CALL } },

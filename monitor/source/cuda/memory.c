@@ -10,27 +10,34 @@
 #include "cuda.h"
 
 /* The libraries that allocate device memory for ROCm, and for Intel's Level Zero and OpenCL. */
-static const char *const other_drivers[] = { "libhsa-runtime64.so", "libhsakmt.so",
-					     "libze_intel_gpu.so", "libigdrcl.so" };
+static const char *const other_drivers[] = { "libhsa-runtime64", "libhsakmt", "libze_intel_gpu",
+					     "libigdrcl" };
 
 /* Never cleared: a driver's memory can outlast dlclose(). */
-static bool nvidia, other_vendor;
+static bool any_vendor, other_vendor;
+
+/* A driver that was loaded under another name still maps its device. */
+static bool find_driver(const struct mm_mapping *mapping, void *unused)
+{
+	for (size_t i = 0; (mapping->kind & MM_EXECUTABLE) && i < MM_COUNT(other_drivers); i++)
+		other_vendor |= mm_path_is_named(mapping->name, other_drivers[i]);
+	any_vendor |= other_vendor || mm_path_is_named(mapping->name, MM_CUDA_LIBRARY) ||
+		      (mapping->kind & MM_NVIDIA) || strstr(mapping->name, "/dev/dri/");
+	return true;
+}
 
 static bool has_driver(void)
 {
 	static unsigned long searched_version;
 	unsigned long version = mm_objects_version;
 
-	if (version != searched_version) {
-		/* Without the list, any driver may be there. */
-		if (!mm_objects_list())
-			return true;
-		searched_version = version;
-		nvidia = nvidia || mm_object_named(MM_CUDA_LIBRARY, NULL);
-		for (size_t i = 0; i < MM_COUNT(other_drivers); i++)
-			other_vendor = other_vendor || mm_object_named(other_drivers[i], NULL);
-	}
-	return nvidia || other_vendor;
+	if (version == searched_version)
+		return any_vendor;
+	/* Until the mappings can be read, any driver may be there. */
+	if (mm_vma_scan(find_driver, NULL))
+		return true;
+	searched_version = version;
+	return any_vendor;
 }
 
 /* FUTEX_CMP_REQUEUE reads a word, and with counts of 0 does nothing else, on any kernel. */

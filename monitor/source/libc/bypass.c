@@ -11,6 +11,8 @@
 /* The code that is scanned while the program waits: this much in all, and any that is small. */
 #define FOREGROUND_SIZE (32L << 20)
 
+_Atomic bool mm_mprotect_releases;
+
 static _Atomic unsigned int unseen_calls, flushed_for; /* enum mm_calls */
 static char bypasser[sizeof(mm_stats->bypasser)], bypass[sizeof(mm_stats->bypass)];
 static _Atomic uint64_t known[2048]; /* the ELF files that have been scanned */
@@ -55,10 +57,10 @@ static void copy(char *to, size_t size, const char *from)
 	memcpy(to, from + skipped, len - skipped + 1);
 }
 
-/* Reports name the first call, or else shmat(), which keeps all memory from being cached. */
+/* Reports name the first call, or else one that keeps all memory from being cached. */
 static bool is_worth_naming(unsigned int calls, unsigned int before)
 {
-	return !before || (calls & ~before & MM_CALLS_SHMAT);
+	return !before || (calls & ~before & MM_CALLS_UNSEEN);
 }
 
 void mm_process_bypasses(unsigned int calls, const char *who, const char *what)
@@ -111,6 +113,18 @@ struct finding {
 	const char *call; /* the one to name, or NULL */
 };
 
+void __sanitizer_set_report_path(const char *path) __attribute__((weak, visibility("default")));
+
+static bool is_harmless(const struct mm_bypassing_call *call, const struct finding *finding)
+{
+	/* A sanitizer's runtime protects only its own memory that way. */
+	if (call->kind == MM_CALLS_MPROTECT)
+		return !mm_mprotect_releases || __sanitizer_set_report_path;
+	if (call->number == SYS_brk)
+		return finding->brk_is_reported;
+	return mm_is_io_uring(call->number) && !mm_io_uring_is_allowed();
+}
+
 static bool find_bypassing_call(const struct mm_syscall_site *site, void *arg)
 {
 	const struct mm_bypassing_call *call = mm_scan_bypassing_call(site->number);
@@ -118,8 +132,7 @@ static bool find_bypassing_call(const struct mm_syscall_site *site, void *arg)
 
 	if (site->number == MM_UNKNOWN_SYSCALL && !finding->unknown_is_harmless)
 		finding->calls |= MM_CALLS_UNKNOWN;
-	if (!call || (call->number == SYS_brk && finding->brk_is_reported) ||
-	    (mm_is_io_uring(call->number) && !mm_io_uring_is_allowed()))
+	if (!call || is_harmless(call, finding))
 		return true;
 	if (is_worth_naming(call->kind, finding->calls & ~(unsigned int)MM_CALLS_UNKNOWN))
 		finding->call = call->name;

@@ -18,10 +18,10 @@
 
 #define SMALLEST_HUGE_PAGE (2UL << 20)
 #define LARGEST_HUGE_PAGE (1UL << 30)
+#define NVIDIA_MAJOR 195
+#define DRM_MAJOR 226
 #define MAX_VECTORS 1024
 #define PRIVATE (MAP_PRIVATE | MAP_ANONYMOUS)
-
-_Atomic bool mm_mprotect_releases;
 
 static void release(struct mm_range pages, enum mm_timing timing)
 {
@@ -179,6 +179,9 @@ static __attribute__((noinline)) void note_other(struct mm_new_mapping *made)
 		mapping.kind = (made->flags & MAP_TYPE) == MAP_SHARED ? MM_SHARED : 0;
 	} else if (!mm_syscall(SYS_fstat, made->fd, &st)) {
 		mapping.kind = MM_FILE | (made->protection & PROT_EXEC ? MM_EXECUTABLE : 0);
+		/* The CUDA source looks for a GPU's device whenever this version changes. */
+		if (major(st.st_rdev) == NVIDIA_MAJOR || major(st.st_rdev) == DRM_MAJOR)
+			mm_objects_version++;
 		mapping.inode = st.st_ino;
 		mapping.device_major = major(st.st_dev);
 		mapping.device_minor = minor(st.st_dev);

@@ -59,6 +59,14 @@ void mm_code_mapped(int fd, struct mm_range part)
 	mm_scan_destroy(scan);
 }
 
+static bool is_hooked(struct mm_range range)
+{
+	for (size_t i = 0; i < MM_COUNT(hooked); i++)
+		if (mm_range_contains(hooked[i], range))
+			return true;
+	return false;
+}
+
 /* Ends the walk at the first mapping of a file in the range, and empties the range if none is. */
 static bool find_file(const struct mm_mapping *mapping, void *arg)
 {
@@ -76,7 +84,7 @@ static bool find_file(const struct mm_mapping *mapping, void *arg)
  */
 bool mm_code_may_be_file(struct mm_range pages)
 {
-	if (!mm_vma_cache_overlaps(pages))
+	if (!mm_vma_cache_overlaps(pages) || is_hooked(pages))
 		return false;
 	return !(caller_waits || thread_runs) || mm_vma_scan(find_file, &pages) ||
 	       !mm_range_empty(pages);
@@ -106,11 +114,8 @@ static bool visit(const struct mm_mapping *mapping, void *arg)
 	const struct pass *pass = arg;
 	long fd;
 
-	if (!(mapping->kind & MM_FILE) || !(mapping->kind & MM_EXECUTABLE))
+	if (!(mapping->kind & MM_FILE) || !(mapping->kind & MM_EXECUTABLE) || is_hooked(mapping->range))
 		return true;
-	for (size_t i = 0; i < MM_COUNT(hooked); i++)
-		if (mm_range_contains(hooked[i], mapping->range))
-			return true;
 	fd = mm_mapping_open(mapping);
 	if (fd < 0) {
 		scan_memory(pass, mapping);

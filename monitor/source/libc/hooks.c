@@ -63,9 +63,9 @@ static void install(struct hook *hook)
 	/* libc's own sbrk() calls brk(). */
 	if (hook != &hooks[SBRK])
 		hook->why = mm_patch_apply(&hook->patch, MM_AT_SYSCALLS, mm_calls_handle);
-	/* No other patcher takes these two, so hits check them only where they release pages. */
+	/* No other patcher takes mprotect(), so hits check it only where it releases pages. */
 	if (mm_mprotect_releases ||
-	    (hook->number != SYS_mprotect && hook->number != SYS_pkey_mprotect))
+	    mm_scan_bypassing_call(hook->number)->kind != MM_CALLS_MPROTECT)
 		mm_patch_check_add(&hook->patch);
 }
 

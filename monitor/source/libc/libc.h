@@ -45,6 +45,9 @@ bool mm_probe_mprotect_copies(void);
 /* Code that is scanned whenever it comes, however much has come before. */
 #define MM_SMALL_CODE_SIZE (2L << 20)
 
+/* Set before the first hook is installed, from mm_probe_mprotect_copies(). */
+extern _Atomic bool mm_mprotect_releases;
+
 enum mm_process_kind mm_process_kind(void);
 
 /* The enum mm_calls that have been found so far. */
@@ -93,9 +96,6 @@ bool mm_dontfork_undo(struct mm_range pages);
 
 mm_handler mm_calls_handle;
 mm_ucm_handler mm_calls_handle_ucx;
-
-/* Set before the first hook is installed, from mm_probe_mprotect_copies(). */
-extern _Atomic bool mm_mprotect_releases;
 
 /* code.c: finds the code that is mapped, and has it scanned. */
 

@@ -34,7 +34,9 @@ static bool handle_loader_call(struct mm_call *call)
 
 static bool needs_hook(long number)
 {
-	return mm_scan_bypassing_call(number) || (number == SYS_mprotect && mm_mprotect_releases);
+	const struct mm_bypassing_call *call = mm_scan_bypassing_call(number);
+
+	return call && (call->kind != MM_CALLS_MPROTECT || mm_mprotect_releases);
 }
 
 /*
@@ -107,8 +109,8 @@ static bool hook_object(uintptr_t address, const char *name, mm_handler *handler
 		if (!why)
 			continue;
 		snprintf(what, sizeof(what), "has an unhooked %s call: %s",
-			 call ? call->name : "mprotect", why);
-		mm_process_bypasses(call ? call->kind : MM_CALLS_OTHER, name, what);
+			 call->name, why);
+		mm_process_bypasses(call->kind, name, what);
 		complete = false;
 	}
 	return complete;

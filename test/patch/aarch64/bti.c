@@ -25,7 +25,7 @@ static bool is_guarded(const struct specimen *specimen)
 		_exit(0);
 	}
 	status = wait_for(child);
-	cr_assert(WIFEXITED(status), "status %#x", status);
+	cr_assert(eq(int, WIFEXITED(status), true), "status %#x", status);
 	return WEXITSTATUS(status) == SIGILL;
 }
 
