@@ -46,6 +46,7 @@ clients)
 	suite allocators "$MEMMON_SOURCE/test/cache/allocators.sh" cache/allocator
 	;;
 old-kernel)
+	suite overlayfs bypass/code 'overlay/*'
 	suite releases cache/releases '*/auto*' '*/userfaultfd/munmap*' "${newer[@]}"
 	suite kernel api/kernel '!*/huge_pages_stay_huge/*d+bypassing'
 	suite descriptors api/descriptors
@@ -57,6 +58,8 @@ oldest-kernel)
 	suite releases cache/releases '*/auto*/munmap' '*/auto+bypassing/inline-munmap'
 	suite data files/data '*/reload_*/auto' '*/reload_*/auto+bypassing'
 	suite files files/changes '*/auto/hugetlbfs' '*/auto/overlay' '*/one_page_of_many/auto'
+	suite overlayfs bypass/code 'overlay/*'
+	suite mprotect bypass/kind '*/inline_mprotect_*'
 	suite copies guest/copies '*/auto/*' '*/auto' '*/auto+bypassing/mprotect'
 	;;
 esac

@@ -114,7 +114,8 @@ static bool visit(const struct mm_mapping *mapping, void *arg)
 	const struct pass *pass = arg;
 	long fd;
 
-	if (!(mapping->kind & MM_FILE) || !(mapping->kind & MM_EXECUTABLE) || is_hooked(mapping->range))
+	if (!(mapping->kind & MM_FILE) || !(mapping->kind & MM_EXECUTABLE) ||
+	    is_hooked(mapping->range))
 		return true;
 	fd = mm_mapping_open(mapping);
 	if (fd < 0) {

@@ -64,8 +64,7 @@ static void install(struct hook *hook)
 	if (hook != &hooks[SBRK])
 		hook->why = mm_patch_apply(&hook->patch, MM_AT_SYSCALLS, mm_calls_handle);
 	/* No other patcher takes mprotect(), so hits check it only where it releases pages. */
-	if (mm_mprotect_releases ||
-	    mm_scan_bypassing_call(hook->number)->kind != MM_CALLS_MPROTECT)
+	if (mm_mprotect_releases || mm_scan_bypassing_call(hook->number)->kind != MM_CALLS_MPROTECT)
 		mm_patch_check_add(&hook->patch);
 }
 

@@ -108,8 +108,7 @@ static bool hook_object(uintptr_t address, const char *name, mm_handler *handler
 
 		if (!why)
 			continue;
-		snprintf(what, sizeof(what), "has an unhooked %s call: %s",
-			 call->name, why);
+		snprintf(what, sizeof(what), "has an unhooked %s call: %s", call->name, why);
 		mm_process_bypasses(call->kind, name, what);
 		complete = false;
 	}
