@@ -49,12 +49,14 @@ static uint64_t read_vm_pin(void)
 {
 	long fd = syscall(SYS_openat, AT_FDCWD, "/proc/self/status", O_RDONLY | O_CLOEXEC);
 	char status[4096] = "";
+	const char *line;
 
 	if (fd < 0)
 		return 0;
 	syscall(SYS_read, fd, status, sizeof(status) - 1);
 	syscall(SYS_close, fd);
-	return mm_vm_pin(status);
+	line = strstr(status, "\nVmPin:");
+	return line ? 1024 * strtoull(line + strlen("\nVmPin:"), NULL, 10) : 0;
 }
 
 void mm_note_pinned(void)

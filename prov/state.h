@@ -57,14 +57,6 @@ static inline struct mm_notes *mm_notes(const struct mm_record *record)
 	return (struct mm_notes *)record->notes;
 }
 
-/* The bytes that RLIMIT_MEMLOCK limits, from the text of /proc/PID/status. */
-static inline uint64_t mm_vm_pin(const char *status)
-{
-	const char *line = strstr(status, "\nVmPin:");
-
-	return line ? 1024 * strtoull(line + strlen("\nVmPin:"), NULL, 10) : 0;
-}
-
 /* state.c: pure, and safe in a signal handler. */
 
 extern const struct mm_meaning mm_meanings[MM_WHYS];

@@ -103,7 +103,7 @@ long mm_positive(const char *text, long max, const char *what)
 
 json_t *mm_json_text(const char *bytes, size_t max)
 {
-	size_t size = 6 * strnlen(bytes, max) + 3;
+	size_t size = 6 * strnlen(bytes, mm_min(max, PTRDIFF_MAX)) + 3;
 	struct mm_text text = { mm_need(malloc(size)), size };
 	json_t *string;
 
@@ -111,20 +111,6 @@ json_t *mm_json_text(const char *bytes, size_t max)
 	string = json_loads(text.bytes, JSON_DECODE_ANY, NULL);
 	free(text.bytes);
 	return mm_need(string);
-}
-
-json_t *mm_json_format(const char *format, ...)
-{
-	json_t *string;
-	va_list args;
-	char *text;
-
-	va_start(args, format);
-	text = mm_format_list(format, args);
-	va_end(args);
-	string = mm_json_text(text, strlen(text));
-	free(text);
-	return string;
 }
 
 void mm_json_print(FILE *out, const json_t *value)

@@ -14,22 +14,16 @@ static struct {
 	FILE *out;
 } run;
 
-/*
- * Makes a folder for this run's reports. Each host has its own file: NFS cannot append atomically.
- */
+/* Makes a folder for this run's reports. NFS cannot append atomically, so each host has a file. */
 static char *create_folder(const char *parent)
 {
-	char *absolute = realpath(parent, NULL), *folder, *quoted, *pattern;
+	const char *absolute = mm_keep(realpath(parent, NULL));
+	char *folder = absolute ? mm_keep(mm_format("%s/memmon-XXXXXX", absolute)) : NULL;
 
-	folder = absolute ? mm_format("%s/memmon-XXXXXX", absolute) : NULL;
 	if (!folder || !mkdtemp(folder))
 		mm_refuse("cannot create a folder in %s: %s", parent, strerror(errno));
-	quoted = mm_pattern_quote(folder, false);
-	pattern = mm_format("%s/%%h", quoted);
-	setenv(MM_SHARED_VARIABLE, pattern, 1);
-	free(pattern);
-	free(quoted);
-	free(absolute);
+	setenv(MM_SHARED_VARIABLE,
+	       mm_phrase("%s/%%h", (char *)mm_keep(mm_pattern_quote(folder, false))), 1);
 	return folder;
 }
 

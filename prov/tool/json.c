@@ -77,7 +77,7 @@ static void add_findings(json_t *head, const struct mm_summary *summary)
 			json_array_append_new(hosts, json_string(who.hosts[j]));
 		json_array_append_new(differences,
 				      json_pack("{s:s,s:o,s:s,s:o,s:o,s:o}", "what", entry->what,
-						"value", mm_json_format("%s", entry->group->value),
+						"value", mm_json_string(entry->group->value),
 						"usual", entry->usual, "ranks",
 						mm_runs_json(&who.ranks), "pids",
 						mm_runs_json(&who.pids), "hosts", hosts));

@@ -48,7 +48,7 @@ static json_t *run_probe(const char *libfabric, const char *option)
 		const char *key = strsep(&line, "=");
 
 		if (line)
-			json_object_set_new(answers, key, mm_json_format("%s", line));
+			json_object_set_new(answers, key, mm_json_string(line));
 	}
 	return answers;
 }

@@ -19,7 +19,7 @@ int mm_share(const char *name, const char *variable)
 	int first = mm_memfd_create(name);
 	/* A standard stream may be closed, and messages must not land in the memfd. */
 	int fd = first < 0 ? -1 : fcntl(first, F_DUPFD_CLOEXEC, 3);
-	char self[16] = "", *link;
+	char self[16] = "";
 
 	if (fd < 0)
 		mm_refuse("cannot create shared memory: %s", strerror(errno));
@@ -27,9 +27,7 @@ int mm_share(const char *name, const char *variable)
 	/* getpid() would be wrong if /proc belongs to another namespace. */
 	if (readlink("/proc/self", self, sizeof(self) - 1) < 0)
 		mm_refuse("cannot read /proc/self: %s", strerror(errno));
-	link = mm_format("/proc/%s/fd/%d", self, fd);
-	setenv(variable, link, 1);
-	free(link);
+	setenv(variable, mm_phrase("/proc/%s/fd/%d", self, fd), 1);
 	return fd;
 }
 

@@ -43,7 +43,7 @@ void mm_line(FILE *out, const char *format, ...) MM_PRINTF(2);
 
 /* A JSON string of at most `max` bytes, whatever they are. */
 json_t *mm_json_text(const char *bytes, size_t max);
-json_t *mm_json_format(const char *format, ...) MM_PRINTF(1);
+#define mm_json_string(text) mm_json_text(text, SIZE_MAX)
 
 /* Prints a value on one line. */
 void mm_json_print(FILE *out, const json_t *value);
@@ -56,11 +56,6 @@ int mm_exit_status(bool finding);
 
 /* Opens a file for writing, or exits. */
 FILE *mm_create(const char *path);
-
-static inline json_int_t mm_get_number(const json_t *object, const char *key)
-{
-	return json_integer_value(json_object_get(object, key));
-}
 
 static inline bool mm_get_flag(const json_t *object, const char *key)
 {

@@ -303,8 +303,7 @@ void mm_tracer_print(FILE *out, bool protected)
 
 		mm_line(out, "%-13s%" PRId64 " made by %s%s", "stale", tracer.culprits[i].count,
 			library,
-			protected && strstr(library, "libfabric.so") ? " (normal for its cache)"
-								     : "");
+			protected && mm_is_libfabric(library) ? " (normal for its cache)" : "");
 		mm_line(out,
 			"%-13s  first: pid %d, %" PRIu64 " bytes at %#" PRIx64
 			", lkey %u, offset %#" PRIx64,

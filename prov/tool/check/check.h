@@ -13,7 +13,8 @@
 void mm_result_as_json(void);
 
 /* A line for people. Without a label, it starts in the first column. */
-void mm_show(const char *label, const char *format, ...) MM_PRINTF(2);
+void mm_show_text(const char *label, const char *text);
+#define mm_show(label, ...) mm_show_text(label, mm_phrase(__VA_ARGS__))
 
 /* A member for programs. It takes over `value`, which may be NULL for null. */
 void mm_put(const char *key, json_t *value);
@@ -21,10 +22,10 @@ void mm_put(const char *key, json_t *value);
 /* Takes a comma list of codes whose findings do not count. Exits if one is not a code. */
 void mm_accept(const char *codes);
 
-void mm_finding(const char *code, const char *format, ...) MM_PRINTF(2);
-
-/* Something to know, or something that was not tested. It does not change the exit status. */
-void mm_note(const char *code, const char *format, ...) MM_PRINTF(2);
+/* A note is something to know, or that was not tested. It does not change the exit status. */
+void mm_remark(bool finding, const char *code, const char *text);
+#define mm_finding(code, ...) mm_remark(true, code, mm_phrase(__VA_ARGS__))
+#define mm_note(code, ...) mm_remark(false, code, mm_phrase(__VA_ARGS__))
 
 /* Prints the rest of the result, and returns the exit status. */
 int mm_result_finish(void);

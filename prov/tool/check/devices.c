@@ -33,8 +33,8 @@ static json_t *describe(struct ibv_device *device)
 		add_port(ports, context, number);
 	if (context)
 		ibv_close_device(context);
-	return json_pack("{s:o,s:o,s:s?}", "name", mm_json_format("%s", name), "ports", ports,
-			 "error", error ? strerror(error) : NULL);
+	return json_pack("{s:o,s:o,s:s?}", "name", mm_json_string(name), "ports", ports, "error",
+			 error ? strerror(error) : NULL);
 }
 
 bool mm_check_devices(void)

@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -30,17 +29,10 @@ void mm_result_as_json(void)
 	result = result ?: mm_need(json_object());
 }
 
-void mm_show(const char *label, const char *format, ...)
+void mm_show_text(const char *label, const char *text)
 {
-	va_list args;
-	char *text;
-
-	va_start(args, format);
-	text = mm_format_list(format, args);
-	va_end(args);
 	if (!result)
 		mm_line(stdout, "%-*s%s", label ? 15 : 0, label ?: "", text);
-	free(text);
 }
 
 void mm_put(const char *key, json_t *value)
@@ -61,39 +53,22 @@ static bool is_code(const char *word)
 
 void mm_accept(const char *codes)
 {
-	char *copy = mm_format("%s", codes), *rest = copy;
+	char *rest = mm_keep(mm_format("%s", codes));
 
 	accepted_codes = mm_phrase("%s,%s", accepted_codes, codes);
 	for (const char *code; (code = strsep(&rest, ", "));)
 		if (*code && !is_code(code))
 			mm_refuse("\"%s\" is not the code of a finding; fi_memmon(1) lists them",
 				  code);
-	free(copy);
 }
 
-MM_VPRINTF(3)
-static void add(enum weight weight, const char *code, const char *format, va_list args)
+void mm_remark(bool finding, const char *code, const char *text)
 {
-	MM_APPEND(remarks[weight].at, remarks[weight].count,
-		  ((struct remark){ code, mm_keep(mm_format_list(format, args)) }));
-}
+	enum weight weight = mm_list_has(accepted_codes, ", ", code) ? ACCEPTED : FINDING;
 
-void mm_finding(const char *code, const char *format, ...)
-{
-	va_list args;
-
-	va_start(args, format);
-	add(mm_list_has(accepted_codes, ", ", code) ? ACCEPTED : FINDING, code, format, args);
-	va_end(args);
-}
-
-void mm_note(const char *code, const char *format, ...)
-{
-	va_list args;
-
-	va_start(args, format);
-	add(NOTE, code, format, args);
-	va_end(args);
+	if (!finding)
+		weight = NOTE;
+	MM_APPEND(remarks[weight].at, remarks[weight].count, ((struct remark){ code, text }));
 }
 
 int mm_result_finish(void)
@@ -108,7 +83,7 @@ int mm_result_finish(void)
 
 		for (size_t i = 0; i < remarks[weight].count; i++) {
 			struct remark remark = remarks[weight].at[i];
-			json_t *entry = mm_json_format("%s", remark.text);
+			json_t *entry = mm_json_string(remark.text);
 
 			mm_show(NULL, "%s: %s [%s]", labels[weight], remark.text, remark.code);
 			if (weight == FINDING)

@@ -29,7 +29,7 @@ static unsigned int parse_needs(const char *list)
 {
 	/* In the order of the MM_NEED_* bits. */
 	static const char *const names[] = { "device", "default", "memhooks", "userfaultfd" };
-	char *copy = mm_format("%s", list), *rest = copy;
+	char *rest = mm_keep(mm_format("%s", list));
 	unsigned int needs = 0;
 
 	for (const char *word; (word = strsep(&rest, ", "));) {
@@ -44,7 +44,6 @@ static unsigned int parse_needs(const char *list)
 				  "userfaultfd",
 				  word);
 	}
-	free(copy);
 	return needs;
 }
 

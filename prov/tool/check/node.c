@@ -147,7 +147,7 @@ static void judge_sources(const struct mm_stats *stats, unsigned int needs)
 
 static json_t *text_or_null(const char *text)
 {
-	return text && *text ? mm_json_format("%s", text) : NULL;
+	return text && *text ? mm_json_string(text) : NULL;
 }
 
 static void show_process(const struct mm_stats *stats)
@@ -182,8 +182,8 @@ static void show_devices(const struct mm_job *connection, unsigned int needs)
 			   "address?",
 			   connection->text);
 	if (!connected)
-		(needs & MM_NEED_DEVICE ? mm_finding : mm_note)(
-			"no_device", "no RDMA device can be used, so no data was read through one");
+		mm_remark(needs & MM_NEED_DEVICE, "no_device",
+			  "no RDMA device can be used, so no data was read through one");
 	if (any && limit < LITTLE_LOCKED_MEMORY)
 		mm_finding("low_memlock",
 			   "the limit on locked memory is low; raise it with ulimit -l "
@@ -223,11 +223,10 @@ static void show_default_loading(struct mm_loading loading, unsigned int needs)
 	if (code && mm_list_has("plugin_broken libfabric_failed", " ", code))
 		mm_finding(code, "%s", why);
 	if (loading.role == MM_WHY_NOT_LOADED)
-		(needs & MM_NEED_DEFAULT ? mm_finding : mm_note)(
-			"not_default", "%s",
-			plugin ? why
-			       : "jobs in this environment do not load the plugin unless "
-				 "fi_memmon run starts them");
+		mm_remark(needs & MM_NEED_DEFAULT, "not_default",
+			  plugin ? why
+				 : "jobs in this environment do not load the plugin unless "
+				   "fi_memmon run starts them");
 	mm_show("providers in", "%s, by default", providers ?: "an unknown folder");
 	if (plugin) {
 		note_permissions(plugin);

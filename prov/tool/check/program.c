@@ -134,8 +134,7 @@ static void judge_embedded(json_t *copy, const char *path, const struct mm_symta
 			   "memmon cannot take charge: the libfabric built into %s %s", path, why);
 	else if (!by_default)
 		advise_loading(path, folder);
-	json_object_set_new(copy, "provider_folder",
-			    folder ? mm_json_format("%s", folder) : json_null());
+	json_object_set_new(copy, "provider_folder", folder ? mm_json_string(folder) : json_null());
 	json_object_set_new(copy, "in_charge", json_boolean(by_default));
 	json_object_set_new(copy, "in_charge_under_run", json_boolean(!why));
 }
@@ -178,12 +177,11 @@ static void examine(json_t *result, const char *path, bool is_static)
 
 	if (memmon_private_bypasses(path, what, sizeof(what)))
 		json_array_append_new(json_object_get(result, "bypassers"),
-				      json_pack("{s:o,s:o}", "path", mm_json_format("%s", path),
-						"bypass", mm_json_text(what, sizeof(what))));
+				      json_pack("{s:o,s:o}", "path", mm_json_string(path), "bypass",
+						mm_json_text(what, sizeof(what))));
 	if (mm_symtab_map(&file, path) && find_text(&file, CACHE_HELP)) {
-		json_t *copy =
-			mm_need(json_pack("{s:o,s:b,s:n}", "path", mm_json_format("%s", path),
-					  "embedded", !shared, "version"));
+		json_t *copy = mm_need(json_pack("{s:o,s:b,s:n}", "path", mm_json_string(path),
+						 "embedded", !shared, "version"));
 
 		if (shared)
 			judge_shared(copy, path);
@@ -225,8 +223,8 @@ json_t *mm_check_program(const char *name)
 			"library that it runs",
 			program);
 	mm_symtab_unmap(&file);
-	result = mm_need(json_pack("{s:o,s:[],s:[]}", "path", mm_json_format("%s", program),
-				   "libfabric", "bypassers"));
+	result = mm_need(json_pack("{s:o,s:[],s:[]}", "path", mm_json_string(program), "libfabric",
+				   "bypassers"));
 	files = list_files(program);
 	json_object_foreach(files, real, value)
 		examine(result, json_string_value(value), json_object_size(files) == 1);

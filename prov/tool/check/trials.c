@@ -51,9 +51,7 @@ static const struct {
 
 const char *mm_inline_module(void)
 {
-	static const char *path;
-
-	return path = path ?: mm_private_file(MM_INLINE_MODULE);
+	return mm_private_file(MM_INLINE_MODULE);
 }
 
 static int configure(const struct monitor *monitor)

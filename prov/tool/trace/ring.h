@@ -7,7 +7,9 @@
 
 #include <stdalign.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 #include <time.h>
 
 #define MM_RING_NAME "memmon-trace"
@@ -58,6 +60,12 @@ struct mm_ring {
 	alignas(64) _Atomic uint64_t tail;
 	alignas(64) struct mm_ring_slot slots[MM_RING_SLOTS];
 };
+
+/* Whether an event's library is libfabric, or a provider that is a library of its own. */
+static inline bool mm_is_libfabric(const char *library)
+{
+	return strstr(library, "libfabric.so") || strstr(library, "-fi.so");
+}
 
 static inline uint64_t mm_ring_time(void)
 {

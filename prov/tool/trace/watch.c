@@ -50,7 +50,7 @@ static bool cache_will_watch(const struct mm_event *event)
 	const struct mm_record *record = mm_record_peek();
 	const struct mm_notes *notes = mm_notes(record);
 
-	return strstr(event->library, "libfabric.so") &&
+	return mm_is_libfabric(event->library) &&
 	       (record->stats.cache.domains || (notes->started && notes->why == MM_WHY_MONITOR));
 }
 
