@@ -87,6 +87,9 @@ static enum mm_reason attempt(struct mm_request *request, bool exactly, struct m
 		return reason;
 	if (request->region.kind != MM_PRIVATE)
 		decision = mm_policy(&request->coverage, request->region.kind);
+	/* Other reasons come with the memory, but these come with the process. */
+	if (decision.reason == MM_KERNEL_REFUSED || decision.reason == MM_INLINE_CALL)
+		mm_sources_explain(MM_KERNEL_REFUSED);
 	request->chosen = decision.sources;
 	reason = decision.reason == MM_ACCEPTED ? ask_sources(request) : decision.reason;
 	return reason == MM_ACCEPTED ? mm_table_add(request, flushes, watch) : reason;

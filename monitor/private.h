@@ -51,7 +51,7 @@ size_t memmon_private_overlaps(struct memmon *client, struct mm_range bytes,
 
 /*
  * Has `observer` told of each range that a source sees released, until the process ends. shmdt()
- * names none, so for that it is told of the watches in the segment.
+ * names none, so it is not told of that.
  * It runs where hooks do, and under their rules. Several sources may tell of one release.
  */
 void memmon_private_observe(mm_observer *observer);

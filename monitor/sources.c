@@ -42,7 +42,15 @@ static void explain(enum mm_reason reason)
 				    "FI_MEMMON_SOURCES=auto,userfaultfd if no GPU kernel uses "
 				    "malloc()'s memory",
 				    mm_stats->bypasser, mm_stats->bypass);
-	else
+	else if (reason == MM_KERNEL_REFUSED && mm_stats->coverage.hooks)
+		memmon_private_warn(
+			"some shared or mapped memory is not cached: %s %s, which "
+			"userfaultfd cannot see there; FI_MEMMON_SOURCES=memhooks,import "
+			"caches it, at the risk of stale data",
+			mm_stats->bypasser, mm_stats->bypass);
+	else if (reason == MM_KERNEL_REFUSED && mm_source_chosen(MM_BY_MEMHOOKS))
+		warn("shared and mapped memory is not cached without the hooks", HOOKS);
+	else if (reason == MM_INLINE_CALL)
 		memmon_private_warn("registrations are not cached: %s %s (userfaultfd: %s); "
 				    "FI_MEMMON_SOURCES=memhooks,import caches them, at the risk of "
 				    "stale data",

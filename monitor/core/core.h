@@ -196,12 +196,6 @@ void mm_table_flush(enum mm_cause cause, const char *why);
 /* Makes every watch of shared memory stale. */
 void mm_table_flush_shared(enum mm_cause cause);
 
-/* Makes stale those watches of shared memory that `chosen` picks. */
-void mm_table_release_shared(enum mm_cause cause,
-			     bool (*chosen)(struct memmon_watch *watch, struct mm_range pages,
-					    void *arg),
-			     void *arg);
-
 /* Makes one watch stale. */
 void mm_table_expire(struct memmon_watch *watch, enum mm_cause cause);
 

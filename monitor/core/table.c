@@ -181,23 +181,6 @@ void mm_table_flush_shared(enum mm_cause cause)
 	mm_table_unlock();
 }
 
-void mm_table_release_shared(enum mm_cause cause,
-			     bool (*chosen)(struct memmon_watch *watch, struct mm_range pages,
-					    void *arg),
-			     void *arg)
-{
-	struct memmon_watch *watch, *next;
-
-	if (!mm_generation() || !mm_table.shared || !mm_table_timedlock())
-		return;
-	for (watch = TAILQ_FIRST(&table.shared); watch; watch = next) {
-		next = TAILQ_NEXT(watch, link);
-		if (chosen(watch, pages_of(watch), arg))
-			expire(watch, cause);
-	}
-	mm_table_unlock();
-}
-
 void mm_table_listen(enum mm_cause source, bool on)
 {
 	if (on)

@@ -103,13 +103,9 @@ static bool confirm(struct mm_mapping *entry)
 	if (!mm_vma_path(entry->range, name, sizeof(name)))
 		return false;
 	kind = mm_vma_kind(entry, name);
-	if (!entry->kind) {
-		/* The link gives no inode, no flags, nor the offset that shmdt()'s address needs.
-		 */
-		if ((kind & MM_FILE) || ((kind & MM_HUGE) && mm_range_empty(entry->own)))
-			return false;
-		entry->offset = UINT64_MAX;
-	}
+	/* The link gives no inode, and does not say whether the mapping is shared. */
+	if (!entry->kind && ((kind & MM_FILE) || ((kind & MM_HUGE) && mm_range_empty(entry->own))))
+		return false;
 	entry->kind = kind | (entry->kind & MM_EXECUTABLE);
 	return true;
 }
@@ -210,9 +206,6 @@ static void add(struct mm_region *region, const struct mm_mapping *mapping)
 	if ((kind & (MM_PROGRAM_DATA | MM_LIBRARY_DATA)) && !(region->kind & MM_PRIVATE))
 		region->data_end = whole.end;
 	region->kind |= kind;
-	if (mapping->kind & MM_SEGMENT)
-		region->attached_at = mm_min(region->attached_at,
-					     whole.start - mm_min(mapping->offset, whole.start));
 	/* A huge page is released, and registered with userfaultfd, only as a whole. */
 	if (mapping->page_size > mm_page_size)
 		whole = mm_range_clip(whole, mm_range_round(region->pages.start,
@@ -225,7 +218,7 @@ static void add(struct mm_region *region, const struct mm_mapping *mapping)
 
 int mm_vma_describe(struct mm_range pages, enum mm_trust trust, struct mm_region *region)
 {
-	*region = (struct mm_region){ pages, .attached_at = UINTPTR_MAX };
+	*region = (struct mm_region){ pages };
 	for (struct mm_range rest = pages; !mm_range_empty(rest);) {
 		struct mm_mapping mapping;
 		int ret = look_up(rest, trust, &mapping, &region->guessed);

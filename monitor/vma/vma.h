@@ -24,7 +24,6 @@ struct mm_region {
 	struct mm_range pages; /* widened to whole huge pages */
 	struct mm_range bounds; /* of the mappings that hold them; if guessed, at least not wider */
 	uintptr_t data_end; /* of the static data from a file with which the range begins; or 0 */
-	uintptr_t attached_at; /* no System V segment of it was attached below this */
 	unsigned int kind;
 	bool guessed; /* some of it is MM_PRIVATE only because the VMA cache has no entry */
 };

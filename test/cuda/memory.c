@@ -107,6 +107,26 @@ ParameterizedTest(struct variant *variant, memory, pinned_memory_is_watched_with
 	cr_assert(memmon_valid(small));
 }
 
+/* As beside a data loader's workers. */
+VARIANTS(memory, pinned_memory_is_watched_after_a_fork, kernels)
+ParameterizedTest(struct variant *variant, memory, pinned_memory_is_watched_after_a_fork)
+{
+	struct memmon_watch *watch;
+	pid_t child;
+	char *p;
+
+	need_hooks();
+	begin(variant, "off");
+	p = memset(allocate_host(LARGE, 0), 1, LARGE);
+	child = fork();
+	if (!child)
+		_exit(0);
+	cr_assert(zero(int, wait_for(child)));
+	watch = client_watch(p, LARGE);
+	gpu_call("cuMemFreeHost", p);
+	cr_assert(not(memmon_valid(watch)));
+}
+
 VARIANTS(memory, write_combined_memory_is_declined_without_the_source, kernels)
 ParameterizedTest(struct variant *variant, memory,
 		  write_combined_memory_is_declined_without_the_source)

@@ -155,7 +155,8 @@ ParameterizedTest(struct variant *variant, old, without)
 	if (kernel->watches_private)
 		variant_check_kind(variant);
 	/* There is a warning exactly when the sources that work do not suffice. */
-	cr_assert(eq(int, *captured_stderr() == '\0', (plain || kernel->watches_private)));
+	cr_assert(eq(int, *captured_stderr() == '\0',
+		     (plain || (hooks ? kernel->watches_shared : kernel->watches_private))));
 }
 
 static _Atomic long slept;

@@ -113,7 +113,8 @@ static enum mm_reason watch_file(const struct mm_request *request, const struct 
 	if (reason != MM_ACCEPTED && !needed)
 		reason = watch_by_alias(request, pages);
 	if (reason == MM_NO_HANDLE && certain && file->handle < 0 && mm_file_search(file))
-		reason = mm_inotify_add(file, true, &pending.set);
+		reason = file->kind & MM_NOT_REGULAR ? MM_DEVICE
+						     : mm_inotify_add(file, true, &pending.set);
 	/*
 	 * Another process may have taken the pages since they were pinned. Pinning has mapped every
 	 * page, so a missing page table entry shows that.

@@ -279,16 +279,6 @@ static __attribute__((noinline)) bool attach(struct mm_call *call)
 	return true;
 }
 
-/* shmdt() names only where the segment was attached; admit() has kept a bound for that. */
-static bool is_in_segment(struct memmon_watch *watch, struct mm_range pages, void *segment)
-{
-	if (!(watch->kind & MM_SEGMENT) || watch->data[MM_BY_MEMHOOKS] > (uintptr_t)segment ||
-	    (uintptr_t)segment >= pages.end)
-		return false;
-	mm_table_observe(MM_BY_MEMHOOKS, pages);
-	return true;
-}
-
 void mm_calls_handle_ucx(int type, struct mm_ucm_event *event, void *arg)
 {
 	struct mm_range pages = mm_pages((uintptr_t)event->address, event->size);
@@ -362,7 +352,9 @@ bool mm_calls_handle(struct mm_call *call)
 	case SYS_shmat:
 		return attach(call);
 	case SYS_shmdt:
-		mm_table_release_shared(MM_BY_MEMHOOKS, is_in_segment, (void *)a[0]);
+		/* It names no length. Only FI_MEMMON_FILES=on has segments watched. */
+		if (mm_stats->coverage.files == MM_FILES_ALL)
+			mm_table_flush_shared(MM_BY_MEMHOOKS);
 		return false;
 #ifdef SYS_fork
 	case SYS_fork:

@@ -199,14 +199,7 @@ static void update(struct mm_coverage *coverage, bool first)
 	coverage->unseen_calls = (uint8_t)mm_process_unseen_calls();
 }
 
-static enum mm_reason admit(struct mm_request *request)
-{
-	request->watch.data[MM_BY_MEMHOOKS] = request->region.attached_at;
-	return MM_ACCEPTED;
-}
-
 const struct mm_source mm_memhooks_source = {
 	.update = update,
 	.reset = mm_code_reset,
-	.admit = admit,
 };
