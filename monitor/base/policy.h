@@ -68,6 +68,12 @@ struct mm_coverage {
 	bool cuda;
 };
 
+/* Whether an mremap() can come that no hook prepares, and that a split mapping would fail. */
+static inline bool mm_remaps_unseen(const struct mm_coverage *coverage)
+{
+	return !coverage->hooks || (coverage->unseen_calls & MM_CALLS_MREMAP);
+}
+
 struct mm_decision {
 	enum mm_reason reason; /* MM_ACCEPTED, or why the memory is declined */
 	uint8_t sources; /* the MM_SOURCE() bits of those that watch it */

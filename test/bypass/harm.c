@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Watching must leave a program's stack, heaps and mappings as they would have been. */
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <malloc.h>
 #include <pthread.h>
@@ -200,6 +201,52 @@ ParameterizedTest(struct variant *variant, harm, a_file_that_was_mapped_in_two_s
 		check_move_of_two_steps(mkstemp(path), flags);
 		cr_assert(zero(int, unlink(path)));
 	}
+}
+
+static char *map_touched(int flags, int fd)
+{
+	cr_assert(fd < 0 || !ftruncate(fd, (off_t)LEN));
+	return memset(mmap(NULL, LEN, RW, flags, fd, 0), 1, LEN);
+}
+
+VARIANTS(harm, an_inline_mremap_meets_no_split, with_hooks)
+ParameterizedTest(struct variant *variant, harm, an_inline_mremap_meets_no_split)
+{
+	long (*remap)(void *, size_t, size_t) =
+		dlsym(dlopen(LIBRARIES "/libmremap.so", RTLD_NOW), "call");
+	char *p = fresh(4 * LEN);
+	struct memmon_watch *watch;
+
+	need_hooks();
+	need_userfaultfd();
+	client_open_as(variant);
+	watch = client_watch(p + LEN, LEN);
+	/* There is no room to grow, which the kernel says only of a range in one mapping. */
+	cr_assert(eq(long, remap(p, 4 * LEN, 8 * LEN), -ENOMEM));
+	cr_assert(eq(long, remap(p, 4 * LEN, LEN), (long)p));
+	cr_assert(not(memmon_valid(watch)));
+	cr_assert(eq(int, client_refusal(map_touched(MAP_SHARED, memfd_create("file", 0)), LEN),
+		     ENOTSUP));
+}
+
+Test(harm, an_inline_remap_file_pages_leaves_only_private_memory_cached)
+{
+	const char *message;
+
+	need_hooks();
+	need_userfaultfd_on_shared();
+	cr_assert(ne(ptr, dlopen(LIBRARIES "/libremap_file_pages.so", RTLD_NOW), NULL));
+	client_open("auto");
+	capture_stderr();
+	client_check_monitor();
+	cr_assert(
+		eq(int, client_refusal(map_touched(MAP_SHARED | MAP_ANONYMOUS, -1), LEN), ENOTSUP));
+	cr_assert(eq(int, client_refusal(map_touched(MAP_SHARED, memfd_create("file", 0)), LEN),
+		     ENOTSUP));
+	cr_assert(eq(u64, memmon_private_stats()->declined[MM_INLINE_CALL], 2));
+	message = captured_stderr();
+	cr_assert(ne(ptr, strstr(message, "is not cached"), NULL));
+	cr_assert(eq(ptr, strchr(message, '\n'), strrchr(message, '\n')));
 }
 
 /* UCX reports every mmap(). With UFFDIO_UNREGISTER forbidden, a page that memmon tried stays. */

@@ -10,6 +10,8 @@ foreach name, arguments : {
   'discarder': ['-DDISCARDS'],
   'shmat': ['-DCALLS=SYS_shmat'],
   'mprotect': ['-DCALLS=SYS_mprotect'],
+  'mremap': ['-DCALLS=SYS_mremap'],
+  'remap_file_pages': ['-DCALLS=SYS_remap_file_pages'],
   'ring': ['-DCALLS=425'],
   'wrapper': ['-DWRAPS=SYS_getpid'],
   'wrapper-discarder': ['-DWRAPS=SYS_madvise'],

@@ -113,11 +113,12 @@ ParameterizedTest(struct variant *variant, memory, pinned_memory_is_watched_afte
 {
 	struct memmon_watch *watch;
 	pid_t child;
-	char *p;
+	char *p = NULL;
 
 	need_hooks();
 	begin(variant, "off");
-	p = memset(allocate_host(LARGE, 0), 1, LARGE);
+	gpu_call("cuMemHostAlloc", &p, LARGE, 0);
+	memset(p, 1, LARGE);
 	child = fork();
 	if (!child)
 		_exit(0);
