@@ -126,7 +126,8 @@ static void state(struct mm_text *text, const struct mm_record *record)
 	string(text, "protection", meaning->protection, SIZE_MAX);
 	string(text, "role", meaning->role ?: mm_meanings[noted].role, SIZE_MAX);
 	string(text, "unused", used ? NULL : words, sizeof(notes->words));
-	string(text, "not_monitor", why == MM_WHY_OWN_CACHE ? notes->words : NULL,
+	string(text, "not_monitor",
+	       why == MM_WHY_OWN_CACHE && !notes->verbs_alone ? notes->words : NULL,
 	       sizeof(notes->words));
 }
 

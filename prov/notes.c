@@ -39,6 +39,11 @@ void mm_note_why(enum mm_why why, const char *words)
 	notes->why = why;
 }
 
+void mm_note_verbs_alone(void)
+{
+	mm_notes(memmon_private_record())->verbs_alone = true;
+}
+
 void mm_note_started(void)
 {
 	mm_notes(memmon_private_record())->started = true;

@@ -214,7 +214,10 @@ static void take_charge(const struct mm_settings *settings, const struct node *n
 	check_separate(served || !verbs.max_count ? NULL : "verbs", &refusal);
 	check_separate(node->has_hfi1 ? "opx" : node->other, &refusal);
 	/* Where only verbs caches, and memmon does that for it, no protection is lost. */
-	if (refusal.why == MM_WHY_MONITOR || (served && !node->has_hfi1 && !node->other))
+	served &= !node->has_hfi1 && !node->other;
+	if (served)
+		mm_note_verbs_alone();
+	if (refusal.why == MM_WHY_MONITOR || served)
 		mm_note_why(refusal.why, refusal.words);
 	else
 		mm_stand_aside(refusal.why, "%s", refusal.words);

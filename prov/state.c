@@ -64,6 +64,8 @@ enum mm_why mm_judge(const struct mm_record *record)
 	/* Without a domain or a trace, watches are those of a client's own cache. */
 	bool has_client = stats->watches && !notes->started && !notes->traced;
 	bool has_verbs = stats->cache.domains && !stats->cache.why_not[0];
+	bool in_charge =
+		noted == MM_WHY_MONITOR || (notes->verbs_alone && !stats->cache.why_not[0]);
 
 	if (noted == MM_WHY_OFF || noted == MM_WHY_SECOND_LIBFABRIC || noted == MM_WHY_BAD_SETTING)
 		return noted;
@@ -73,10 +75,10 @@ enum mm_why mm_judge(const struct mm_record *record)
 		return judge_sources(stats, MM_WHY_MONITOR);
 	if (has_verbs || (noted == MM_WHY_NOT_LOADED && has_client))
 		return judge_sources(stats, MM_WHY_OWN_CACHE);
-	if (mm_meanings[noted].verdict != MM_UNPROTECTED && has_client &&
+	if ((in_charge || mm_meanings[noted].verdict != MM_UNPROTECTED) && has_client &&
 	    mm_policy_of(stats, MM_PRIVATE).partial)
 		return MM_WHY_PARTIAL;
-	return noted == MM_WHY_MONITOR ? MM_WHY_NO_DOMAIN : noted;
+	return in_charge ? MM_WHY_NO_DOMAIN : noted;
 }
 
 enum mm_why mm_why_published(const char *protection, const char *role, bool unused)

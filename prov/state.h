@@ -46,6 +46,7 @@ struct __attribute__((may_alias)) mm_notes {
 	uint32_t libfabric_version; /* as from fi_version(), or 0 */
 	uint32_t why; /* enum mm_why, up to MM_WHY_LIBFABRIC_RACE */
 	char words[320];
+	uint32_t verbs_alone; /* no other provider caches on this node, and memmon serves verbs */
 	_Atomic uint32_t started; /* a cache of libfabric's has taken memmon as its monitor */
 	_Atomic uint32_t traced; /* the counts include the watches of a verbs trace */
 };
@@ -82,6 +83,9 @@ const void *mm_note_libfabric(const void *base, const char *path, uint32_t versi
 
 /* The first reason not to be the monitor stays, unless it would hide a fault that follows. */
 void mm_note_why(enum mm_why why, const char *words);
+
+/* Not being the monitor costs no protection, since only verbs caches, and memmon does that. */
+void mm_note_verbs_alone(void);
 
 /* A cache of libfabric's has taken memmon as its monitor. */
 void mm_note_started(void);

@@ -232,7 +232,7 @@ static void read_cache(struct mm_process *process, const json_t *report)
 	const char *why_not = mm_get_text(cache, "why_not", NULL);
 	const char *not_monitor = mm_get_text(report, "not_monitor", NULL);
 
-	if (why_not)
+	if (why_not && process->why != MM_WHY_NO_DOMAIN)
 		set_fact(process, MM_FACT_CACHE, mm_phrase("the provider's: %s", why_not), true);
 	else if (not_monitor)
 		set_fact(process, MM_FACT_CACHE,

@@ -9,7 +9,7 @@ plugin=$MEMMON_BUILD/prov/libmemmon-fi.so
 top=$PWD
 objects=('-Wl,--whole-archive' "$programs/libsubject-objects.a" '-Wl,--no-whole-archive')
 
-# serves PROGRAM FILE: memmon is the monitor of the libfabric in FILE, and check says so beforehand.
+# serves PROGRAM FILE: memmon serves the libfabric in FILE, and check says so beforehand.
 serves() {
 	ends 0 fi_memmon run --json --require "$1" open use file
 	holds err ".[0].processes[0] | $counted and (.libfabric | endswith(\"/$2\"))"
@@ -25,12 +25,14 @@ embedded() {
 stripped() {
 	printf '{ ibv_*; rdma_*; _ibv_*; };' >exports
 	link_embedded stripped "${objects[@]}" -s -Wl,--dynamic-list=exports
-	ends 1 fi_memmon run --require ./stripped open use
+	serves ./stripped stripped
+	ends 0 ./stripped open use
+	[[ ! -s err ]]
+	ends 0 fi_memmon run --json ./stripped tcp
+	holds err '.[0].processes[0].protection == "idle"'
+	FI_MEMMON_CACHE=provider ends 1 fi_memmon run --require ./stripped open use
 	grep '^memmon: not in charge: .*/stripped has a copy of libfabric built in' err
 	grep '^memmon: NOT PROTECTED' err
-	ends 1 fi_memmon check --json --program ./stripped munmap
-	holds out '.[0] | (.finding_codes | index("embedded_libfabric"))
-		and (.program.libfabric[0] | .embedded and (.in_charge_under_run | not))'
 	FI_MEMMON_SOURCES=off ends 0 ./stripped open use
 	[[ ! -s err ]]
 }
@@ -48,7 +50,8 @@ renamed() {
 
 two_copies() {
 	link_embedded both "${objects[@]}" -rdynamic -Wl,--exclude-libs,libfabric.a
-	ends 1 fi_memmon run --json --require ./both open use load
+	ends 0 fi_memmon run --require ./both open use load
+	FI_MEMMON_CACHE=provider ends 1 fi_memmon run --json --require ./both open use load
 	grep '^memmon: not in charge: the process has two copies of libfabric' err
 	holds <(grep '^{' err) '.[0].processes[0].role == "second_libfabric"'
 }
@@ -71,10 +74,47 @@ finds_open_mpi_components() {
 	holds result '.[0].program.libfabric | length == 1 and .[0].in_charge'
 }
 
-# separate PROVIDER VARIABLE=VALUE...
+# separate PROVIDER VARIABLE=VALUE...: only memmon's own cache can serve such a provider.
 separate() {
-	ends 0 env "${@:2}" fi_info -l
+	FI_MEMMON_CACHE=provider ends 0 env "${@:2}" fi_info -l
 	grep "^memmon: not in charge: $1 is a library of its own" err
+}
+
+separate_verbs() {
+	export FI_PROVIDER_PATH=$FI_PROVIDER_PATH:+$top/vendor.so
+	separate verbs
+	ends 0 fi_info -l
+	[[ $(<err) != *memmon* ]]
+}
+
+# with_efa COMMAND...: on a node that has efa's module.
+with_efa() {
+	mkdir -p modules/efa
+	unshare --mount sh -c 'mount --bind modules /sys/module && exec "$@"' sh "$@"
+}
+
+separate_efa() {
+	export FI_PROVIDER_PATH=$FI_PROVIDER_PATH:$top/efa
+	ends 0 subject open use
+	[[ ! -s err ]]
+	ends 1 with_efa fi_memmon run --require subject tcp
+	grep '^memmon: not in charge: efa is a library of its own' err
+	grep '^memmon: NOT PROTECTED' err
+	ends 0 with_efa fi_memmon run --require subject open use
+	grep -E "^cache +memmon's, for verbs only: efa is a library" err
+}
+
+efa_ignores_a_count_of_zero() {
+	export FI_MR_CACHE_MAX_COUNT=0
+	FI_PROVIDER_PATH=$top/efa ends 1 with_efa fi_memmon run -j --require subject open
+	grep '"role":"separate_provider"' err
+	ends 0 with_efa fi_memmon run -j subject open
+	holds err '.[0].processes[0].role == "monitor"'
+}
+
+earlier_import() {
+	IMPORTER=$programs/libimporter.so ends 0 fi_memmon run -j --require subject import open use file
+	holds err ".[0] | .verdict == \"protected\" and (.processes[0] | .role == \"earlier_import\" and $counted)"
 }
 
 # The folder of the plugin is libfabric's default folder, in a namespace of our own.
@@ -83,19 +123,6 @@ separate_by_library_path() {
 	# shellcheck disable=SC2016
 	LD_LIBRARY_PATH=$top/verbs:$MEMMON_BUILD/monitor separate verbs -u FI_PROVIDER_PATH unshare --mount \
 		sh -c 'mount -t overlay -o "lowerdir=$PWD/upper:$0" none "$0" && exec "$@"' "$libdir"
-}
-
-excluded_provider_is_harmless() {
-	local filter
-	FI_PROVIDER=verbs FI_PROVIDER_PATH=$FI_PROVIDER_PATH:$top/efa ends 0 subject open use
-	[[ ! -s err ]]
-	for filter in 'tcp;ofi_rxm' ^udp,VERBS; do
-		FI_PROVIDER=$filter FI_PROVIDER_PATH=$FI_PROVIDER_PATH:$top/verbs ends 0 fi_info -l
-		[[ $(<err) != *memmon* ]]
-	done
-	for filter in '^verbs;ofi_rxd' 'tcp,verbs;ofi_rxm'; do
-		separate verbs "FI_PROVIDER=$filter" "FI_PROVIDER_PATH=$FI_PROVIDER_PATH:$top/verbs"
-	done
 }
 
 # loads RESULT BUILD MAJOR MINOR [VARIABLE=VALUE...]: on a node that has /dev/kdreg2.
@@ -118,7 +145,7 @@ kdreg2() {
 	loads imported memhooks-default 2 4
 	loads imported ordinary 2 6
 	loads imported ordinary 2 6 FI_MR_CACHE_MONITOR=kdreg2
-	loads imported kdreg2 1 22 FI_MR_CACHE_MONITOR=kdreg2
+	loads 'stood aside' kdreg2 1 22 FI_MR_CACHE_MONITOR=kdreg2
 }
 
 kdreg2_without_its_device() {
@@ -157,30 +184,35 @@ read_only_operations() {
 
 mkdir verbs efa
 cat >provider.c <<-'EOF'
-	void *fi_prov_ini(void) { return 0; }
-	const char parameter[] = "\0cqread_bunch_size";
+	#include <rdma/providers/fi_prov.h>
+	static void never(void) {}
+	struct fi_provider provider = { .fi_version = FI_VERSION(1, 14), .name = NAME,
+		.getinfo = (void *)never, .fabric = (void *)never, .cleanup = never };
+	struct fi_provider *fi_prov_ini(void) { return 0; }
 EOF
-cc -shared -fPIC provider.c -o vendor.so
-# libfabric unloads a provider without a name, unless that is forbidden.
-cc -shared -fPIC provider.c -Wl,-z,nodelete -o verbs/libverbs-fi.so
-cp vendor.so efa/libefa-fi.so
+for name in verbs efa; do
+	# libfabric unloads a provider that it does not take, unless that is forbidden.
+	cc -shared -fPIC -DNAME="\"$name\"" provider.c -Wl,-z,nodelete -o $name/lib$name-fi.so
+done
+cp verbs/libverbs-fi.so vendor.so
 
 also 'a copy that is built in is served' embedded
-also 'a stripped one is reported' stripped
+also 'so is a stripped one' stripped
 also 'a renamed library is served' renamed
-also 'a second copy is reported' two_copies
+also 'a second copy is served, or else reported' two_copies
 also 'check judges a program' judges_a_program
 if [[ -x $programs/linger ]]; then
 	also "check finds Open MPI's libfabric" finds_open_mpi_components
 fi
-also 'separate efa, in a later folder' separate efa FI_PROVIDER_PATH="$FI_PROVIDER_PATH:$top/efa"
-also 'separate verbs, as +file' separate verbs FI_PROVIDER_PATH="$FI_PROVIDER_PATH:+$top/vendor.so"
-also 'a provider that FI_PROVIDER excludes is harmless' excluded_provider_is_harmless
+also 'separate verbs, as +file' separate_verbs
+also 'an earlier import leaves verbs protected' earlier_import
 also 'kdreg2 without its device is not relied on' kdreg2_without_its_device
 also "a client's own cache counts beside an idle plugin" client_beside_an_idle_plugin
 also 'libfabric 1.13 is left alone' too_old
 also 'a read-only table of operations is left alone' read_only_operations
 if unshare --mount true 2>/dev/null; then
+	also 'separate efa matters only with its device' separate_efa
+	also 'efa caches although the count is 0' efa_ignores_a_count_of_zero
 	also 'separate verbs, through LD_LIBRARY_PATH' separate_by_library_path
 	also 'memmon stands aside only for a kdreg2 that libfabric will use' kdreg2
 else

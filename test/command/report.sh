@@ -198,6 +198,26 @@ hints() {
 	holds out '.[0].slow == []'
 }
 
+# slow WORDS [VARIABLE=VALUE...] COMMAND...: the same, from a real process.
+slow() {
+	ends 0 fi_memmon run env "${@:2}"
+	[[ $(grep -c '^slow ' err) == 1 ]]
+	grep "^slow .*$1" err
+}
+
+not_slow() {
+	ends 0 fi_memmon run --json subject open cycle
+	holds err '.[0] | .slow == [] and .total.hits == 108 and .processes[0].cache.domains == 1'
+}
+
+whose_cache() {
+	ends 0 fi_memmon run --verbose subject open use
+	grep -E "^cache +memmon's$" err
+	FI_MEMMON_CACHE=provider ends 0 fi_memmon run subject open use
+	grep '^memmon: protected' err
+	grep -E "^cache +the provider's: .*FI_MEMMON_CACHE" err
+}
+
 names_of_other_releases() {
 	job 2 '.declined.a_later_reason = 3 | .invalidated.a_later_source = 1' >later
 	ends 0 fi_memmon report -j later
@@ -287,6 +307,20 @@ check 'a job that registers nothing is not called protected' nothing_registered
 check "each job in a site's file has its verdict" many_jobs
 check 'a damaged report leaves whole jobs their verdict' damage_among_jobs
 check 'why a job is slow' hints
+check 'twelve buffers in a cache of four' \
+	slow '116 evictions at its limit of 4 entries' FI_MR_CACHE_MAX_COUNT=4 subject open cycle
+check 'a cache of too few bytes' slow 'limit of 256.0 KiB' FI_MR_CACHE_MAX_SIZE=262144 subject open cycle
+if [[ $sanitizers == none ]]; then
+	check 'a library that bypasses libc' slow '108 hits cost a system call.*libmemmon-inline.so' \
+		LD_PRELOAD="$MEMMON_BUILD/prov/libmemmon-inline.so" subject open cycle
+	if [[ $(subject io_uring) ]]; then
+		skip io_uring 'this kernel or sandbox forbids it'
+	else
+		check io_uring slow UV_USE_IO_URING=0 subject io_uring open cycle
+	fi
+	check 'a job that hits gets no hint' not_slow
+fi
+check 'the summary says whose cache it is' whose_cache
 check "other releases' counters add up" names_of_other_releases
 check 'a long log' long_log
 if [[ $sanitizers == none ]]; then

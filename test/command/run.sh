@@ -98,26 +98,11 @@ unused() {
 	grep "^memmon was not used by pid [0-9]* on $HOSTNAME: .*$1" err
 }
 
-efa_ignores_a_count_of_zero() {
-	mkdir separate && touch separate/lib{verbs,noverbs}-fi.so
-	export FI_PROVIDER_PATH=$PWD/separate FI_MR_CACHE_MAX_COUNT=0 FI_EFA_MR_MAX_CACHED_COUNT=9
-	ends 1 fi_memmon run -j --require subject open
-	grep '"role":"separate_provider"' err
-	rm separate/libverbs-fi.so
-	ends 0 fi_memmon run -j subject open
-	holds err '.[0].processes[0].role == "monitor"'
-}
-
 small_file_size_limit() {
 	ulimit -f 100
 	ends 0 fi_memmon run subject open use
 	grep 'ulimit -f' err
 	refused 2 'ulimit -f' check munmap
-}
-
-separate_verbs() {
-	mkdir separate && touch separate/libverbs-fi.so
-	FI_PROVIDER_PATH=$PWD/separate unused 'verbs is a library of its own' subject open
 }
 
 names_are_plain() {
@@ -145,11 +130,10 @@ also 'signals pass through' signals_pass
 also 'ignored signals and descriptors are as without it' dispositions_and_descriptors_are_kept
 also 'unused: the cache is off' unused 'MAX_COUNT=0' FI_MR_CACHE_MAX_COUNT=0 subject open use
 also 'a small file size limit is named' small_file_size_limit
-also 'efa caches although the count is 0' efa_ignores_a_count_of_zero
 also 'unused: switched off' unused 'SOURCES is off' FI_MEMMON_SOURCES=off subject open
 also 'unused: an earlier import' \
-	unused 'another monitor was imported' IMPORTER="$programs/libimporter.so" subject import open
-also 'unused: separate verbs' separate_verbs
+	unused 'another monitor was imported' FI_MEMMON_CACHE=provider \
+	IMPORTER="$programs/libimporter.so" subject import open
 also 'unused: a provider with no cache' unused 'has no cache' subject tcp
 also 'unused: no registration' unused 'no memory was registered' subject open
 also 'names are plain in tables and valid in JSON' names_are_plain

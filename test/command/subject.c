@@ -12,6 +12,7 @@
 
 #define LEN (64 * 1024UL)
 #define HITS 7
+#define IO_URING_SETUP 425
 
 static struct mm_loopback loopback;
 static void *importer;
@@ -74,6 +75,23 @@ static void use_file(void)
 
 	NEED(!ftruncate(fd, LEN));
 	register_once(mmap(NULL, LEN, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0));
+}
+
+/* Ten rounds over twelve buffers. */
+static void cycle(void)
+{
+	void *buffers[12];
+
+	for (size_t i = 0; i < 120; i++)
+		register_once(i < 12 ? buffers[i] = map(NULL) : buffers[i % 12]);
+}
+
+/* As libuv does. */
+static void set_up_io_uring(void)
+{
+	char parameters[256] = { 0 };
+
+	say(syscall(IO_URING_SETUP, 1, parameters) < 0 ? "no io_uring\n" : "");
 }
 
 static void use_in_child(pid_t child)
@@ -222,6 +240,8 @@ static const struct {
 	{ "close", close_domain },
 	{ "use", use },
 	{ "file", use_file },
+	{ "cycle", cycle },
+	{ "io_uring", set_up_io_uring },
 	{ "fork", fork_and_use },
 	{ "clone", clone_and_use },
 	{ "threads", start_threads },

@@ -97,17 +97,6 @@ static const char *embedded_default(const struct mm_symtab *file)
 	return mm_phrase("%.*s", (int)(help + len - 1 - start), start);
 }
 
-static bool has_symbols(const struct mm_symtab *file)
-{
-	static const char *const needed[] = { "fi_version", "fi_open", "fi_param_define",
-					      "fi_param_get" };
-
-	for (size_t i = 0; i < MM_COUNT(needed); i++)
-		if (!mm_symtab_function(file, needed[i]))
-			return false;
-	return true;
-}
-
 static void advise_loading(const char *path, const char *default_folder)
 {
 	const char *theirs = getenv("FI_PROVIDER_PATH");
@@ -123,10 +112,9 @@ static void judge_embedded(json_t *copy, const char *path, const struct mm_symta
 			   bool is_static)
 {
 	const char *folder = embedded_default(file);
-	const char *why = !folder	       ? "cannot load providers"
-			  : is_static	       ? "is in a program that is linked statically"
-			  : !has_symbols(file) ? "has no symbols"
-					       : NULL;
+	const char *why = !folder     ? "cannot load providers"
+			  : is_static ? "is in a program that is linked statically"
+				      : NULL;
 	bool by_default = !why && mm_plugin_is_on_path(folder);
 
 	if (why)
@@ -236,9 +224,9 @@ json_t *mm_check_program(const char *name)
 			"use fi_memmon run",
 			program);
 	if (copies > 1)
-		mm_finding(
-			"second_libfabric",
-			"%s has %zu copies of libfabric, and memmon serves only the first to start",
+		mm_note("second_libfabric",
+			"%s has %zu copies of libfabric; memmon serves only verbs in all but the "
+			"first",
 			program, copies);
 	json_decref(files);
 	return result;
