@@ -127,18 +127,12 @@ Test(mapped, in_a_child_before_its_first_watch)
 	cr_assert(zero(int, cases_fork(map_in_child, NULL)));
 }
 
-/* pread() into memmon's unaligned buffers fails there, so the code counts as unknown. */
 Test(mapped, code_that_cannot_be_read)
 {
-	char path[PATH_MAX];
-	int fd = copy_library(path, LIBRARY("discarder"));
-
 	open_plain();
-	unlink(path);
-	fcntl(fd, F_SETFL, O_DIRECT);
-	cr_assert(ne(ptr, mmap(NULL, (size_t)lseek(fd, 0, SEEK_END), CODE, MAP_PRIVATE, fd, 0),
-		     MAP_FAILED));
-	check_bypassing("copy-", "");
+	forbid_pread();
+	map_code(harmless, 0);
+	check_bypassing("memfd:code", "cannot be read");
 }
 
 static _Atomic bool compiling = true;

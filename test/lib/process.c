@@ -201,6 +201,11 @@ void forbid_io_uring(void)
 	forbid(io_uring_setup, 0, EPERM);
 }
 
+void forbid_pread(void)
+{
+	forbid(SYS_pread64, 0, EIO);
+}
+
 void forbid_procmap_query(void)
 {
 	forbid(~0U, PROCMAP_QUERY_REQUEST, ENOTTY);

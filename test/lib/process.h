@@ -44,6 +44,7 @@ void need_threads_after_fork(void);
 /* As a container's filter would. They skip the case where that cannot be done. */
 void forbid_userfaultfd(void);
 void forbid_io_uring(void);
+void forbid_pread(void);
 void forbid_procmap_query(void);
 void forbid_uffd_unregister(void);
 void forbid_writable_code(void);
