@@ -188,6 +188,9 @@ size_t mm_cache_trim(struct mm_cache *cache, size_t bytes);
 
 /* domains.c */
 
+/* The threads that are short of locked memory. A miss reads it under its cache's lock. */
+extern _Atomic unsigned int mm_domains_reclaiming;
+
 void mm_domains_add(struct mm_domain *domain);
 void mm_domains_remove(struct mm_domain *domain);
 

@@ -5,8 +5,7 @@
 #include "cache.h"
 #include "verbs.h"
 
-/* Other threads may fill their caches again as fast as they are emptied. */
-#define MAX_RETRIES 8
+_Atomic unsigned int mm_domains_reclaiming;
 
 /* Protects the list. It comes before each domain's locks, and before a cache's callbacks. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -50,7 +49,10 @@ static int call_verbs(struct mm_domain *domain, const struct fi_mr_attr *attr, u
 	return ret;
 }
 
-/* First the stale entries go, then as many bytes as are needed, then all. */
+/*
+ * First the stale entries go, then as many bytes as are needed, then all. No miss adds an entry
+ * meanwhile, so this ends, and fails only for registrations that are open.
+ */
 static int retry(struct mm_domain *domain, const struct fi_mr_attr *attr, uint64_t flags,
 		 bool own_cache, size_t len, struct fid_mr **mr)
 {
@@ -60,10 +62,12 @@ static int retry(struct mm_domain *domain, const struct fi_mr_attr *attr, uint64
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	mm_note_pinned();
 	mm_count(&memmon_private_stats()->cache.memlock_retries);
-	for (int tries = 0; ret == -FI_ENOMEM && more && tries < MAX_RETRIES; tries++) {
+	mm_domains_reclaiming++;
+	for (int tries = 0; ret == -FI_ENOMEM && more; tries++) {
 		more = reclaim(tries > 1 ? SIZE_MAX : tries ? len : 0) || tries < 2;
 		ret = call_verbs(domain, attr, flags, own_cache, mr);
 	}
+	mm_domains_reclaiming--;
 	if (ret == -FI_ENOMEM)
 		mm_count(&memmon_private_stats()->cache.memlock_failures);
 	pthread_setcancelstate(cancel_state, NULL);
@@ -157,6 +161,7 @@ static void after_fork_in_child(void)
 {
 	lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	LIST_INIT(&domains);
+	mm_domains_reclaiming = 0;
 	forks++;
 }
 

@@ -74,7 +74,7 @@ static struct mm_handle *add(struct miss *miss, unsigned long unmatched)
 	pthread_mutex_lock(&cache->lock);
 	/* A watch whose callback has come and gone would keep its entry registered for good. */
 	if ((mm_read_once(&cache->unmatched) == unmatched || memmon_private_live(miss->watch)) &&
-	    mm_cache_make_room(cache, bytes, miss->rights, &doomed))
+	    !mm_domains_reclaiming && mm_cache_make_room(cache, bytes, miss->rights, &doomed))
 		handle = mm_entry_add(cache, bytes, miss->rights, miss->mr, miss->watch,
 				      miss->importers);
 	pthread_mutex_unlock(&cache->lock);

@@ -66,7 +66,6 @@ static void *register_and_compute(void *buffer)
 	return NULL;
 }
 
-/* From libfabric 2.6 the busy thread's entry cannot be purged, and each miss tries again. */
 Test(bounds, memory_stays_flat_beside_a_busy_threads_stale_entry)
 {
 	char *p = fresh(LEN);
@@ -120,10 +119,9 @@ ParameterizedTest(struct variant *variant, bounds, just_freed_address_is_cached_
 		replace(p, LEN);
 	}
 	cr_assert(ge(u32, standin_registrations() - before, 2000));
-	cr_assert(lt(u32, standin_registrations() - before, 2400));
+	cr_assert(lt(u32, standin_registrations() - before, 2020));
 }
 
-/* libfabric unpins at its next lookup, but only what it has been told of. */
 VARIANTS(bounds, released_buffers_are_unpinned, both_kinds)
 ParameterizedTest(struct variant *variant, bounds, released_buffers_are_unpinned)
 {
@@ -136,6 +134,6 @@ ParameterizedTest(struct variant *variant, bounds, released_buffers_are_unpinned
 	kept = domain_cached_buffer(&loopback);
 	before = standin_deregistrations();
 	cr_assert(zero(int, munmap(gone, LEN)));
-	while (standin_deregistrations() == before)
-		domain_key(&loopback, kept, LEN);
+	domain_key(&loopback, kept, LEN);
+	cr_assert(eq(u32, standin_deregistrations(), before + 1));
 }

@@ -243,18 +243,80 @@ Test(import, an_importer_alone_is_not_relied_on)
 	cr_assert(ne(ptr, strstr(captured_stderr(), "no source works"), NULL));
 }
 
-Test(import, import_before_libfabric_starts_is_reported)
+/* It holds libfabric's slot, so memmon cannot be the monitor of verbs' own cache. */
+Test(import, import_before_libfabric_starts_is_heeded)
 {
 	struct runtime *runtime = new_runtime();
+	const char *text;
 
 	cr_assert(zero(int, import(runtime, 0)));
 	capture_stderr();
-	load_providers();
-	cr_assert(
-		ne(ptr,
-		   strstr(captured_stderr(), "memmon: not in charge: another monitor was imported"),
-		   NULL));
-	cr_assert(zero(int, fi_close(&runtime->monitor.fid)));
+	domain_open(&loopback);
+	text = captured_stderr();
+	if (verbs_keeps_its_cache()) {
+		cr_assert(
+			ne(ptr, strstr(text, "not in charge: another monitor was imported"), NULL));
+	} else {
+		cr_assert(zero(sz, strlen(text)), "%s", text);
+		domain_check_monitor(&loopback);
+	}
+	check_report(runtime);
+	cr_assert(gt(int, runtime->valid_calls, 0));
+	mm_loopback_close(&loopback);
+	cr_assert(eq(int, runtime->starts, 1));
+	close_runtime(runtime);
+}
+
+/* It cannot tell the domains apart, and says yes again once one of them has subscribed anew. */
+Test(import, a_denial_reaches_every_domain)
+{
+	struct runtime *runtime = import_runtime();
+	static struct mm_loopback second;
+	uint64_t key;
+	char *p;
+
+	domain_open(&loopback);
+	domain_open(&second);
+	p = domain_cached_buffer(&loopback);
+	key = domain_key(&second, p, LEN);
+	runtime->denies = true;
+	domain_key(&loopback, p, LEN);
+	runtime->denies = false;
+	cr_assert(ne(u64, domain_key(&second, p, LEN), key));
+}
+
+static _Atomic bool asked, answered;
+
+static bool answer_slowly(struct fid_mem_monitor *monitor, const void *addr, size_t len)
+{
+	asked = true;
+	usleep(100000);
+	answered = true;
+	return true;
+}
+
+static void *hit(void *p)
+{
+	domain_key(&loopback, p, LEN);
+	return NULL;
+}
+
+Test(import, closing_waits_for_a_hit_that_is_asking)
+{
+	static struct fi_ops_mem_monitor slow = { sizeof(slow), .valid = answer_slowly };
+	struct fid_mem_monitor monitor = { { FI_CLASS_MEM_MONITOR }, &slow };
+	char *p = fresh(LEN);
+	pthread_t thread;
+
+	domain_open(&loopback);
+	cr_assert(zero(int, import_monitor(&monitor, 0)));
+	hit(p);
+	cr_assert(zero(int, pthread_create(&thread, NULL, hit, p)));
+	while (!asked)
+		usleep(100);
+	cr_assert(zero(int, fi_close(&monitor.fid)));
+	cr_assert(eq(int, answered, true));
+	cr_assert(zero(int, pthread_join(thread, NULL)));
 }
 
 Test(import, a_named_sources_failure_does_not_hide_the_last_warning)

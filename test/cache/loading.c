@@ -157,13 +157,6 @@ Test(loading, loaded_three_times)
 	expect(BY_MEMMON, NULL);
 }
 
-Test(loading, separate_verbs_provider_is_reported)
-{
-	capture_stderr();
-	load_with_second_folder("touch \"$SECOND/libverbs-1.12-fi.so\"");
-	check_message("verbs is a library of its own");
-}
-
 /* Gives the process a /dev of its own with a file in it, for as long as libfabric loads. */
 static void load_with_device(const char *path)
 {
@@ -175,12 +168,48 @@ static void load_with_device(const char *path)
 	cr_assert(zero(int, umount("/dev")));
 }
 
-Test(loading, stands_aside_for_hfi1)
+Test(loading, stands_aside_for_hfi1_and_still_caches_for_verbs)
 {
 	capture_stderr();
 	load_with_device("/dev/hfi1_0");
 	check_message("this node has an hfi1 device");
+	/* libfabric's own patcher runs too. */
+	need_no_sanitizer();
+	expect(BY_MEMMON, NULL);
+}
+
+Test(loading, leaves_verbs_to_libfabric_beside_hfi1_if_told_not_to_cache)
+{
+	setenv("FI_MEMMON_CACHE", "provider", 1);
+	capture_stderr();
+	load_with_device("/dev/hfi1_0");
+	check_message("this node has an hfi1 device");
 	expect(BY_STOCK, NULL);
+}
+
+ParameterizedTestParameters(loading, leaves_the_slot_in_a_racy_libfabric)
+{
+	variant_add(NULL, 0, "cxi");
+	variant_add(NULL, 1, "lpp");
+	return variants_added();
+}
+
+ParameterizedTest(struct variant *variant, loading, leaves_the_slot_in_a_racy_libfabric)
+{
+	bool racy = fi_version() >= FI_VERSION(2, 6);
+
+	capture_stderr();
+	load_with_device(variant->row ? "/dev/klpp0" : "/dev/cxi0");
+	check_message(racy ? "cannot safely be told to drop an entry" : NULL);
+	if (racy)
+		need_no_sanitizer();
+	expect(BY_MEMMON, NULL);
+}
+
+Test(loading, misspelt_cache)
+{
+	setenv("FI_MEMMON_CACHE", "verbs", 1);
+	expect(UNCACHED, "FI_MEMMON_CACHE: \"verbs\" is not a choice; use memmon or provider");
 }
 
 /* test/command/copies.sh has the builds of libfabric that do use it. */

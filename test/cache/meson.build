@@ -5,9 +5,10 @@ paths = [
   '-DMANUAL="@0@"'.format(meson.project_source_root() / 'man/fi_memmon.7'),
   '-DRUNTIME="@0@"'.format(runtime.full_path()),
 ]
-foreach name : ['allocator', 'bounds', 'company', 'import', 'loading', 'model', 'purge',
-  'registrations', 'releases']
+foreach name : ['allocator', 'bounds', 'company', 'entries', 'import', 'keys', 'loading', 'model',
+  'parity', 'purge', 'registrations', 'releases', 'unpinning']
   program = executable(name + '-standin', name + '.c', c_args: paths, link_depends: runtime,
+    link_with: name in ['parity', 'unpinning'] ? libmemmon : [],
     dependencies: standin_cases, export_dynamic: true)
   if name == 'allocator' and not sanitized
     test('cache-allocators', find_program('allocators.sh'), args: program, depends: plugin,
@@ -16,7 +17,9 @@ foreach name : ['allocator', 'bounds', 'company', 'import', 'loading', 'model', 
   test('cache-' + name, program, depends: plugin, kwargs: native_test)
 endforeach
 
-test('cache-newest', find_program('newest.sh'), depends: plugin, kwargs: native_test)
+foreach setup : ['provider', 'newest', 'newest-provider']
+  test('cache-' + setup, find_program('setups.sh'), args: setup, depends: plugin, kwargs: native_test)
+endforeach
 
 test('cache-fork',
   executable('fork-standin', 'fork.c', dependencies: standin_cases, export_dynamic: true),

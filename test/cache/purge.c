@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Freed buffers are purged while a program runs, whoever frees them, and libfabric's cache survives
- * that. newest.sh runs this on libfabric 2.6, where a purge from the wrong thread corrupts the
- * cache. MEMMON_SECONDS lengthens the races.
+ * Freed buffers are dropped while a program runs, whoever frees them, and the cache survives that.
+ * setups.sh also runs this on verbs' own cache in libfabric 2.6, which a notify() or a second miss
+ * beside a miss would corrupt. MEMMON_SECONDS lengthens the races.
  */
 #include <pthread.h>
 #include <signal.h>
@@ -140,6 +140,57 @@ ParameterizedTest(struct variant *variant, purge, each_thread_has_a_domain)
 	cr_assert(zero(int, pthread_create(&thread, NULL, churn, &domains[1])));
 	churn(&domains[0]);
 	cr_assert(zero(int, pthread_join(thread, NULL)));
+	end();
+}
+
+static _Atomic unsigned int laps;
+
+/* Many misses in a row, with no lookup that could drop the last lap's entries for them. */
+static void *miss_in_any_domain(void *domain_count)
+{
+	char *p = fresh(800 * PAGE);
+
+	for (long end = deadline(); mm_time(CLOCK_MONOTONIC) < end;) {
+		struct mm_loopback *domain = &domains[laps++ % (size_t)domain_count];
+
+		for (size_t i = 0; i < 800; i++)
+			domain_key(domain, p + i * PAGE, PAGE);
+		cr_assert(zero(int, madvise(p, 800 * PAGE, MADV_DONTNEED)));
+	}
+	return NULL;
+}
+
+static void *release_beside_misses(void *domain_count)
+{
+	char *p = fresh(64 * PAGE);
+
+	while (!done) {
+		for (size_t i = 0; i < 64; i++)
+			domain_key(&domains[i % (size_t)domain_count], p + i * PAGE, PAGE);
+		cr_assert(zero(int, madvise(p, 64 * PAGE, MADV_DONTNEED)));
+	}
+	return NULL;
+}
+
+ParameterizedTestParameters(purge, threads_share)
+{
+	variant_add(&both_kinds[0], 1, "one_domain");
+	variant_add(&both_kinds[0], THREADS, "two_domains");
+	return variants_added();
+}
+
+ParameterizedTest(struct variant *variant, purge, threads_share)
+{
+	void *domain_count = (void *)variant->row;
+	pthread_t missing, releasing;
+
+	begin(variant);
+	cr_assert(zero(int, pthread_create(&missing, NULL, miss_in_any_domain, domain_count)));
+	cr_assert(zero(int, pthread_create(&releasing, NULL, release_beside_misses, domain_count)));
+	miss_in_any_domain(domain_count);
+	done = true;
+	cr_assert(zero(int, pthread_join(missing, NULL)));
+	cr_assert(zero(int, pthread_join(releasing, NULL)));
 	end();
 }
 

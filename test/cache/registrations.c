@@ -79,7 +79,6 @@ ParameterizedTest(struct variant *variant, registrations, one_address_with_varyi
 	check_at_most(1.05, ROUNDS);
 }
 
-/* valid() cannot tell the two domains' entries apart, so the first to come back pays twice. */
 VARIANTS(registrations, two_domains_at_a_reused_address, both_kinds)
 ParameterizedTest(struct variant *variant, registrations, two_domains_at_a_reused_address)
 {
@@ -92,7 +91,7 @@ ParameterizedTest(struct variant *variant, registrations, two_domains_at_a_reuse
 			domain_key(&domains[round % 2 ? use % 2 : use / USES], p, LEN);
 		replace(p, LEN);
 	}
-	check_at_most(1.55, 2 * ROUNDS);
+	check_at_most(1.01, 2 * ROUNDS);
 }
 
 #define RACERS 4
@@ -121,9 +120,6 @@ static void *use_in_most_rounds(void *domain)
 	return NULL;
 }
 
-/*
- * Before libfabric 2.6, the other threads' lookups run in the middle of a purge from subscribe().
- */
 VARIANTS(registrations, threads_domains_race_for_a_reused_address, both_kinds)
 ParameterizedTest(struct variant *variant, registrations, threads_domains_race_for_a_reused_address)
 {
@@ -138,7 +134,7 @@ ParameterizedTest(struct variant *variant, registrations, threads_domains_race_f
 	for (size_t i = 0; i < RACERS; i++)
 		cr_assert(zero(int, pthread_join(threads[i], NULL)));
 	printf("# %u registrations for %lu uses\n", standin_registrations(), race.uses);
-	cr_assert(lt(u64, standin_registrations(), race.uses / 4 * 3));
+	cr_assert(lt(u64, standin_registrations(), race.uses / 4));
 }
 
 static char *register_buffers(struct mm_loopback *domain, size_t count)

@@ -8,6 +8,7 @@
 #include <rdma/fabric.h>
 #include <rdma/fi_domain.h>
 #include <rdma/fi_ext.h>
+#include <stdlib.h>
 
 #include "memory.h"
 #include "trial.h"
@@ -78,6 +79,12 @@ static inline uint64_t domain_key(struct mm_loopback *loopback, const void *addr
 
 	cr_assert(zero(int, mm_loopback_key(loopback, addr, len, &key)));
 	return key;
+}
+
+/* Whether the whole suite is being run on verbs' own cache. */
+static inline bool verbs_keeps_its_cache(void)
+{
+	return !strcmp(getenv("FI_MEMMON_CACHE") ?: "", "provider");
 }
 
 static inline char *domain_cached_buffer(struct mm_loopback *loopback)

@@ -4,18 +4,23 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <infiniband/verbs.h>
+#include <linux/futex.h>
 #include <pthread.h>
 #include <rdma/rdma_cma.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #undef ibv_get_device_list
 #undef ibv_query_port
 #undef ibv_reg_mr
 
 #define MAX_INLINE 256
+#define MAX_KEYS (1U << 24)
 
 static struct ibv_device device = { .name = "standin0" };
 static struct ibv_context context = { .device = &device };
@@ -68,17 +73,74 @@ static void set_up_fork_safety(void)
 	dofork_range = dlsym(RTLD_DEFAULT, "ibv_dofork_range");
 }
 
+void (*_Atomic standin_while_pinning)(void), (*_Atomic standin_while_unpinning)(void);
+
+/* These are relaxed, or they would order the code under test for ThreadSanitizer. */
+#define add(counter, step) (atomic_fetch_add_explicit(counter, step, memory_order_relaxed) + (step))
+
+static struct standin_region *regions;
+static _Atomic size_t locked;
+static size_t lock_limit;
+
+void standin_be_strict(size_t limit)
+{
+	regions = mmap(NULL, MAX_KEYS * sizeof(*regions), PROT_READ | PROT_WRITE,
+		       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	lock_limit = limit;
+}
+
+const struct standin_region *standin_region(uint64_t key)
+{
+	return &regions[key];
+}
+
+/* FUTEX_WAKE_OP adds zero to a word, and FUTEX_CMP_REQUEUE reads one. */
+static bool can_access(char *byte, bool write)
+{
+	uintptr_t word = (uintptr_t)byte & ~3UL;
+	uint32_t nobody = 0;
+
+	return (write ? syscall(SYS_futex, &nobody, FUTEX_WAKE_OP_PRIVATE, 0, 0, word,
+				FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_LT, 0))
+		      : syscall(SYS_futex, word, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, word, 0)) >= 0 ||
+	       errno != EFAULT;
+}
+
+static int pin(char *addr, size_t length, unsigned int access)
+{
+	bool write = access & IBV_ACCESS_LOCAL_WRITE;
+
+	if (!length || length > UINTPTR_MAX - (uintptr_t)addr)
+		return EINVAL;
+	if (!can_access(addr, write) || !can_access(addr + length - 1, write))
+		return EFAULT;
+	if (length > lock_limit)
+		return ENOMEM;
+	if (add(&locked, length) <= lock_limit)
+		return 0;
+	(void)add(&locked, -length);
+	return ENOMEM;
+}
+
 struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
 				unsigned int access)
 {
-	struct ibv_mr *mr = calloc(1, sizeof(*mr));
+	void (*meanwhile)(void) = standin_while_pinning;
+	int error = regions ? pin(addr, length, access) : 0;
+	struct ibv_mr *mr = error ? NULL : calloc(1, sizeof(*mr));
 
-	if (!mr)
+	if (!mr) {
+		errno = error ?: ENOMEM;
 		return NULL;
+	}
 	*mr = (struct ibv_mr){ .addr = addr, .length = length };
-	mr->lkey = mr->rkey = ++registrations;
+	mr->lkey = mr->rkey = add(&registrations, 1);
+	if (regions)
+		regions[mr->rkey] = (struct standin_region){ addr, length, access, true };
 	if (dontfork_range)
 		dontfork_range(addr, length);
+	if (meanwhile)
+		meanwhile();
 	return mr;
 }
 
@@ -89,7 +151,15 @@ struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int acce
 
 int ibv_dereg_mr(struct ibv_mr *mr)
 {
-	deregistrations++;
+	void (*meanwhile)(void) = standin_while_unpinning;
+
+	if (meanwhile)
+		meanwhile();
+	if (regions) {
+		atomic_store_explicit(&regions[mr->rkey].live, false, memory_order_relaxed);
+		(void)add(&locked, -mr->length);
+	}
+	(void)add(&deregistrations, 1);
 	if (dofork_range)
 		dofork_range(mr->addr, mr->length);
 	free(mr);

@@ -15,3 +15,21 @@ int standin_open(struct mm_loopback *loopback);
 /* The newest key, which is also the number of registrations so far. */
 uint32_t standin_registrations(void);
 uint32_t standin_deregistrations(void);
+
+/* These run inside each registration, once it has its key; and inside each deregistration. */
+extern void (*_Atomic standin_while_pinning)(void), (*_Atomic standin_while_unpinning)(void);
+
+/*
+ * Before the first registration: has the stand-in refuse what the kernel would, for the rights of a
+ * range's first and last page or for more than `limit` bytes of locked memory, and keep a record.
+ */
+void standin_be_strict(size_t limit);
+
+struct standin_region {
+	const char *addr;
+	size_t len;
+	unsigned int access; /* enum ibv_access_flags */
+	_Atomic bool live;
+};
+
+const struct standin_region *standin_region(uint64_t key);

@@ -1,0 +1,205 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* When freed and unused buffers are deregistered; on the stand-in. */
+#include <memmon.h>
+#include <pthread.h>
+
+#include "strict.h"
+
+static struct mm_loopback domains[2];
+static char *buffer;
+
+static void begin(const struct variant *variant, size_t limit)
+{
+	if (variant)
+		variant_apply(variant);
+	standin_be_strict(limit ?: SIZE_MAX / 2);
+	buffer = fresh(LEN);
+	domain_open(&domains[0]);
+	domain_open(&domains[1]);
+}
+
+static void await_deregistration(uint64_t key)
+{
+	while (is_registered(key))
+		usleep(1000);
+}
+
+/* Inline where the process is bypassing, so that only the kernel tells of it. */
+static bool inline_calls;
+
+static void discard(void)
+{
+	if (inline_calls)
+		discard_inline(buffer, LEN);
+	else
+		cr_assert(zero(int, madvise(buffer, LEN, MADV_DONTNEED)));
+}
+
+VARIANTS(unpinning, before_the_next_hit_or_miss_returns, both_kinds)
+ParameterizedTest(struct variant *variant, unpinning, before_the_next_hit_or_miss_returns)
+{
+	char *other = fresh(200 * PAGE);
+
+	begin(variant, 0);
+	inline_calls = variant->bypassing;
+	for (size_t round = 0; round < 400; round++) {
+		uint64_t key = domain_key(domains, buffer, LEN);
+
+		discard();
+		domain_key(domains, other + round / 2 * PAGE, PAGE);
+		cr_assert(not(is_registered(key)));
+	}
+}
+
+VARIANTS(unpinning, in_an_idle_domain, both_kinds)
+ParameterizedTest(struct variant *variant, unpinning, in_an_idle_domain)
+{
+	uint64_t key;
+
+	begin(variant, 0);
+	inline_calls = variant->bypassing;
+	key = domain_key(domains, buffer, LEN);
+	cr_assert(is_registered(key));
+	discard();
+	await_deregistration(key);
+}
+
+Test(unpinning, an_open_registration_goes_when_it_is_closed)
+{
+	struct fid_mr *mr;
+
+	begin(NULL, 0);
+	mr = open_mr(domains, buffer, LEN, ALL_ACCESS);
+	discard();
+	cr_assert(zero(int, memmon_flush(buffer, LEN)));
+	cr_assert(ne(u64, domain_key(domains, buffer, LEN), fi_mr_key(mr)));
+	cr_assert(is_registered(fi_mr_key(mr)));
+	cr_assert(not(is_registered(close_mr(mr))));
+}
+
+static void discard_once(void)
+{
+	standin_while_pinning = NULL;
+	discard();
+}
+
+VARIANTS(unpinning, a_release_while_pinning_is_seen, both_kinds)
+ParameterizedTest(struct variant *variant, unpinning, a_release_while_pinning_is_seen)
+{
+	uint64_t key;
+
+	begin(variant, 0);
+	inline_calls = variant->bypassing;
+	standin_while_pinning = discard_once;
+	key = domain_key(domains, buffer, LEN);
+	cr_assert(ne(u64, domain_key(domains, buffer, LEN), key));
+}
+
+static void flush_once(void)
+{
+	standin_while_pinning = NULL;
+	cr_assert(zero(int, memmon_flush(buffer, LEN)));
+}
+
+Test(unpinning, a_callback_while_pinning_is_not_lost)
+{
+	begin(NULL, 0);
+	standin_while_pinning = flush_once;
+	cr_assert(not(is_registered(domain_key(domains, buffer, LEN))));
+}
+
+static _Atomic bool unpinning;
+
+static void take_long(void)
+{
+	unpinning = true;
+	usleep(50000);
+}
+
+Test(unpinning, flush_waits_for_every_domain)
+{
+	uint64_t keys[2], kept;
+
+	begin(NULL, 0);
+	kept = domain_key(domains, fresh(LEN), LEN);
+	for (size_t i = 0; i < 2; i++)
+		keys[i] = domain_key(&domains[i], buffer, LEN);
+	standin_while_unpinning = take_long;
+	cr_assert(zero(int, memmon_flush(buffer + LEN - 1, 1)));
+	cr_assert(not(is_registered(keys[0]) || is_registered(keys[1])));
+	cr_assert(is_registered(kept));
+}
+
+Test(unpinning, a_lookup_waits_for_memmons_thread)
+{
+	char *other = fresh(PAGE);
+	uint64_t key;
+
+	begin(NULL, 0);
+	domain_key(domains, other, PAGE);
+	key = domain_key(domains, buffer, LEN);
+	standin_while_unpinning = take_long;
+	discard();
+	while (!unpinning)
+		usleep(100);
+	domain_key(domains, other, PAGE);
+	cr_assert(not(is_registered(key)));
+}
+
+static void *miss(void *unused)
+{
+	domain_key(domains, fresh(PAGE), PAGE);
+	return unused;
+}
+
+Test(unpinning, flush_waits_for_another_threads_eviction)
+{
+	pthread_t thread;
+	uint64_t key;
+
+	setenv("FI_MR_CACHE_MAX_COUNT", "1", 1);
+	begin(NULL, 0);
+	key = domain_key(domains, buffer, LEN);
+	standin_while_unpinning = take_long;
+	cr_assert(zero(int, pthread_create(&thread, NULL, miss, NULL)));
+	while (!unpinning)
+		usleep(100);
+	cr_assert(zero(int, memmon_flush(buffer, LEN)));
+	cr_assert(not(is_registered(key)));
+	cr_assert(zero(int, pthread_join(thread, NULL)));
+}
+
+Test(unpinning, locked_memory_comes_from_stale_entries_first)
+{
+	uint64_t unused;
+
+	begin(NULL, 2 * LEN);
+	unused = domain_key(&domains[1], fresh(LEN), LEN);
+	domain_key(&domains[1], buffer, LEN);
+	discard();
+	cr_assert(is_registered(domain_key(domains, fresh(LEN), LEN)));
+	cr_assert(is_registered(unused));
+}
+
+Test(unpinning, locked_memory_comes_from_as_few_unused_entries_as_will_do)
+{
+	begin(NULL, 4 * LEN);
+	for (int i = 0; i < 4; i++)
+		domain_key(&domains[1], fresh(LEN), LEN);
+	domain_key(domains, buffer, LEN);
+	cr_assert(eq(u32, count_registered(), 4));
+	domain_key(domains, fresh(4 * LEN), 4 * LEN);
+	cr_assert(eq(u32, count_registered(), 1));
+}
+
+Test(unpinning, locked_memory_does_not_come_from_open_registrations)
+{
+	struct fid_mr *mr;
+	uint64_t key;
+
+	begin(NULL, LEN);
+	mr = open_mr(&domains[1], buffer, LEN, ALL_ACCESS);
+	cr_assert(eq(int, mm_loopback_key(domains, fresh(PAGE), PAGE, &key), -FI_ENOMEM));
+	cr_assert(is_registered(close_mr(mr)));
+	cr_assert(zero(int, mm_loopback_key(domains, fresh(PAGE), PAGE, &key)));
+}
