@@ -288,7 +288,9 @@ static void list_overlap(struct memmon_watch *watch, struct mm_range pages, void
 	struct mm_range bytes = { (uintptr_t)watch->addr, (uintptr_t)watch->addr + watch->len };
 	struct overlaps *overlaps = arg;
 
-	if (watch->client != overlaps->client || !mm_range_overlaps(bytes, overlaps->bytes))
+	if ((overlaps->client ? watch->client != overlaps->client
+			      : watch->pinning == MM_UNPINNED) ||
+	    !mm_range_overlaps(bytes, overlaps->bytes))
 		return;
 	if (overlaps->count < overlaps->max)
 		overlaps->list[overlaps->count] =
@@ -319,8 +321,13 @@ int memmon_report(const void *addr, size_t len)
 
 int memmon_flush(const void *addr, size_t len)
 {
+	struct entry entry;
+
 	memmon_report(addr, len);
-	return mm_generation() && len ? mm_notifier_flush(mm_pages((uintptr_t)addr, len)) : 0;
+	if (!mm_generation() || !len)
+		return 0;
+	shield(&entry);
+	return unshield(&entry, mm_notifier_flush(mm_pages((uintptr_t)addr, len)));
 }
 
 static uint64_t sum(_Atomic uint64_t *counters, size_t count)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The thread that runs clients' callbacks, so that no release ever waits for a client's lock. */
 #include <errno.h>
+#include <stdlib.h>
 #include <sys/prctl.h>
 
 #include "monitor.h"
@@ -83,11 +84,16 @@ static bool should_stop(void)
 
 static void *run(void *unused)
 {
+	void *volatile block;
 	long round = 0;
 
 	self = pthread_self();
 	mm_syscall(SYS_prctl, PR_SET_NAME, "memmon-notify");
 	mm_users_exclude();
+	/* A thread's first malloc() or free() maps an arena, and a callback runs just after an
+	 * unmap. */
+	block = malloc(1);
+	free(block);
 	running = true;
 	mm_wake(&running);
 	for (;;) {
@@ -169,8 +175,14 @@ static void await(struct memmon *client, struct mm_range pages, unsigned int rou
 	flushers++;
 	mm_wake_notifier(true);
 	/* A thread in memmon_progress() may take the callback, and wakes nobody. */
-	for (uint32_t seen = passes; mm_queue_holds(client, pages, round); seen = passes)
-		mm_wait(&passes, seen, MM_MILLISECOND);
+	for (uint32_t seen = passes; mm_queue_holds(client, pages, round); seen = passes) {
+		/* The notifier rests during a fork, which may be waiting for a lock of the
+		 * caller's. */
+		if (mm_fork_page->forks)
+			call_back(client, true);
+		else
+			mm_wait(&passes, seen, MM_MILLISECOND);
+	}
 	flushers--;
 }
 

@@ -45,7 +45,10 @@ struct mm_watched {
 	bool live;
 };
 
-/* Lists the client's watches that share a byte with the range. Returns how many there are. */
+/*
+ * Lists the watches that share a byte with the range: the client's, or with NULL, all that are of
+ * registrations. Returns how many there are.
+ */
 size_t memmon_private_overlaps(struct memmon *client, struct mm_range bytes,
 			       struct mm_watched *list, size_t max);
 

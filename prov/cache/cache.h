@@ -53,12 +53,15 @@ struct mm_entry {
 	_Atomic uint8_t rights; /* 1 << enum mm_rights */
 
 	bool parked;
+	bool excess; /* there was no room, so it counts toward no limit, and lasts while it is open
+		      */
 	_Atomic bool deregistered;
 	uint32_t handles; /* that are not released */
 	struct fid_mr *mr;
 	struct mm_node node;
 	TAILQ_ENTRY(mm_entry) link;
 	struct mm_entry *next_doomed;
+	uint64_t death; /* the cache's `deaths` before it began to die */
 };
 
 TAILQ_HEAD(mm_entries, mm_entry);
@@ -76,8 +79,6 @@ struct mm_cache {
 
 	/* No entry lies within another of the same tree. */
 	alignas(64) struct mm_tree trees[MM_RIGHTS];
-	/* Callbacks that found no entry: perhaps for a watch whose miss is still pinning. */
-	_Atomic unsigned long unmatched;
 
 	/* Protects all changes, and comes before the importers lock. No device is called under it.
 	 */
@@ -87,7 +88,7 @@ struct mm_cache {
 	struct mm_entries free;
 	struct mm_slab *slabs;
 	size_t count, size, max_count, max_size; /* of the entries in the trees */
-	size_t registered; /* entries that are not yet dying, in the trees or not */
+	uint64_t births, deaths; /* entries that were added, and that have begun to die */
 	bool stopped; /* callbacks do nothing */
 };
 
@@ -159,29 +160,34 @@ void mm_handle_bind(struct mm_cache *cache, struct mm_entry *entry, size_t spare
 /* Takes the entry out of the cache, and ends the caller's use. */
 void mm_handle_drop(struct mm_cache *cache, struct mm_handle *handle);
 
-/* The next three run under the cache's lock. `doomed` collects entries for mm_entries_deregister().
+/* A registration that is about to become an entry. */
+struct mm_pinned {
+	struct mm_range bytes;
+	enum mm_rights rights;
+	struct fid_mr *mr;
+	struct memmon_watch *watch;
+	uint32_t importers;
+};
+
+/* The next three run under the cache's lock. `doomed` collects what mm_entries_deregister() takes.
  */
 
 /* Returns the new entry's handle, with one use; or NULL without memory. */
-struct mm_handle *mm_entry_add(struct mm_cache *cache, struct mm_range bytes, enum mm_rights rights,
-			       struct fid_mr *mr, struct memmon_watch *watch, uint32_t importers);
+struct mm_handle *mm_entry_add(struct mm_cache *cache, const struct mm_pinned *pinned, bool excess);
 
 /* Takes an entry out of the cache. It is deregistered once it has no use. */
 void mm_entry_retire(struct mm_cache *cache, struct mm_entry *entry, struct mm_entry **doomed);
 
-/* Waits, a second at most if `bounded`, until no thread is deregistering an entry there. */
-void mm_entries_await(struct mm_cache *cache, struct mm_range bytes, bool bounded);
+/* Waits, for a second at most, until the entries that other threads are deregistering are gone. */
+void mm_entries_await(struct mm_cache *cache);
 
 void mm_entries_deregister(struct mm_entry *doomed);
 
 /* evict.c */
 
-/*
- * Under the cache's lock: retires what a new entry replaces or has no room beside. Returns false if
- * there is no room, or another entry already serves it.
- */
-bool mm_cache_make_room(struct mm_cache *cache, struct mm_range bytes, enum mm_rights rights,
-			struct mm_entry **doomed);
+/* Under the cache's lock: retires what it replaces and has no room beside, and adds the entry. */
+struct mm_handle *mm_cache_insert(struct mm_cache *cache, const struct mm_pinned *pinned,
+				  struct mm_entry **doomed);
 
 /* Deregisters unused entries, oldest first, until `bytes` are let go. Returns how many were. */
 size_t mm_cache_trim(struct mm_cache *cache, size_t bytes);
@@ -194,7 +200,15 @@ extern _Atomic unsigned int mm_domains_reclaiming;
 void mm_domains_add(struct mm_domain *domain);
 void mm_domains_remove(struct mm_domain *domain);
 
-/* Has verbs register. If locked memory runs out, it makes room in every cache and tries again. */
+/* Whether a registration failed for what it asked, and not for what others hold. */
+static inline bool mm_is_refusal(int error)
+{
+	return error == -EFAULT || error == -EINVAL || error == -EACCES || error == -EPERM ||
+	       error == -ENOSYS || error == -EOPNOTSUPP;
+}
+
+/* Has verbs register. If locked memory or keys run out, it makes room in every cache and tries
+ * again. */
 int mm_domain_register(struct mm_domain *domain, const struct fi_mr_attr *attr, uint64_t flags,
 		       struct fid_mr **mr);
 

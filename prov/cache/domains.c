@@ -5,6 +5,8 @@
 #include "cache.h"
 #include "verbs.h"
 
+#define SAMPLE_PERIOD 1024
+
 _Atomic unsigned int mm_domains_reclaiming;
 
 /* Protects the list. It comes before each domain's locks, and before a cache's callbacks. */
@@ -49,6 +51,11 @@ static int call_verbs(struct mm_domain *domain, const struct fi_mr_attr *attr, u
 	return ret;
 }
 
+static bool is_shortage(int ret)
+{
+	return ret && !mm_is_refusal(ret);
+}
+
 /*
  * First the stale entries go, then as many bytes as are needed, then all. No miss adds an entry
  * meanwhile, so this ends, and fails only for registrations that are open.
@@ -60,15 +67,16 @@ static int retry(struct mm_domain *domain, const struct fi_mr_attr *attr, uint64
 	bool more = true;
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	mm_note_pinned();
-	mm_count(&memmon_private_stats()->cache.memlock_retries);
+	/* This reads /proc, and a program may stay at the limit. */
+	if (memmon_private_stats()->cache.memlock_retries++ % SAMPLE_PERIOD == 0)
+		mm_note_pinned();
 	mm_domains_reclaiming++;
-	for (int tries = 0; ret == -FI_ENOMEM && more; tries++) {
+	for (int tries = 0; is_shortage(ret) && more; tries++) {
 		more = reclaim(tries > 1 ? SIZE_MAX : tries ? len : 0) || tries < 2;
 		ret = call_verbs(domain, attr, flags, own_cache, mr);
 	}
 	mm_domains_reclaiming--;
-	if (ret == -FI_ENOMEM)
+	if (is_shortage(ret))
 		mm_count(&memmon_private_stats()->cache.memlock_failures);
 	pthread_setcancelstate(cancel_state, NULL);
 	return ret;
@@ -83,7 +91,7 @@ int mm_domain_register(struct mm_domain *domain, const struct fi_mr_attr *attr, 
 	size_t len = host && attr->iov_count ? attr->mr_iov->iov_len : 0;
 	int ret = call_verbs(domain, attr, flags, own_cache, mr);
 
-	if (ret == -FI_ENOMEM && domain->has_cache)
+	if (is_shortage(ret) && domain->has_cache)
 		ret = retry(domain, attr, flags, own_cache, len, mr);
 	/* The monitor does this for the misses of verbs' own cache. */
 	if (!ret && len && (!own_cache || (flags & MM_MR_NOCACHE))) {
@@ -156,10 +164,14 @@ static void before_fork(void)
 	each_cache(empty);
 }
 
-/* The parent's domains are not the child's to look after. */
+/* The parent's domains are not the child's to look after, and its other threads are not there. */
 static void after_fork_in_child(void)
 {
+	struct mm_domain *domain;
+
 	lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	LIST_FOREACH(domain, &domains, link)
+	TAILQ_INIT(&domain->cache.dying);
 	LIST_INIT(&domains);
 	mm_domains_reclaiming = 0;
 	forks++;
@@ -194,7 +206,7 @@ static void stop(struct mm_cache *cache)
 	if (!mm_lock_briefly(&cache->lock))
 		return;
 	cache->stopped = true;
-	mm_entries_await(cache, MM_EVERYTHING, true);
+	mm_entries_await(cache);
 	pthread_mutex_unlock(&cache->lock);
 }
 

@@ -58,7 +58,7 @@ static struct mm_entry *allocate(struct mm_cache *cache)
 }
 
 static void open_handle(struct mm_cache *cache, struct mm_handle *handle, struct mm_entry *entry,
-			uint64_t uses)
+			uint64_t state)
 {
 	handle->mr = (struct fid_mr){ { FI_CLASS_MR, NULL, &cache->handle_ops },
 				      entry->mr->mem_desc,
@@ -66,7 +66,7 @@ static void open_handle(struct mm_cache *cache, struct mm_handle *handle, struct
 	mm_write_once(&handle->entry, entry);
 	entry->handles++;
 	/* Release: whoever takes a use sees the handle and its entry filled in. */
-	atomic_store_explicit(&handle->state, MM_LIVE + uses * MM_USE, memory_order_release);
+	atomic_store_explicit(&handle->state, MM_LIVE + state, memory_order_release);
 }
 
 static struct mm_tree *tree_of(struct mm_cache *cache, struct mm_entry *entry)
@@ -74,9 +74,9 @@ static struct mm_tree *tree_of(struct mm_cache *cache, struct mm_entry *entry)
 	return &cache->trees[__builtin_ctz(mm_read_once(&entry->rights))];
 }
 
-struct mm_handle *mm_entry_add(struct mm_cache *cache, struct mm_range bytes, enum mm_rights rights,
-			       struct fid_mr *mr, struct memmon_watch *watch, uint32_t importers)
+struct mm_handle *mm_entry_add(struct mm_cache *cache, const struct mm_pinned *pinned, bool excess)
 {
+	struct mm_range bytes = pinned->bytes;
 	struct mm_entry *_Atomic *bucket = mm_bucket(cache, bytes.start);
 	struct mm_entry *entry = allocate(cache);
 
@@ -85,22 +85,25 @@ struct mm_handle *mm_entry_add(struct mm_cache *cache, struct mm_range bytes, en
 	mm_write_once(&entry->start, bytes.start);
 	mm_write_once(&entry->end, bytes.end);
 	mm_write_once(&entry->thread, mm_thread_id());
-	mm_write_once(&entry->rights, (uint8_t)(1U << rights));
+	mm_write_once(&entry->rights, (uint8_t)(1U << pinned->rights));
 	mm_write_once(&entry->deregistered, false);
-	entry->watch = watch;
-	entry->importers = importers;
-	entry->mr = mr;
+	entry->watch = pinned->watch;
+	entry->importers = pinned->importers;
+	entry->mr = pinned->mr;
+	entry->excess = entry->parked = excess;
 	entry->handle.next = NULL;
-	open_handle(cache, &entry->handle, entry, 1);
+	open_handle(cache, &entry->handle, entry, MM_USE + (excess ? MM_PARKED : 0));
 
 	/* Release, as for each link that a hit follows: the entry's slab may be new. */
 	atomic_store_explicit(&entry->same_hash, mm_read_once(bucket), memory_order_release);
 	atomic_store_explicit(bucket, entry, memory_order_release);
 	mm_tree_insert(tree_of(cache, entry), &entry->node, bytes);
-	TAILQ_INSERT_TAIL(&cache->listed, entry, link);
-	cache->count++;
-	cache->size += mm_range_len(bytes);
-	cache->registered++;
+	cache->births++;
+	if (!excess) {
+		TAILQ_INSERT_TAIL(&cache->listed, entry, link);
+		cache->count++;
+		cache->size += mm_range_len(bytes);
+	}
 	return &entry->handle;
 }
 
@@ -138,7 +141,7 @@ static void release(struct mm_cache *cache, struct mm_handle *handle, struct mm_
 	/* mm_cache_close() has ended every watch. */
 	if (!cache->client)
 		entry->watch = NULL;
-	cache->registered--;
+	entry->death = cache->deaths++;
 	TAILQ_INSERT_TAIL(&cache->dying, entry, link);
 	entry->next_doomed = *doomed;
 	*doomed = entry;
@@ -156,8 +159,10 @@ void mm_entry_retire(struct mm_cache *cache, struct mm_entry *entry, struct mm_e
 	if (!entry->parked)
 		TAILQ_REMOVE(&cache->listed, entry, link);
 	entry->parked = false;
-	cache->count--;
-	cache->size -= mm_range_len(bytes);
+	if (!entry->excess) {
+		cache->count--;
+		cache->size -= mm_range_len(bytes);
+	}
 	mm_importers_unsubscribe((void *)bytes.start, mm_range_len(bytes), entry->importers);
 	/* Either this finds no use, or the last use finds MM_LIVE gone: one of them releases. */
 	for (struct mm_handle *handle = &entry->handle; handle; handle = handle->next)
@@ -185,25 +190,30 @@ void mm_entries_deregister(struct mm_entry *doomed)
 	errno = saved_errno;
 }
 
-static bool is_dying(struct mm_cache *cache, struct mm_range bytes)
+/* Whether one of the first `deaths` entries to die overlaps the bytes, and is still registered. */
+static bool is_dying(struct mm_cache *cache, struct mm_range bytes, uint64_t deaths)
 {
 	struct mm_entry *entry;
 
 	collect_dead(cache);
 	TAILQ_FOREACH(entry, &cache->dying, link)
-		if (mm_range_overlaps(mm_entry_bytes(entry), bytes))
+		if (entry->death < deaths && mm_range_overlaps(mm_entry_bytes(entry), bytes))
 			return true;
 	return false;
 }
 
-void mm_entries_await(struct mm_cache *cache, struct mm_range bytes, bool bounded)
+static void await(struct mm_cache *cache, struct mm_range bytes, uint64_t deaths, long deadline)
 {
-	for (long waited = 0; is_dying(cache, bytes) && waited < BOUNDED_WAIT;
-	     waited += bounded ? MM_NAP : 0) {
+	while (is_dying(cache, bytes, deaths) && mm_time(CLOCK_MONOTONIC) < deadline) {
 		pthread_mutex_unlock(&cache->lock);
 		mm_nap();
 		pthread_mutex_lock(&cache->lock);
 	}
+}
+
+void mm_entries_await(struct mm_cache *cache)
+{
+	await(cache, MM_EVERYTHING, cache->deaths, mm_time(CLOCK_MONOTONIC) + BOUNDED_WAIT);
 }
 
 /*
@@ -215,20 +225,23 @@ static void on_stale(void *context, const void *addr, size_t len)
 	struct mm_range bytes = mm_bytes(addr, len);
 	struct mm_entry *entry, *next, *doomed = NULL;
 	struct mm_cache *cache = context;
-	size_t count;
+	uint64_t deaths;
 
 	pthread_mutex_lock(&cache->lock);
-	mm_entries_await(cache, bytes, false);
-	count = cache->count;
+	/* Another thread may have taken the entry out already, and be deregistering it. */
+	deaths = is_dying(cache, bytes, cache->deaths) ? cache->deaths : 0;
 	for (entry = cache->stopped ? NULL : *mm_bucket(cache, bytes.start); entry; entry = next) {
 		next = entry->same_hash;
 		if (entry->start == bytes.start && entry->end == bytes.end)
 			mm_entry_retire(cache, entry, &doomed);
 	}
-	if (count == cache->count)
-		cache->unmatched++;
 	pthread_mutex_unlock(&cache->lock);
 	mm_entries_deregister(doomed);
+	if (deaths) {
+		pthread_mutex_lock(&cache->lock);
+		await(cache, bytes, deaths, LONG_MAX);
+		pthread_mutex_unlock(&cache->lock);
+	}
 }
 
 static __attribute__((noinline)) void after_last_use(struct mm_cache *cache,
@@ -241,6 +254,8 @@ static __attribute__((noinline)) void after_last_use(struct mm_cache *cache,
 	entry = handle->entry;
 	if (!live) {
 		release(cache, handle, &doomed);
+	} else if (entry && entry->parked && entry->excess) {
+		mm_entry_retire(cache, entry, &doomed);
 	} else if (entry) {
 		handle->state &= ~(uint64_t)MM_PARKED;
 		if (entry->parked)
@@ -310,7 +325,7 @@ bool mm_cache_close(struct mm_cache *cache)
 			mm_entry_retire(cache, MM_CONTAINER(node, struct mm_entry, node), &doomed);
 	pthread_mutex_unlock(&cache->lock);
 	mm_entries_deregister(doomed);
-	if (cache->registered)
+	if (cache->births != cache->deaths)
 		return false;
 	while ((slab = cache->slabs)) {
 		cache->slabs = slab->next;

@@ -69,23 +69,27 @@ static bool clear_range(struct mm_cache *cache, struct mm_tree *tree, struct mm_
 	}
 }
 
-bool mm_cache_make_room(struct mm_cache *cache, struct mm_range bytes, enum mm_rights rights,
-			struct mm_entry **doomed)
+static bool make_room(struct mm_cache *cache, size_t len, struct mm_entry **doomed)
 {
-	size_t len = mm_range_len(bytes);
-	bool room = len <= cache->max_size;
+	bool room = true;
 
-	if (!room)
-		mm_count(&memmon_private_stats()->cache.evicted_for_size);
-	room = room && clear_range(cache, &cache->trees[rights], bytes, doomed);
-	while (room && (cache->count >= cache->max_count || cache->size > cache->max_size - len)) {
+	while (room && (cache->count >= cache->max_count || len > cache->max_size - cache->size)) {
 		struct mm_cache_stats *stats = &memmon_private_stats()->cache;
 
-		mm_count(cache->count >= cache->max_count ? &stats->evicted_for_count
-							  : &stats->evicted_for_size);
-		room = evict(cache, doomed);
+		mm_count(len > cache->max_size - cache->size ? &stats->evicted_for_size
+							     : &stats->evicted_for_count);
+		room = len <= cache->max_size && evict(cache, doomed);
 	}
 	return room;
+}
+
+struct mm_handle *mm_cache_insert(struct mm_cache *cache, const struct mm_pinned *pinned,
+				  struct mm_entry **doomed)
+{
+	/* Another thread has had the same miss. */
+	if (!clear_range(cache, &cache->trees[pinned->rights], pinned->bytes, doomed))
+		return NULL;
+	return mm_entry_add(cache, pinned, !make_room(cache, mm_range_len(pinned->bytes), doomed));
 }
 
 size_t mm_cache_trim(struct mm_cache *cache, size_t bytes)
@@ -96,7 +100,7 @@ size_t mm_cache_trim(struct mm_cache *cache, size_t bytes)
 	if (!mm_lock_briefly(&cache->lock))
 		return 0;
 	/* What other threads are deregistering may be all that is needed. */
-	mm_entries_await(cache, MM_EVERYTHING, true);
+	mm_entries_await(cache);
 	before = cache->size;
 	while (before - cache->size < bytes && evict(cache, &doomed))
 		;

@@ -106,11 +106,8 @@ static ALWAYS_INLINE struct mm_handle *hit(struct mm_cache *cache, struct mm_ent
 
 	if (!handle)
 		return NULL;
-	if (!mm_importers_valid((void *)bytes.start, mm_range_len(bytes), entry->importers)) {
-		/* The runtime may say yes again once this range is subscribed to anew, to any
-		 * domain. */
-		memmon_report((void *)bytes.start, mm_range_len(bytes));
-	} else if (memmon_valid_range(entry->watch, lookup->addr, lookup->len)) {
+	if (mm_importers_valid((void *)bytes.start, mm_range_len(bytes), entry->importers) &&
+	    memmon_valid_range(entry->watch, lookup->addr, lookup->len)) {
 		memmon_progress(cache->client);
 		return handle;
 	}

@@ -6,10 +6,7 @@
 struct miss {
 	struct mm_domain *domain;
 	const struct mm_lookup *lookup;
-	struct memmon_watch *watch;
-	uint32_t importers;
-	enum mm_rights rights;
-	struct fid_mr *mr;
+	struct mm_pinned pinned;
 };
 
 /* Returns false, with the reason counted, if the range must not be cached. */
@@ -17,18 +14,19 @@ static bool watch(struct miss *miss)
 {
 	const struct mm_lookup *lookup = miss->lookup;
 
-	if (mm_importers_subscribe(lookup->addr, lookup->len, &miss->importers))
+	if (mm_importers_subscribe(lookup->addr, lookup->len, &miss->pinned.importers))
 		return false;
-	if (!memmon_watch(miss->domain->cache.client, lookup->addr, lookup->len, &miss->watch))
+	if (!memmon_watch(miss->domain->cache.client, lookup->addr, lookup->len,
+			  &miss->pinned.watch))
 		return true;
-	mm_importers_unsubscribe(lookup->addr, lookup->len, miss->importers);
+	mm_importers_unsubscribe(lookup->addr, lookup->len, miss->pinned.importers);
 	return false;
 }
 
 static void unwatch(struct miss *miss)
 {
-	memmon_unwatch(miss->watch);
-	mm_importers_unsubscribe(miss->lookup->addr, miss->lookup->len, miss->importers);
+	memmon_unwatch(miss->pinned.watch);
+	mm_importers_unsubscribe(miss->lookup->addr, miss->lookup->len, miss->pinned.importers);
 }
 
 static int pin(struct miss *miss, uint64_t access, void *context)
@@ -38,7 +36,7 @@ static int pin(struct miss *miss, uint64_t access, void *context)
 		{ .mr_iov = &iov, .iov_count = 1, .access = access, .context = context }
 	};
 
-	return mm_domain_register(miss->domain, &padded.attr, 0, &miss->mr);
+	return mm_domain_register(miss->domain, &padded.attr, 0, &miss->pinned.mr);
 }
 
 /*
@@ -52,31 +50,27 @@ static int pin_for_reuse(struct miss *miss)
 	int ret;
 
 	if (!(serving & 1U << MM_REMOTE_READ)) {
-		miss->rights = (enum mm_rights)__builtin_ctz(serving);
+		miss->pinned.rights = (enum mm_rights)__builtin_ctz(serving);
 		return pin(miss, access, miss);
 	}
-	miss->rights = MM_REMOTE_READ;
+	miss->pinned.rights = MM_REMOTE_READ;
 	ret = pin(miss, access | FI_REMOTE_READ, miss);
-	if (!ret || ret == -FI_ENOMEM || !(serving & 1U << MM_READ_ONLY))
+	if (!mm_is_refusal(ret) || !(serving & 1U << MM_READ_ONLY))
 		return ret;
-	miss->rights = MM_READ_ONLY;
+	miss->pinned.rights = MM_READ_ONLY;
 	return pin(miss, miss->lookup->access | FI_REMOTE_READ, miss);
 }
 
-/* `unmatched` is the cache's count from before the watch was made. */
-static struct mm_handle *add(struct miss *miss, unsigned long unmatched)
+static struct mm_handle *add(struct miss *miss)
 {
-	struct mm_range bytes = mm_bytes(miss->lookup->addr, miss->lookup->len);
 	struct mm_cache *cache = &miss->domain->cache;
 	struct mm_handle *handle = NULL;
 	struct mm_entry *doomed = NULL;
 
 	pthread_mutex_lock(&cache->lock);
 	/* A watch whose callback has come and gone would keep its entry registered for good. */
-	if ((mm_read_once(&cache->unmatched) == unmatched || memmon_private_live(miss->watch)) &&
-	    !mm_domains_reclaiming && mm_cache_make_room(cache, bytes, miss->rights, &doomed))
-		handle = mm_entry_add(cache, bytes, miss->rights, miss->mr, miss->watch,
-				      miss->importers);
+	if (memmon_private_live(miss->pinned.watch) && !mm_domains_reclaiming)
+		handle = mm_cache_insert(cache, &miss->pinned, &doomed);
 	pthread_mutex_unlock(&cache->lock);
 	mm_entries_deregister(doomed);
 	return handle;
@@ -85,7 +79,6 @@ static struct mm_handle *add(struct miss *miss, unsigned long unmatched)
 static int register_range(struct miss *miss, void *context)
 {
 	struct mm_cache *cache = &miss->domain->cache;
-	unsigned long unmatched = cache->unmatched;
 	bool watched = watch(miss);
 	struct mm_handle *handle;
 	int ret;
@@ -96,13 +89,13 @@ static int register_range(struct miss *miss, void *context)
 		return pin(miss, miss->lookup->access, context);
 	ret = pin_for_reuse(miss);
 	/* Only verbs' uncached path keeps the context. */
-	if (!ret && miss->mr->fid.context != miss) {
+	if (!ret && miss->pinned.mr->fid.context != miss) {
 		mm_domain_uncache(miss->domain, "verbs' own cache could not be bypassed");
 	} else if (!ret) {
-		miss->mr->fid.context = context;
-		handle = add(miss, unmatched);
+		miss->pinned.mr->fid.context = context;
+		handle = add(miss);
 		if (handle) {
-			miss->mr = &handle->mr;
+			miss->pinned.mr = &handle->mr;
 			return 0;
 		}
 	}
@@ -113,7 +106,7 @@ static int register_range(struct miss *miss, void *context)
 int mm_cache_miss(struct mm_domain *domain, const struct mm_lookup *lookup, struct fid_mr **mr,
 		  void *context)
 {
-	struct miss miss = { domain, lookup };
+	struct miss miss = { domain, lookup, { mm_bytes(lookup->addr, lookup->len) } };
 	int ret, cancel_state;
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
@@ -121,6 +114,6 @@ int mm_cache_miss(struct mm_domain *domain, const struct mm_lookup *lookup, stru
 	mm_log_process_kind();
 	pthread_setcancelstate(cancel_state, NULL);
 	if (!ret)
-		*mr = miss.mr;
+		*mr = miss.pinned.mr;
 	return ret;
 }

@@ -6,6 +6,7 @@
 #include "import.h"
 
 #define READER_COUNTS 256
+#define MAX_NEIGHBOURS 16
 
 struct importer {
 	struct fid_mem_monitor *fid;
@@ -103,6 +104,19 @@ static int subscribe_all(const void *addr, size_t len, uint32_t generation)
 	return 0;
 }
 
+/* A runtime may say yes again to a range once its pages are subscribed to anew, by any cache. */
+static void ask_about_neighbours(const void *addr, size_t len)
+{
+	struct mm_watched list[MAX_NEIGHBOURS];
+	size_t count = memmon_private_overlaps(NULL, mm_range_round((uintptr_t)addr, len, 1), list,
+					       MM_COUNT(list));
+
+	for (size_t i = 0; i < mm_min(count, MM_COUNT(list)); i++)
+		if (list[i].live)
+			mm_importers_ask((void *)list[i].bytes.start, mm_range_len(list[i].bytes),
+					 UINT32_MAX);
+}
+
 int mm_importers_subscribe(const void *addr, size_t len, uint32_t *generation)
 {
 	int ret;
@@ -110,6 +124,7 @@ int mm_importers_subscribe(const void *addr, size_t len, uint32_t *generation)
 	*generation = 0;
 	if (!mm_importers_running)
 		return 0;
+	ask_about_neighbours(addr, len);
 	pthread_mutex_lock(&mutex);
 	*generation = current_generation;
 	ret = subscribe_all(addr, len, current_generation);
@@ -153,6 +168,9 @@ bool mm_importers_ask(const void *addr, size_t len, uint32_t generation)
 			(since <= generation && (!i->ops.valid || i->ops.valid(i->fid, addr, len)));
 	}
 	--*count;
+	/* The no holds for every cache, and for good. */
+	if (!valid)
+		memmon_report(addr, len);
 	return valid;
 }
 
@@ -186,6 +204,9 @@ static int close_import(struct fid *fid)
 	pthread_mutex_lock(&mutex);
 	link = find(fid);
 	importer = *link;
+	/* Hits stop asking it, so whatever it would have turned away must be stale first. */
+	if (importer && importer->since)
+		memmon_private_importers(true);
 	if (importer)
 		*link = importer->next;
 	pthread_mutex_unlock(&mutex);

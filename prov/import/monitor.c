@@ -229,7 +229,8 @@ static int add(const void *addr, size_t len)
 	}
 	if (!held)
 		return hold(addr, len);
-	if (held->holders < UINT16_MAX && memmon_private_live(held->watch))
+	if (held->holders < UINT16_MAX && mm_importers_valid(addr, len, held->importers) &&
+	    memmon_private_live(held->watch))
 		return hold_again(held);
 	/* Another cache holds the old pages, and valid() could not tell its entry from this one. */
 	memmon_private_expire(held->watch, MM_BY_FLUSH);
@@ -277,9 +278,6 @@ static void unsubscribe(struct fid_mem_monitor *monitor, const void *addr, size_
 static __attribute__((noinline)) bool turn_away(struct mm_held *held, const void *addr, size_t len)
 {
 	pthread_mutex_lock(&mutex);
-	/* Where an importer has said no, the other holders must be turned away too. */
-	if (held && held->holders && memmon_private_live(held->watch))
-		memmon_private_expire(held->watch, MM_BY_IMPORT);
 	lose_holder(held);
 	refuse(addr, len);
 	pthread_mutex_unlock(&mutex);

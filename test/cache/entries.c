@@ -89,6 +89,17 @@ Test(entries, the_size_is_obeyed)
 	cr_assert(eq(u64, use(10, 4), small));
 }
 
+Test(entries, one_that_has_no_room_serves_its_pieces_while_it_is_open)
+{
+	struct fid_mr *mr;
+
+	begin("FI_MR_CACHE_MAX_SIZE", "1000");
+	mr = open_mr(&loopback, area, 8 * PAGE, ALL_ACCESS);
+	cr_assert(eq(u64, use(3, 1), fi_mr_key(mr)));
+	cr_assert(is_registered(domain_key(&loopback, area + 9 * PAGE, 1000)));
+	cr_assert(not(is_registered(close_mr(mr))));
+}
+
 Test(entries, an_open_registration_is_not_evicted_until_it_is_closed)
 {
 	struct fid_mr *open[2];

@@ -285,6 +285,30 @@ Test(import, a_denial_reaches_every_domain)
 	cr_assert(ne(u64, domain_key(&second, p, LEN), key));
 }
 
+static int subscribe_and_relent(struct fid_mem_monitor *monitor, const void *addr, size_t len)
+{
+	((struct runtime *)monitor)->denies = false;
+	return subscribe(monitor, addr, len);
+}
+
+Test(import, a_miss_does_not_revive_what_a_runtime_has_disowned)
+{
+	static struct mm_loopback second;
+	struct runtime *runtime;
+	uint64_t key;
+	char *p;
+
+	ops.subscribe = subscribe_and_relent;
+	runtime = import_runtime();
+	domain_open(&loopback);
+	domain_open(&second);
+	p = domain_cached_buffer(&loopback);
+	key = domain_key(&loopback, p, LEN);
+	runtime->denies = true;
+	domain_key(&second, p, LEN);
+	cr_assert(ne(u64, domain_key(&loopback, p, LEN), key));
+}
+
 static _Atomic bool asked, answered;
 
 static bool answer_slowly(struct fid_mem_monitor *monitor, const void *addr, size_t len)

@@ -64,6 +64,58 @@ ParameterizedTest(struct variant *variant, unpinning, in_an_idle_domain)
 	await_deregistration(key);
 }
 
+/* glibc would put the arena of a thread's first free() there. */
+Test(unpinning, memmons_thread_maps_nothing_into_the_hole)
+{
+	const size_t len = 256UL << 20;
+	char *p;
+	uint64_t key;
+
+	need_no_sanitizer();
+	begin(NULL, 0);
+	p = mmap(NULL, len, RW, PRIVATE | MAP_NORESERVE, -1, 0);
+	key = domain_key(domains, p, PAGE);
+	cr_assert(zero(int, munmap(p, len)));
+	await_deregistration(key);
+	usleep(10000);
+	cr_assert(zero(int, mm_map_hole(p, len)));
+}
+
+static pthread_mutex_t pool_lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic bool forking;
+
+static void lock_pool(void)
+{
+	forking = true;
+	pthread_mutex_lock(&pool_lock);
+}
+
+static void *fork_once(void *unused)
+{
+	pid_t child = fork();
+
+	if (!child)
+		_exit(0);
+	cr_assert(zero(int, wait_for(child)));
+	return unused;
+}
+
+Test(unpinning, flush_under_a_lock_that_a_fork_waits_for)
+{
+	pthread_t thread;
+
+	cr_assert(zero(int, pthread_atfork(lock_pool, NULL, NULL)));
+	begin(NULL, 0);
+	open_mr(domains, buffer, LEN, ALL_ACCESS);
+	pthread_mutex_lock(&pool_lock);
+	cr_assert(zero(int, pthread_create(&thread, NULL, fork_once, NULL)));
+	while (!forking)
+		usleep(100);
+	cr_assert(zero(int, memmon_flush(buffer, LEN)));
+	pthread_mutex_unlock(&pool_lock);
+	cr_assert(zero(int, pthread_join(thread, NULL)));
+}
+
 Test(unpinning, an_open_registration_goes_when_it_is_closed)
 {
 	struct fid_mr *mr;
