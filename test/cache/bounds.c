@@ -17,7 +17,7 @@ static size_t resident_kib(void)
 /* Every round has a range of its own. Unless it is freed, only eviction can end its watch. */
 static void stays_flat(bool frees)
 {
-	const size_t span = 1UL << 30;
+	const size_t span = 1UL << 36;
 	unsigned long rounds = cases_scale("MEMMON_ROUNDS", 100000);
 	char *area = mmap(NULL, span, RW, PRIVATE | MAP_NORESERVE, -1, 0);
 	size_t early = 0;
@@ -31,6 +31,10 @@ static void stays_flat(bool frees)
 		/* The first rounds fill the tables, as a stalled notifier could at any time. */
 		if (frees && round >= 10000)
 			cr_assert(zero(int, madvise(p, PAGE, MADV_DONTNEED)));
+		/* Admission may fault in a page, which pinning would. This one was evicted long
+		 * ago. */
+		if (!frees && p >= area + 30000 * PAGE)
+			cr_assert(zero(int, madvise(p - 30000 * PAGE, PAGE, MADV_DONTNEED)));
 		if (round == 30000)
 			early = resident_kib();
 	}
