@@ -210,6 +210,10 @@ static void read_state(struct mm_process *process, const json_t *report)
 	const struct mm_meaning *meaning;
 
 	process->why = mm_why_published(protection, mm_get_text(report, "role", ""), unused);
+	/* Earlier releases have no such role, and only count the declines. */
+	if (process->why == MM_WHY_NOT_CACHING &&
+	    count_or_zero(json_object_get(report, "declined"), mm_reason_name(MM_BAD_SETTING)))
+		process->why = MM_WHY_BAD_SETTING;
 	meaning = &mm_meanings[process->why];
 	if (meaning->verdict == MM_PROTECTED)
 		set_fact(process, MM_FACT_WHY, NULL, false);

@@ -105,6 +105,7 @@ status_follows_the_verdict() {
 	grep '^memmon did not protect rank 1 on n0' out
 	judged 1 unprotected '.protection = "none" | .role = "a_later_reason"'
 	judged 1 unverified '.protection = "a later word"'
+	judged 1 unverified '.protection = "uncached" | .declined.bad_setting = 1'
 	judged 0 protected '.ended = "abort"'
 	judged 0 protected '.sources.userfaultfd = {running: false, status: "not_chosen"}'
 	grep -F 'rank 1 on n0: source userfaultfd: off' out
