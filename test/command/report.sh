@@ -311,6 +311,7 @@ check 'why a job is slow' hints
 check 'twelve buffers in a cache of four' \
 	slow '116 evictions at its limit of 4 entries' FI_MR_CACHE_MAX_COUNT=4 subject open cycle
 check 'a cache of too few bytes' slow 'limit of 256.0 KiB' FI_MR_CACHE_MAX_SIZE=262144 subject open cycle
+check 'too little locked memory' slow 'locked memory ran out' subject memlock open cycle
 if [[ $sanitizers == none ]]; then
 	check 'a library that bypasses libc' slow '108 hits cost a system call.*libmemmon-inline.so' \
 		LD_PRELOAD="$MEMMON_BUILD/prov/libmemmon-inline.so" subject open cycle

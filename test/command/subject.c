@@ -86,6 +86,11 @@ static void cycle(void)
 		register_once(i < 12 ? buffers[i] = map(NULL) : buffers[i % 12]);
 }
 
+static void limit_locked_memory(void)
+{
+	standin_be_strict(4 * LEN);
+}
+
 /* As libuv does. */
 static void set_up_io_uring(void)
 {
@@ -241,6 +246,7 @@ static const struct {
 	{ "use", use },
 	{ "file", use_file },
 	{ "cycle", cycle },
+	{ "memlock", limit_locked_memory },
 	{ "io_uring", set_up_io_uring },
 	{ "fork", fork_and_use },
 	{ "clone", clone_and_use },
