@@ -10,16 +10,16 @@ static enum mm_trust trust_for(const struct mm_request *request)
 		return MM_ASK_KERNEL;
 	/* userfaultfd needs a mapping's true bounds, and checks a guess when it registers it. */
 	if (coverage->userfaultfd)
-		return mm_remaps_unseen(coverage) ? MM_ASK_KERNEL : MM_MAY_GUESS;
+		return MM_MAY_GUESS;
 	if (!coverage->plain)
 		return coverage->loader ? MM_MAY_GUESS : MM_ASK_KERNEL;
 	return request->watch.pinning == MM_UNPINNED ? MM_TRUST_CACHE : MM_TRUST_CACHE_MAPPED;
 }
 
-/* Where the VMA cache is of no use, a source may know the range from an earlier watch. */
+/* Without hooks there is no VMA cache, but a source may know the range from an earlier watch. */
 static bool is_known_private(const struct mm_coverage *coverage, struct mm_range pages)
 {
-	for (size_t i = 0; i < MM_SOURCES && mm_remaps_unseen(coverage); i++)
+	for (size_t i = 0; i < MM_SOURCES && !coverage->hooks; i++)
 		if (mm_sources[i]->knows_private && mm_sources[i]->knows_private(pages))
 			return true;
 	return false;

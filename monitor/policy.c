@@ -99,8 +99,8 @@ static bool kernel_takes(const struct mm_coverage *coverage, unsigned int kind)
 static enum mm_reason check_calls(const struct mm_coverage *coverage, unsigned int kind)
 {
 	/* Hooks that were wanted and have failed leave libc's own calls unseen. */
-	unsigned int unseen =
-		!coverage->hooks && (coverage->allowed & HOOKS) ? ~0U : coverage->unseen_calls;
+	bool rearranges = (coverage->unseen_calls & MM_CALLS_REMAP_FILE_PAGES) ||
+			  (!coverage->hooks && (coverage->allowed & HOOKS));
 
 	/* Only the driver unmaps its devices. */
 	if (kind == MM_NVIDIA && coverage->cuda)
@@ -117,10 +117,7 @@ static enum mm_reason check_calls(const struct mm_coverage *coverage, unsigned i
 	if (!kernel_takes(coverage, kind))
 		return MM_KERNEL_REFUSED;
 	/* remap_file_pages() replaces shared pages with no event. */
-	if ((unseen & MM_CALLS_REMAP_FILE_PAGES) && (kind & (MM_SHARED | MM_FILE)))
-		return MM_INLINE_CALL;
-	/* An mremap() over several mappings of a file stops half way at one that is registered. */
-	return (unseen & MM_CALLS_MREMAP) && (kind & MM_FILE) ? MM_INLINE_CALL : MM_ACCEPTED;
+	return rearranges && (kind & (MM_SHARED | MM_FILE)) ? MM_INLINE_CALL : MM_ACCEPTED;
 }
 
 static unsigned int sources_for(const struct mm_coverage *coverage, unsigned int kind)

@@ -37,10 +37,9 @@ enum mm_calls {
 	MM_CALLS_SHMAT = 1 << 0,
 	MM_CALLS_SHMDT = 1 << 1,
 	MM_CALLS_REMAP_FILE_PAGES = 1 << 2,
-	MM_CALLS_MREMAP = 1 << 3,
-	MM_CALLS_OTHER = 1 << 4, /* those that userfaultfd reports, and that it does not disturb */
-	MM_CALLS_UNKNOWN = 1 << 5, /* the number was not found, or the code cannot be read */
-	MM_CALLS_MPROTECT = 1 << 6, /* on a kernel that then copies pinned pages */
+	MM_CALLS_OTHER = 1 << 3, /* those that userfaultfd reports */
+	MM_CALLS_UNKNOWN = 1 << 4, /* the number was not found, or the code cannot be read */
+	MM_CALLS_MPROTECT = 1 << 5, /* on a kernel that then copies pinned pages */
 	/* These replace any memory, and send userfaultfd no event; shmat() does with SHM_REMAP. */
 	MM_CALLS_UNSEEN = MM_CALLS_SHMAT | MM_CALLS_MPROTECT,
 };
@@ -67,12 +66,6 @@ struct mm_coverage {
 	bool importers;
 	bool cuda;
 };
-
-/* Whether an mremap() can come that no hook prepares, and that a split mapping would fail. */
-static inline bool mm_remaps_unseen(const struct mm_coverage *coverage)
-{
-	return !coverage->hooks || (coverage->unseen_calls & MM_CALLS_MREMAP);
-}
 
 struct mm_decision {
 	enum mm_reason reason; /* MM_ACCEPTED, or why the memory is declined */

@@ -286,7 +286,7 @@ const struct mm_bypassing_call *mm_scan_bypassing_call(long number)
 	static const struct mm_bypassing_call calls[] = {
 		{ SYS_mmap, "mmap", MM_CALLS_OTHER },
 		{ SYS_munmap, "munmap", MM_CALLS_OTHER },
-		{ SYS_mremap, "mremap", MM_CALLS_MREMAP },
+		{ SYS_mremap, "mremap", MM_CALLS_OTHER },
 		{ SYS_brk, "brk", MM_CALLS_OTHER },
 		{ SYS_madvise, "madvise", MM_CALLS_OTHER },
 		{ NR_PROCESS_MADVISE, "process_madvise", MM_CALLS_OTHER },

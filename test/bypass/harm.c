@@ -209,26 +209,6 @@ static char *map_touched(int flags, int fd)
 	return memset(mmap(NULL, LEN, RW, flags, fd, 0), 1, LEN);
 }
 
-VARIANTS(harm, an_inline_mremap_meets_no_split, with_hooks)
-ParameterizedTest(struct variant *variant, harm, an_inline_mremap_meets_no_split)
-{
-	long (*remap)(void *, size_t, size_t) =
-		dlsym(dlopen(LIBRARIES "/libmremap.so", RTLD_NOW), "call");
-	char *p = fresh(4 * LEN);
-	struct memmon_watch *watch;
-
-	need_hooks();
-	need_userfaultfd();
-	client_open_as(variant);
-	watch = client_watch(p + LEN, LEN);
-	/* There is no room to grow, which the kernel says only of a range in one mapping. */
-	cr_assert(eq(long, remap(p, 4 * LEN, 8 * LEN), -ENOMEM));
-	cr_assert(eq(long, remap(p, 4 * LEN, LEN), (long)p));
-	cr_assert(not(memmon_valid(watch)));
-	cr_assert(eq(int, client_refusal(map_touched(MAP_SHARED, memfd_create("file", 0)), LEN),
-		     ENOTSUP));
-}
-
 Test(harm, an_inline_remap_file_pages_leaves_only_private_memory_cached)
 {
 	const char *message;

@@ -10,7 +10,6 @@ foreach name, arguments : {
   'discarder': ['-DDISCARDS'],
   'shmat': ['-DCALLS=SYS_shmat'],
   'mprotect': ['-DCALLS=SYS_mprotect'],
-  'mremap': ['-DCALLS=SYS_mremap'],
   'remap_file_pages': ['-DCALLS=SYS_remap_file_pages'],
   'ring': ['-DCALLS=425'],
   'wrapper': ['-DWRAPS=SYS_getpid'],

@@ -72,7 +72,6 @@ static const struct row {
 	{ { BYPASSING, .unseen_calls = MM_CALLS_MPROTECT }, MM_PRIVATE, { MM_INLINE_CALL } },
 	{ { BYPASSING, .unseen_calls = MM_CALLS_SHMDT }, MM_PRIVATE, { WATCHED(HOOKS | KERNEL) } },
 	{ { BYPASSING, .unseen_calls = MM_CALLS_REMAP_FILE_PAGES }, FORKED, { MM_INLINE_CALL } },
-	{ { BYPASSING, .unseen_calls = MM_CALLS_MREMAP }, MM_FILE, { MM_INLINE_CALL } },
 	{ { AUTO, HOOKED, OLD_KERNEL }, FORKED, { MM_KERNEL_REFUSED } },
 	{ { AUTO, HOOKED, .without_userfaultfd = MM_INLINE_CALL }, MM_PRIVATE, { MM_INLINE_CALL } },
 	{ { AUTO, HOOKED, .without_userfaultfd = MM_HMM }, MM_PRIVATE, { MM_HMM } },

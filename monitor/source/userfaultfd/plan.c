@@ -85,7 +85,7 @@ static struct mm_range around_huge_pages(const struct mm_region *region)
 }
 
 /*
- * An unseen mremap() would fail on a split mapping, so whole ones are registered. New memory
+ * Without hooks, mremap() would fail on a split mapping, so whole ones are registered. New memory
  * merges with a mapping only if both are registered or neither is. So the reservation into which a
  * thread's heap grows is included, and the page at which brk() grows the main heap is left out.
  */
@@ -111,7 +111,7 @@ struct mm_uffd_plan mm_uffd_plan(const struct mm_request *request, enum mm_allow
 
 	if (!mm_range_empty(main_stack))
 		return (struct mm_uffd_plan){ main_stack, MM_UNTRACKED };
-	if (mm_remaps_unseen(&request->coverage))
+	if (!request->coverage.hooks)
 		return (struct mm_uffd_plan){ whole_mappings(region), MM_UNTRACKED };
 	if (region->kind & (MM_HUGE | MM_FILE))
 		return (struct mm_uffd_plan){ region->bounds, MM_WHOLE };
