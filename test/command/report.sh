@@ -178,7 +178,7 @@ damage_among_jobs() {
 
 # hint WORDS FILTER: there is one line on why the job is slow.
 hint() {
-	job 2 "$2" >slow
+	job 2 ".checked_hits = 0 | $2" >slow
 	ends 0 fi_memmon report slow
 	[[ $(grep -c '^slow ' out) == 1 ]]
 	grep "^slow .*$1" out
@@ -194,7 +194,7 @@ hints() {
 	local checked='.checked_hits = .hits | .process = "bypassing" | .sources.userfaultfd.running = true'
 	hint '42 hits cost a system call.*UV_USE_IO_URING=0' "$checked | .bypasser = \"io_uring\""
 	hint 'system call, because /lib/libgo.so' "$checked | .bypasser = \"/lib/libgo.so\""
-	job 2 '.hits = 100000 | .cache.evicted_for_count = 1' >fast
+	job 2 '.hits = 100000 | .checked_hits = 0 | .cache.evicted_for_count = 1' >fast
 	ends 0 fi_memmon report -j fast
 	holds out '.[0].slow == []'
 }

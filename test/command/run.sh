@@ -35,6 +35,8 @@ counts_are_exact() {
 healthy_summary_is_short() {
 	IMPORTER=$programs/libimporter.so ends 0 fi_memmon run subject open import use close
 	[[ $(head -n 1 err) == 'memmon: protected. Saw 1 process on 1 host.' ]]
+	# A sanitizer's runtime bypasses libc, which adds a line on the cost of hits.
+	[[ $sanitizers == none ]] || sed -i '/^slow .*system call/d' err
 	(($(wc -l <err) <= 6))
 	IMPORTER=$programs/libimporter.so ends 0 fi_memmon run --verbose subject open import use close
 	grep -E '^ +import +on$' err

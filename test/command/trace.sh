@@ -50,8 +50,8 @@ all_clear_needs_evidence() {
 	grep -E '^not seen +memhooks did not run' err
 	FI_MEMMON_SOURCES=memhooks ends 0 fi_memmon run -j -t trace plant-standin sound
 	holds err '.[0].trace.gaps | keys == ["no_userfaultfd"]'
-	FI_MEMMON_FILES=auto ends 0 fi_memmon run -j -t trace plant-standin file
-	holds err ".[0].trace.gaps | keys == [\"$file_gap\"]"
+	FI_MEMMON_FILES=auto ends 0 fi_memmon run -j -o summary -t trace plant-standin file
+	holds summary ".[0].trace.gaps | keys == [\"$file_gap\"]"
 	ends 0 fi_memmon run -j -t trace plant-standin alias
 	holds err '.[0].trace.gaps | keys == ["files", "shared"]'
 	ends 0 fi_memmon run -j -t trace plant-standin flush
