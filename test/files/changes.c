@@ -201,11 +201,9 @@ ParameterizedTest(struct variant *variant, changes, range_across_files)
 	for (size_t i = 0; i < MM_COUNT(flags); i++) {
 		char *p = area + 2 * i * PAGE;
 
-		files[i] = scratch_create("/dev/shm");
+		/* A named file gets inotify, and the shared memfds an alias with a gap. */
+		files[i] = scratch_create(i == 1 ? "/dev/shm" : NULL);
 		cr_assert(eq(ptr, mmap(p, PAGE, RW, flags[i] | MAP_FIXED, files[i].fd, 0), p));
-		/* Without a name, it gets an alias. */
-		if (i == 2)
-			cr_assert(zero(int, unlink(files[i].path)));
 	}
 	for (size_t i = 0; i < MM_COUNT(flags); i++) {
 		struct memmon_watch *watch = client_watch(memset(area, 1, len), len);
@@ -213,8 +211,22 @@ ParameterizedTest(struct variant *variant, changes, range_across_files)
 		cr_assert(change_file(files[i].fd, TRUNCATE));
 		cr_assert(not(memmon_valid(watch)));
 	}
-	for (size_t i = 0; i < MM_COUNT(flags); i++)
-		unlink(files[i].path);
+	scratch_drop(&files[1]);
+}
+
+Test(changes, a_hit_checks_the_part_that_it_asks_for)
+{
+	struct scratch file = scratch_create(NULL);
+	char *p = scratch_map(&file, LARGE, MAP_SHARED);
+	struct memmon_watch *watch;
+
+	begin(&both_kinds[0]);
+	watch = client_watch(p + PAGE, LEN);
+	cr_assert(zero(int, fallocate(file.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+				      (off_t)(3 * PAGE), (off_t)PAGE)));
+	cr_assert(memmon_valid_range(watch, p + PAGE, 2 * PAGE));
+	cr_assert(memmon_valid_range(watch, p + 4 * PAGE, PAGE));
+	cr_assert(not(memmon_valid_range(watch, p + 3 * PAGE - 1, 2)));
 }
 
 /* A ring buffer maps one file twice, side by side. */

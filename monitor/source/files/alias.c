@@ -32,7 +32,7 @@ static uintptr_t next_hint(size_t len)
 	return hint;
 }
 
-static enum mm_reason reserve(struct mm_range *alias, size_t len)
+static enum mm_reason reserve(struct mm_alias *alias, size_t len)
 {
 	static size_t limit;
 	long start;
@@ -46,7 +46,8 @@ static enum mm_reason reserve(struct mm_range *alias, size_t len)
 			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 	if (mm_failed(start))
 		return MM_NO_RESOURCES;
-	*alias = mm_pages((uintptr_t)start, len);
+	alias->reserved = mm_pages((uintptr_t)start, len);
+	alias->used = mm_pages((uintptr_t)start, 0);
 	count++;
 	return MM_ACCEPTED;
 }
@@ -79,11 +80,12 @@ static bool duplicate(struct mm_range pages, struct mm_range to, const struct mm
 	       !mm_syscall(SYS_mprotect, to.start, len, PROT_NONE) && mm_pagemap_present(to);
 }
 
-enum mm_reason mm_alias_add(struct mm_range *alias, struct mm_range pages,
+enum mm_reason mm_alias_add(struct mm_alias *alias, struct mm_range pages,
 			    const struct mm_request *request)
 {
-	struct mm_range region = request->region.pages;
+	bool first = mm_range_empty(alias->source);
 	enum mm_reason reason = MM_ACCEPTED;
+	struct mm_range to;
 
 	/* Valgrind's mremap() cannot duplicate. */
 	if (request->coverage.valgrind || !mm_pagemap_open())
@@ -92,24 +94,38 @@ enum mm_reason mm_alias_add(struct mm_range *alias, struct mm_range pages,
 	 */
 	if (!mm_pagemap_present(pages))
 		return MM_TRY_AGAIN;
-	if (mm_range_empty(*alias))
-		reason = reserve(alias, mm_range_len(region));
-	if (reason != MM_ACCEPTED ||
-	    duplicate(pages,
-		      mm_pages(alias->start + pages.start - region.start, mm_range_len(pages)),
-		      &request->coverage))
+	if (first)
+		reason = reserve(alias, request->region.pages.end - pages.start);
+	if (reason != MM_ACCEPTED)
 		return reason;
-	/* It goes now, while no table lock is held: userfaultfd may still have a part of it. */
-	mm_alias_unmap(alias);
-	return MM_NO_HANDLE;
+	to = mm_pages(alias->used.end, mm_range_len(pages));
+	if (!duplicate(pages, to, &request->coverage)) {
+		/* It goes now, while no table lock is held: userfaultfd may have a part of it. */
+		mm_alias_unmap(alias);
+		return first ? MM_NO_HANDLE : MM_TRY_AGAIN;
+	}
+	alias->used.end = to.end;
+	alias->source = (struct mm_range){ first ? pages.start : alias->source.start, pages.end };
+	return MM_ACCEPTED;
 }
 
-void mm_alias_unmap(struct mm_range *alias)
+bool mm_alias_has(const struct mm_alias *alias, struct mm_range pages)
 {
-	if (mm_range_empty(*alias))
+	pages = mm_range_clip(pages, alias->source);
+	if (mm_range_empty(pages))
+		return true;
+	if (mm_range_len(alias->used) != mm_range_len(alias->source))
+		return mm_pagemap_present(alias->used);
+	return mm_pagemap_present(mm_pages(alias->used.start + pages.start - alias->source.start,
+					   mm_range_len(pages)));
+}
+
+void mm_alias_unmap(struct mm_alias *alias)
+{
+	if (mm_range_empty(alias->reserved))
 		return;
-	mm_syscall(SYS_munmap, alias->start, mm_range_len(*alias));
-	alias->end = alias->start;
+	mm_syscall(SYS_munmap, alias->reserved.start, mm_range_len(alias->reserved));
+	alias->reserved.end = alias->reserved.start;
 	count--;
 }
 

@@ -57,15 +57,21 @@ void mm_inotify_reset(void);
 
 /* alias.c: a second mapping of shared pages, which loses its page table entries with them. */
 
-/*
- * Under the control lock. Adds pages that lie in one mapping of the request's region. The alias is
- * as long as the region. It is empty before the first call, and after one that failed half way.
- */
-enum mm_reason mm_alias_add(struct mm_range *alias, struct mm_range pages,
+struct mm_alias {
+	struct mm_range reserved; /* empty if there is no alias */
+	struct mm_range used; /* the start of that, where the pages lie without their gaps */
+	struct mm_range source; /* from the first of the pages to the last */
+};
+
+/* Under the control lock. Appends the pages, which lie in one mapping of the request's region. */
+enum mm_reason mm_alias_add(struct mm_alias *alias, struct mm_range pages,
 			    const struct mm_request *request);
 
-/* Safe in a hook. */
-void mm_alias_unmap(struct mm_range *alias);
+/* The rest is safe in a hook. */
+
+/* Whether those of the pages that were added are still the same. */
+bool mm_alias_has(const struct mm_alias *alias, struct mm_range pages);
+void mm_alias_unmap(struct mm_alias *alias);
 void mm_alias_reset(void);
 
 /* pagemap.c: /proc/self/pagemap. */

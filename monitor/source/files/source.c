@@ -13,8 +13,7 @@
 struct record {
 	struct mm_node node; /* for the pool */
 	struct mm_inotify_set set;
-	struct mm_range alias, aliased; /* its place, and the pages that it has */
-	uintptr_t offset; /* from those pages to their place in it */
+	struct mm_alias alias;
 };
 
 /* Under the table lock. */
@@ -76,22 +75,6 @@ static void describe(struct mm_request *request)
 	}
 }
 
-/* A watch has one alias, without a gap. */
-static enum mm_reason watch_by_alias(const struct mm_request *request, struct mm_range pages)
-{
-	bool first = mm_range_empty(pending.aliased);
-	enum mm_reason reason = MM_NO_HANDLE;
-
-	if (first || pending.aliased.end == pages.start)
-		reason = mm_alias_add(&pending.alias, pages, request);
-	if (reason == MM_ACCEPTED) {
-		pending.aliased =
-			(struct mm_range){ first ? pages.start : pending.aliased.start, pages.end };
-		pending.offset = pending.alias.start - request->region.pages.start;
-	}
-	return !first && mm_range_empty(pending.alias) ? MM_TRY_AGAIN : reason;
-}
-
 /* An inline mmap() may have put another file where the VMA cache has this one. */
 static bool has_inode(const struct mm_mapping *cached)
 {
@@ -111,7 +94,7 @@ static enum mm_reason watch_file(const struct mm_request *request, const struct 
 	enum mm_reason reason = certain ? mm_inotify_add(file, needed, &pending.set) : MM_NO_HANDLE;
 
 	if (reason != MM_ACCEPTED && !needed)
-		reason = watch_by_alias(request, pages);
+		reason = mm_alias_add(&pending.alias, pages, request);
 	if (reason == MM_NO_HANDLE && certain && file->handle < 0 && mm_file_search(file))
 		reason = file->kind & MM_NOT_REGULAR ? MM_DEVICE
 						     : mm_inotify_add(file, true, &pending.set);
@@ -139,7 +122,7 @@ static enum mm_reason watch_mapping(const struct mm_request *request,
 				 : watch_file(request, mapping, pages, &file);
 		mm_file_close(&file);
 	} else if (mapping->kind & MM_SHARED) {
-		reason = watch_by_alias(request, pages);
+		reason = mm_alias_add(&pending.alias, pages, request);
 	}
 	return request->coverage.files == MM_FILES_ALL && reason != MM_TRY_AGAIN ? MM_ACCEPTED
 										 : reason;
@@ -175,8 +158,6 @@ static enum mm_reason subscribe(struct mm_request *request)
 	mm_count(&mm_stats->file_watches);
 	record->set = pending.set;
 	record->alias = pending.alias;
-	record->aliased = pending.aliased;
-	record->offset = pending.offset;
 	request->watch.data[MM_BY_FILES] = (uintptr_t)record;
 	return MM_ACCEPTED;
 }
@@ -199,12 +180,9 @@ static void unsubscribe(struct memmon_watch *watch, struct mm_range pages)
 static bool valid(struct memmon_watch *watch, struct mm_range bytes)
 {
 	const struct record *record = record_of(watch);
-	struct mm_range pages =
-		mm_range_clip(mm_pages(bytes.start, mm_range_len(bytes)), record->aliased);
 
 	if ((!record->set.files || mm_inotify_unchanged(&record->set)) &&
-	    (mm_range_empty(pages) ||
-	     mm_pagemap_present(mm_pages(pages.start + record->offset, mm_range_len(pages)))))
+	    mm_alias_has(&record->alias, mm_pages(bytes.start, mm_range_len(bytes))))
 		return true;
 	mm_table_expire(watch, MM_BY_FILES);
 	return false;
