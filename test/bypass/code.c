@@ -71,7 +71,8 @@ ParameterizedTest(struct variant *variant, mapped, bare_code_that_discards)
 	need_plain_program();
 	client_open("auto");
 	watch = client_watch(p, LEN);
-	run = run ?: map_code(discard, variant->row);
+	if (!run)
+		run = map_code(discard, variant->row);
 	check_discard_is_seen(run, p, watch);
 	check_discard_is_seen(run, p, client_watch(p, LEN));
 	check_bypassing("memfd:code", "inline madvise");
