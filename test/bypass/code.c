@@ -173,7 +173,7 @@ Test(overlay, libc_is_not_taken_for_replaced)
 	if (mount("none", "root", "overlay", 0,
 		  "lowerdir=/usr,upperdir=upper,workdir=work,xino=on") ||
 	    mount("root", "/usr", "none", MS_BIND, NULL))
-		cr_skip("no overlayfs here");
+		cr_skip("no overlay here");
 	/* With libc from there. Its TAP is not this run's. */
 	cr_assert(ne(ptr, freopen("/dev/null", "w", stdout), NULL));
 	execl("/proc/self/exe", "code", "mapped/elf_file_is_scanned_as_the_loaders", NULL);
