@@ -20,7 +20,7 @@ static uintptr_t reach(const struct mm_node *node)
 	return node ? node->reach : 0;
 }
 
-static struct mm_node *refresh(struct mm_node *node)
+static inline struct mm_node *refresh(struct mm_node *node)
 {
 	struct mm_node *left = child(node, 0), *right = child(node, 1);
 
@@ -91,14 +91,18 @@ static void add(struct mm_tree *tree, struct mm_node *node, struct mm_range rang
 	publish(&node->end, range.end);
 	publish(&node->child[0], NULL);
 	publish(&node->child[1], NULL);
-	for (struct mm_node *next; (next = mm_read_once(link));) {
-		int side = range.start >= mm_read_once(&next->start);
-
+	for (struct mm_node *next = mm_read_once(link); next;) {
 		parent = next;
 		parent->reach = mm_max(parent->reach, range.end);
-		if (!side && mm_read_once(&parent->left_reach) < range.end)
-			publish(&parent->left_reach, range.end);
-		link = &parent->child[side];
+		if (range.start >= mm_read_once(&parent->start)) {
+			link = &parent->child[1];
+			next = child(parent, 1);
+		} else {
+			if (mm_read_once(&parent->left_reach) < range.end)
+				publish(&parent->left_reach, range.end);
+			link = &parent->child[0];
+			next = child(parent, 0);
+		}
 	}
 	if (!parent || range.start < mm_read_once(&tree->lowest))
 		publish(&tree->lowest, range.start);

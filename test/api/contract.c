@@ -245,6 +245,71 @@ static void sleep_briefly(void)
 	usleep(100000);
 }
 
+static _Atomic pthread_t calling_thread;
+
+static void note_thread(void)
+{
+	calling_thread = pthread_self();
+	cr_assert(zero(int, memmon_progress(client)));
+	cr_assert(eq(int, memmon_flush(calls.addr, calls.len), -EDEADLK));
+}
+
+/* Either this thread runs a callback, or it waits for memmon's to finish that. */
+Test(contract, progress_runs_what_is_due)
+{
+	int own = 0;
+
+	cr_assert(eq(int, memmon_progress(NULL), -EINVAL));
+	open_with_callback(note_thread);
+	for (int round = 1; round <= 100; round++) {
+		char *p = fresh(PAGE);
+
+		client_watch(p, PAGE);
+		cr_assert(zero(int, munmap(p, PAGE)));
+		cr_assert(zero(int, memmon_progress(client)));
+		cr_assert(eq(int, calls.count, round));
+		own += !!pthread_equal(calling_thread, pthread_self());
+	}
+	cr_assert(gt(int, own, 0));
+	cr_assert(zero(int, memmon_close(client)));
+	cr_assert(eq(int, memmon_progress(client), -EINVAL));
+}
+
+Test(contract, flush_waits_for_callbacks_on_memmons_thread)
+{
+	struct memmon_watch *watch, *other;
+	char *p = fresh(2 * PAGE);
+
+	cr_assert(zero(int, memmon_flush(p, PAGE)));
+	open_with_callback(note_thread);
+	watch = client_watch(p, PAGE);
+	other = client_watch(p + PAGE, PAGE);
+	cr_assert(zero(int, memmon_flush(p, 0)));
+	cr_assert(eq(int, memmon_valid(watch), 1));
+	cr_assert(zero(int, memmon_flush(p + 1, 1)));
+	cr_assert(eq(int, calls.count, 1));
+	cr_assert(zero(int, pthread_equal(calling_thread, pthread_self())));
+	cr_assert(eq(int, memmon_valid(watch), 0));
+	cr_assert(eq(int, memmon_valid(other), 1));
+}
+
+Test(contract, valid_range_answers_for_a_watchs_bytes_only)
+{
+	struct memmon_watch *watch;
+	char *p = fresh(2 * PAGE);
+
+	client_open("auto");
+	watch = client_watch(p + 8, PAGE);
+	cr_assert(eq(int, memmon_valid_range(watch, p + 8, PAGE), 1));
+	cr_assert(eq(int, memmon_valid_range(watch, p + PAGE + 7, 1), 1));
+	cr_assert(eq(int, memmon_valid_range(watch, p + 7, 2), 0));
+	cr_assert(eq(int, memmon_valid_range(watch, p + 9, PAGE), 0));
+	cr_assert(eq(int, memmon_valid_range(watch, p + 9, 0), 0));
+	cr_assert(eq(int, memmon_valid_range(NULL, p, 1), 0));
+	cr_assert(zero(int, munmap(p + PAGE, PAGE)));
+	cr_assert(eq(int, memmon_valid_range(watch, p + 8, 1), 0));
+}
+
 Test(contract, close_waits_for_the_callback)
 {
 	char *p = fresh(LEN);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * What a monitor costs. The real verbs provider and its real cache run on the stand-in for
+ * What a monitor costs. The real verbs provider and the real caches run on the stand-in for
  * libibverbs, which takes no time. ci/bench runs these cases under each monitor, in turns.
  */
 #include <dlfcn.h>
@@ -17,7 +17,19 @@
 #define VAST (64UL << 30)
 
 static struct mm_loopback loopback, second;
-static char *cached, *cached_in_second, *file, *unwatched, *spot, *vast;
+static char *cached, *cached_in_second, *file, *unwatched, *spot, *vast, *pool, *small[500];
+static size_t turn;
+
+/* Like domain_key(), without the cost of its checks. */
+static void use(struct mm_loopback *domain, const void *addr, size_t len)
+{
+	struct fid_mr *mr;
+
+	if (fi_mr_reg(domain->domain, addr, len, FI_READ | FI_REMOTE_READ | FI_REMOTE_WRITE, 0, 0,
+		      0, &mr, NULL) ||
+	    fi_close(&mr->fid))
+		abort();
+}
 
 static void bare_system_call(void)
 {
@@ -26,17 +38,33 @@ static void bare_system_call(void)
 
 static void hit(void)
 {
-	domain_key(&loopback, cached, LEN);
+	use(&loopback, cached, LEN);
+}
+
+static void hit_among_500(void)
+{
+	use(&loopback, small[turn++ * 211 % MM_COUNT(small)], 64);
+}
+
+static void hit_piece(void)
+{
+	use(&loopback, cached + turn++ * 520 % 60000, 4096);
+}
+
+/* The pool has four times as many buffers as the cache holds. */
+static void miss_and_evict(void)
+{
+	use(&second, pool + turn++ % 4096 * 4096, 4096);
 }
 
 static void hit_in_second(void)
 {
-	domain_key(&second, cached_in_second, LEN);
+	use(&second, cached_in_second, LEN);
 }
 
 static void hit_file(void)
 {
-	domain_key(&loopback, file, LEN);
+	use(&loopback, file, LEN);
 }
 
 static void map_unmap(void)
@@ -59,7 +87,7 @@ static void use_buffer(int uses)
 	char *p = mmap(spot, LEN, RW, PRIVATE, -1, 0);
 
 	while (uses--)
-		domain_key(&loopback, p, LEN);
+		use(&loopback, p, LEN);
 	munmap(p, LEN);
 }
 
@@ -70,13 +98,13 @@ static void register_unmap(void)
 
 static void release_vast(void)
 {
-	domain_key(&loopback, vast + VAST / 2, LEN);
+	use(&loopback, vast + VAST / 2, LEN);
 	madvise(vast, VAST, MADV_DONTNEED);
 }
 
 static void release_small(void)
 {
-	domain_key(&loopback, vast + VAST / 2, LEN);
+	use(&loopback, vast + VAST / 2, LEN);
 	madvise(vast + VAST / 2, LEN, MADV_DONTNEED);
 }
 
@@ -100,8 +128,8 @@ static void prepare(void)
 	cr_assert(zero(int, pthread_create(&thread, NULL, idle, NULL)));
 	choose_kind();
 	domain_open(&loopback);
-	for (int i = 0; i < 500; i++)
-		domain_key(&loopback, fresh(PAGE), PAGE);
+	for (size_t i = 0; i < MM_COUNT(small); i++)
+		use(&loopback, small[i] = fresh(PAGE), PAGE);
 	cached = fresh(4 * LEN);
 	unwatched = fresh(PAGE);
 	timing_print("cached", mm_loopback_cached(&loopback, cached, LEN, 50));
@@ -133,6 +161,9 @@ Test(bench, core)
 	prepare();
 	timing_rate("system-call", bare_system_call, NULL);
 	timing_rate("hit", hit, NULL);
+	timing_rate("hit-among-500", hit_among_500, NULL);
+	timing_rate("hit-on-a-piece", hit_piece, NULL);
+	timing_rate("hit-on-a-shared-buffer", hit, hit);
 	timing_rate("hit-while-releasing", hit, release);
 	domain_open(&second);
 	cached_in_second = fresh(LEN);
@@ -144,6 +175,8 @@ Test(bench, core)
 		use_buffer(8);
 	timing_print("registrations-per-buffer", (standin_registrations() - before) / 1000.0);
 	time_misses(high);
+	pool = fresh(4096 * 4096UL);
+	timing_rate("miss-and-evict", miss_and_evict, NULL);
 }
 
 static void time_file(int fd, const char *name)
@@ -283,6 +316,7 @@ Test(bench, inside_open_mpi)
 	cr_assert(zero(int, import_monitor(&open_mpi, 0)));
 	subscribe_to_opal(report);
 	prepare();
+	timing_rate("hit", hit, NULL);
 	time_releases();
 	_exit(0);
 }
@@ -308,16 +342,106 @@ Test(bench, growth)
 	cr_assert(ne(ptr, vast, MAP_FAILED));
 	prepare();
 	for (; count < 500; count++)
-		domain_key(&loopback, area + 2 * PAGE * count, PAGE);
+		use(&loopback, area + 2 * PAGE * count, PAGE);
 	timing_rate("hit-1k", hit, NULL);
 	timing_rate("release-1k", release, NULL);
 	timing_rate("release-64KiB", release_small, NULL);
 	timing_rate("release-64GiB", release_vast, NULL);
 	for (; count < 99500; count++)
-		domain_key(&loopback, area + 2 * PAGE * count, PAGE);
+		use(&loopback, area + 2 * PAGE * count, PAGE);
 	timing_print("all-cached", standin_registrations() - standin_deregistrations() >= 100000);
 	timing_rate("hit-100k", hit, NULL);
 	timing_rate("release-100k", release, NULL);
+	_exit(0);
+}
+
+/* Ranges of `crowd.len` bytes, 64 apart, of which the cache holds `crowd.count`. */
+static struct {
+	char *area;
+	size_t count, len, next;
+	struct mm_loopback *domain;
+} crowd;
+
+static void hit_in_crowd(void)
+{
+	use(crowd.domain, crowd.area + (crowd.next - 1 - turn++ * 7 % 64) % (2 * crowd.count) * 64,
+	    crowd.len);
+}
+
+static void miss_in_crowd(void)
+{
+	use(crowd.domain, crowd.area + crowd.next++ % (2 * crowd.count) * 64, crowd.len);
+}
+
+static void time_crowd(const char *name)
+{
+	char row[64];
+
+	for (size_t i = 0; i < 2 * crowd.count; i++)
+		miss_in_crowd();
+	snprintf(row, sizeof(row), "miss-%s", name);
+	timing_rate(row, miss_in_crowd, NULL);
+	snprintf(row, sizeof(row), "hit-%s", name);
+	timing_rate(row, hit_in_crowd, NULL);
+}
+
+static void begin_crowd(const char *count)
+{
+	setenv("FI_MR_CACHE_MAX_COUNT", count, 1);
+	choose_kind();
+	crowd.count = strtoul(count, NULL, 10);
+	crowd.area = fresh(2 * crowd.count * 64 + (1 << 20));
+	crowd.len = 64;
+	domain_open(crowd.domain = &loopback);
+}
+
+static pthread_barrier_t all_have_hit;
+
+static void *hit_and_rest(void *unused)
+{
+	for (int i = 0; i < 128; i++)
+		use(crowd.domain,
+		    crowd.area + (crowd.next - 1 - (size_t)i % 64) % (2 * crowd.count) * 64,
+		    crowd.len);
+	pthread_barrier_wait(&all_have_hit);
+	return idle(unused);
+}
+
+static void *time_last_thread(void *unused)
+{
+	timing_rate("hit-200-threads", hit_in_crowd, NULL);
+	timing_rate("miss-200-threads", miss_in_crowd, NULL);
+	return unused;
+}
+
+Test(bench, crowds)
+{
+	static struct mm_loopback others[63];
+	pthread_t thread;
+
+	begin_crowd("1024");
+	time_crowd("few");
+	pthread_barrier_init(&all_have_hit, NULL, 200);
+	for (int i = 0; i < 199; i++)
+		cr_assert(zero(int, pthread_create(&thread, NULL, hit_and_rest, NULL)));
+	pthread_barrier_wait(&all_have_hit);
+	cr_assert(zero(int, pthread_create(&thread, NULL, time_last_thread, NULL)));
+	pthread_join(thread, NULL);
+	for (size_t i = 0; i < MM_COUNT(others); i++) {
+		domain_open(crowd.domain = &others[i]);
+		for (size_t j = 0; j < 512; j++)
+			miss_in_crowd();
+	}
+	time_crowd("64-domains");
+	crowd.len = 1 << 20;
+	time_crowd("windows");
+	_exit(0);
+}
+
+Test(bench, large_cache)
+{
+	begin_crowd("100000");
+	time_crowd("100k");
 	_exit(0);
 }
 
@@ -333,7 +457,7 @@ Test(bench, footprint)
 	domain_open(&loopback);
 	timing_print("first-domain", timing_now() - begun);
 	for (size_t i = 0; i < 20000; i++)
-		domain_key(&loopback, area + 2 * PAGE * i, PAGE);
+		use(&loopback, area + 2 * PAGE * i, PAGE);
 	timing_print("private-dirty-KiB",
 		     (double)proc_number("/proc/self/smaps_rollup", "Private_Dirty"));
 }

@@ -56,7 +56,7 @@ FNR == 1 {
 	description = $6
 	for (i = 7; i <= NF; i++)
 		description = description " " $i
-	if (!((1, $2) in measured)) {
+	if (!((1, $2) in measured) || ($4 != "." && !((1, $4) in measured))) {
 		printf "%-66s not measured\n", description
 		next
 	}

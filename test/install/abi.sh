@@ -37,6 +37,10 @@ only_ours_is_exported() {
 	[[ $(nm -D --defined-only "$MEMMON_BUILD/prov/libmemmon-fi.so" | cut -d ' ' -f 3) == fi_prov_ini ]]
 }
 
+few_are_private() {
+	(($(nm -D --defined-only "$library" | grep -c ' memmon_private_') <= 16))
+}
+
 plugin_needs_little() {
 	objdump -p "$library" "$MEMMON_BUILD/prov/libmemmon-fi.so" |
 		awk '$1 == "NEEDED" && $2 !~ /^(lib(c|dl|pthread|fabric|Zydis|memmon)[.]so|ld-)/ { print; exit 1 }'
@@ -52,4 +56,5 @@ else
 	skip 'the ABI is that of the release' 'no abidw here'
 fi
 check 'only the interface is exported' only_ours_is_exported
+check 'at most 16 exports are private' few_are_private
 check 'the plugin needs only libc, libfabric, Zydis and libmemmon' plugin_needs_little
