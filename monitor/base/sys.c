@@ -130,13 +130,18 @@ int mm_fd_adopt(struct mm_fd *kept, long fd)
 	return 0;
 }
 
+bool mm_fd_marked(int fd)
+{
+	return fd > 0 && mm_syscall(SYS_fcntl, fd, F_GETSIG) == MARK;
+}
+
 bool mm_fd_ours(struct mm_fd *kept)
 {
 	struct stat st = { 0 };
 	int fd = kept->fd;
 
 	return fd && !mm_syscall(SYS_fstat, fd, &st) && st.st_dev == kept->dev &&
-	       st.st_ino == kept->ino && mm_syscall(SYS_fcntl, fd, F_GETSIG) == MARK;
+	       st.st_ino == kept->ino && mm_fd_marked(fd);
 }
 
 void mm_fd_close(struct mm_fd *kept)

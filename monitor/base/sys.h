@@ -109,6 +109,8 @@ struct mm_fd {
 
 /* Takes the result of a call that opens a descriptor. */
 int mm_fd_adopt(struct mm_fd *kept, long fd);
+/* Whether it is any of memmon's, in one call: enough before an ioctl() that the others refuse. */
+bool mm_fd_marked(int fd);
 bool mm_fd_ours(struct mm_fd *kept);
 void mm_fd_close(struct mm_fd *kept);
 

@@ -32,7 +32,7 @@ static int query(uintptr_t addr, struct mm_mapping *mapping)
 		.size = sizeof(q), .addr = addr, .name_size = sizeof(name), .name = (uintptr_t)name
 	};
 	/* The program may have reused the number, even for the maps of another process. */
-	long ret = mm_fd_ours(&maps) ? mm_syscall(SYS_ioctl, maps.fd, QUERY, &q) : -EBADF;
+	long ret = mm_fd_marked(maps.fd) ? mm_syscall(SYS_ioctl, maps.fd, QUERY, &q) : -EBADF;
 
 	if (ret == -ENAMETOOLONG) {
 		/* A long name is a file's path or a label, and the inode tells which. */
@@ -200,6 +200,7 @@ static void add(struct mm_region *region, const struct mm_mapping *mapping)
 	unsigned int kind = mapping->kind & MM_FILE ? mm_object_kind(mapping) : mapping->kind;
 	struct mm_range whole = mapping->range;
 
+	region->several = region->kind;
 	if (!region->kind)
 		region->bounds.start = whole.start;
 	region->bounds.end = whole.end;

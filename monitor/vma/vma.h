@@ -25,6 +25,7 @@ struct mm_region {
 	struct mm_range bounds; /* of the mappings that hold them; if guessed, at least not wider */
 	uintptr_t data_end; /* of the static data from a file with which the range begins; or 0 */
 	unsigned int kind;
+	bool several; /* mappings hold the pages */
 	bool guessed; /* some of it is MM_PRIVATE only because the VMA cache has no entry */
 };
 

@@ -36,13 +36,17 @@ ParameterizedTest(struct variant *variant, descriptors, every_descriptor_is_clos
 	for (size_t i = 0; i < MM_COUNT(reuses); i++) {
 		char *p = fresh(LEN), *split = fresh(4 * LEN);
 		struct memmon_watch *watch = client_watch(p, LEN);
-		int reused[4];
+		int reused[4], highest = 0;
 
 		client_watch(split + LEN, LEN);
-		for (int fd = 3; fd < 256; fd++)
-			close(fd);
+		for (int fd = 3; fd < 1024; fd++)
+			highest = close(fd) ? highest : fd;
 		for (size_t j = 0; j < MM_COUNT(reused); j++)
 			reused[j] = reuses[i]();
+		/* That was userfaultfd's number, which a program gets only with many files open. */
+		cr_assert(gt(int, highest, 100));
+		if (reused[0])
+			reused[0] = dup2(reused[0], highest);
 		discard_inline(p, LEN);
 		/* Behind a reused number, an event can be a moment late: see fi_memmon(7). */
 		usleep(20000);

@@ -74,7 +74,6 @@ static bool answer_ioctl(struct request *request, long *result)
 		return lacks & CONTINUE;
 	case MM_UFFDIO_WRITEPROTECT:
 		/* At its worst: the flag never shows an event in flight. */
-		*result = -EFAULT;
 		return lacks & EVENT_COUNT;
 	default:
 		return false;

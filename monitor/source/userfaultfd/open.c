@@ -2,6 +2,7 @@
 /* Gets a userfaultfd that can report releases, from whatever kernel this is. */
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/resource.h>
 
 #include "uffd.h"
 
@@ -63,11 +64,29 @@ static struct mm_uffd_failure explain(int error)
 	}
 }
 
+/*
+ * After closefrom(), a low number would be the next one that the program gets. A higher one than
+ * this would make the descriptor table grow for little.
+ */
+static long move_up(long fd)
+{
+	struct rlimit limit = { 0 };
+	long high;
+
+	if (fd < 0 || getrlimit(RLIMIT_NOFILE, &limit))
+		return fd;
+	high = mm_syscall(SYS_fcntl, fd, F_DUPFD_CLOEXEC, mm_min(limit.rlim_cur, 1024) * 63 / 64);
+	if (high < 0)
+		return fd;
+	mm_syscall(SYS_close, fd);
+	return high;
+}
+
 /* UFFDIO_API works once for a descriptor, so asking which features there are uses one up. */
 static int open_with(struct mm_fd *fd, uint64_t *features)
 {
 	struct uffdio_api api = { .api = UFFD_API, .features = *features };
-	int ret = mm_fd_adopt(fd, create());
+	int ret = mm_fd_adopt(fd, *features ? move_up(create()) : create());
 
 	if (ret)
 		return ret;

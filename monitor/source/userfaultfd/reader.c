@@ -20,7 +20,7 @@ enum { STOPPED, STARTING, FAILED, RUNNING, QUITTING };
 
 static alignas(64) struct {
 	struct mm_fd shared; /* the program's threads' copy */
-	struct mm_fd copy; /* describes the reader's too, which has the same number */
+	_Atomic int number; /* of both copies */
 	_Atomic uint32_t state;
 	_Atomic bool broken, untracked;
 	_Atomic bool counts_events;
@@ -43,12 +43,15 @@ static struct mm_range wake_page(void)
 }
 
 /*
- * The address is never valid: the answer is EAGAIN while an event is in flight, and else EFAULT.
- * Should the program have reused the number, other files say ENOTTY or EINVAL.
+ * The range is never valid: the answer is EAGAIN while an event is in flight, and else EINVAL. A
+ * few other files say EINVAL too, so the descriptor has a number that a program is unlikely to
+ * reuse.
  */
 static long ask_for_events(void)
 {
-	return mm_syscall(SYS_ioctl, mm_read_once(&uffd.copy.fd), MM_UFFDIO_WRITEPROTECT, -4096L);
+	static const struct mm_uffd_writeprotect nothing;
+
+	return mm_syscall(SYS_ioctl, mm_read_once(&uffd.number), MM_UFFDIO_WRITEPROTECT, &nothing);
 }
 
 static void mark(const struct uffd_msg *event)
@@ -73,7 +76,7 @@ static void mark(const struct uffd_msg *event)
 
 static void read_events(void)
 {
-	struct pollfd waiting = { .fd = uffd.copy.fd, .events = POLLIN };
+	struct pollfd waiting = { .fd = uffd.number, .events = POLLIN };
 	struct uffd_msg events[16] = { 0 };
 	long len;
 
@@ -106,7 +109,7 @@ static bool unregister_mapping(const struct mm_mapping *mapping, void *unused)
  */
 static void test_counting(void)
 {
-	struct pollfd waiting = { .fd = uffd.copy.fd, .events = POLLIN };
+	struct pollfd waiting = { .fd = uffd.number, .events = POLLIN };
 	struct uffd_msg event = { 0 };
 
 	mm_syscall(SYS_ppoll, &waiting, 1);
@@ -118,7 +121,7 @@ static void test_counting(void)
 static void *reader(void *unused)
 {
 	mm_syscall(SYS_prctl, PR_SET_NAME, "memmon-uffd");
-	uffd.isolate_error = mm_fd_isolate(uffd.copy.fd);
+	uffd.isolate_error = mm_fd_isolate(uffd.number);
 	if (uffd.isolate_error) {
 		enter(FAILED);
 		return unused;
@@ -134,8 +137,8 @@ static void *reader(void *unused)
 	if (uffd.untracked)
 		mm_vma_scan(unregister_mapping, NULL);
 	mm_uffd_unregister(wake_page());
-	mm_syscall(SYS_close, uffd.copy.fd);
-	uffd.copy.fd = -1;
+	mm_syscall(SYS_close, uffd.number);
+	uffd.number = -1;
 	enter(STOPPED);
 	return unused;
 }
@@ -268,9 +271,7 @@ struct mm_uffd_failure mm_uffd_start(void)
 	if (!failure.why) {
 		/* A hit that raced the last stop may have found the descriptor closed. */
 		uffd.broken = false;
-		uffd.copy.dev = uffd.shared.dev;
-		uffd.copy.ino = uffd.shared.ino;
-		uffd.copy.fd = uffd.shared.fd;
+		uffd.number = uffd.shared.fd;
 		failure = start_reader();
 	}
 	if (!failure.why)
@@ -292,7 +293,7 @@ bool mm_uffd_running(void)
 
 bool mm_uffd_broken(void)
 {
-	if (uffd.state == RUNNING && !mm_fd_ours(&uffd.shared))
+	if (uffd.state == RUNNING && !mm_fd_marked(uffd.shared.fd))
 		uffd.broken = true;
 	return uffd.broken;
 }
@@ -300,7 +301,7 @@ bool mm_uffd_broken(void)
 void mm_uffd_reset(void)
 {
 	mm_fd_close(&uffd.shared);
-	uffd.copy.fd = -1;
+	uffd.number = -1;
 	uffd.state = STOPPED;
 	uffd.broken = false;
 	uffd.untracked = false;
@@ -350,7 +351,7 @@ bool mm_uffd_drain(long timeout)
 
 	if (uffd.state != RUNNING)
 		return false;
-	while ((ret = ask_for_events()) != -EFAULT) {
+	while ((ret = ask_for_events()) != -EINVAL) {
 		if (ret != -EAGAIN)
 			uffd.broken = true;
 		if (ret != -EAGAIN || !wait_for_reader(&wait))
@@ -369,7 +370,7 @@ bool mm_uffd_drain(long timeout)
 static long map_zero_pages(struct mm_range range)
 {
 	struct uffdio_zeropage request = { .range = { range.start, mm_range_len(range) } };
-	long ret = mm_syscall(SYS_ioctl, uffd.copy.fd, UFFDIO_ZEROPAGE, &request);
+	long ret = mm_syscall(SYS_ioctl, uffd.number, UFFDIO_ZEROPAGE, &request);
 
 	return ret == -EEXIST || request.zeropage > 0 ? 0 : ret;
 }
@@ -410,7 +411,7 @@ int mm_uffd_register(struct mm_range range)
 {
 	struct uffdio_register request = { .range = { range.start, mm_range_len(range) },
 					   .mode = UFFDIO_REGISTER_MODE_WP };
-	long ret = mm_syscall(SYS_ioctl, uffd.copy.fd, UFFDIO_REGISTER, &request);
+	long ret = mm_syscall(SYS_ioctl, uffd.number, UFFDIO_REGISTER, &request);
 
 	if (ret == -ENOTTY)
 		uffd.broken = true;
@@ -421,8 +422,8 @@ int mm_uffd_unregister(struct mm_range range)
 {
 	struct uffdio_range request = { range.start, mm_range_len(range) };
 	/* The number may be that of a userfaultfd of the program's by now. */
-	long ret = mm_fd_ours(&uffd.copy)
-			   ? mm_syscall(SYS_ioctl, uffd.copy.fd, UFFDIO_UNREGISTER, &request)
+	long ret = mm_fd_marked(uffd.number)
+			   ? mm_syscall(SYS_ioctl, uffd.number, UFFDIO_UNREGISTER, &request)
 			   : -EBADF;
 
 	if (ret)
@@ -439,7 +440,7 @@ bool mm_uffd_knows_private(struct mm_range range)
 	 * tmpfs or hugetlbfs. If it is, a page may be mapped early, as by a read.
 	 */
 	return (uffd.features & MM_UFFD_MINOR_SHMEM) &&
-	       mm_syscall(SYS_ioctl, uffd.copy.fd, MM_UFFDIO_CONTINUE, &request) == -EINVAL;
+	       mm_syscall(SYS_ioctl, uffd.number, MM_UFFDIO_CONTINUE, &request) == -EINVAL;
 }
 
 void mm_uffd_note_untracked(void)

@@ -50,7 +50,8 @@ enum mm_reason mm_uffd_admit(struct mm_request *request)
 	    (!mm_uffd_counts_events() ||
 	     (request->watch.pinning < MM_PINNED && plan.how == MM_PART))) {
 		fault_in(pages.start);
-		fault_in(pages.end - mm_page_size);
+		if (region->several || region->guessed || !mm_uffd_counts_events())
+			fault_in(pages.end - mm_page_size);
 	}
 	/* An event that is still in flight would be about what was mapped here before. */
 	if (plan.how == MM_UNTRACKED || mm_tree_may_overlap(&mm_uffd_ranges, plan.range))
