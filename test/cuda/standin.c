@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #define HIDDEN __attribute__((visibility("hidden")))
+#define PINNED (MAP_SHARED | MAP_POPULATE) /* pinning makes the pages present */
 #define SLOTS 64
 #define SLOT_SIZE (STANDIN_PAGES * (size_t)getpagesize())
 
@@ -85,7 +86,7 @@ static int allocate_mapping(char **address, size_t size, const char *device)
 {
 	int fd = device ? open(device, O_RDWR | O_CLOEXEC) : -1;
 	char *start = mmap(NULL, size, PROT_READ | PROT_WRITE,
-			   MAP_SHARED | (device ? 0 : MAP_ANONYMOUS), fd, 0);
+			   device ? MAP_SHARED : PINNED | MAP_ANONYMOUS, fd, 0);
 
 	if (fd >= 0)
 		close(fd);
@@ -111,8 +112,8 @@ int cuMemHostAlloc(char **address, size_t size, unsigned int flags)
 	if (size > SLOT_SIZE)
 		return allocate_mapping(address, size, NULL);
 	return record(address,
-		      (struct allocation){
-			      take_slot(&pool, PROT_READ | PROT_WRITE, MAP_SHARED, size), size });
+		      (struct allocation){ take_slot(&pool, PROT_READ | PROT_WRITE, PINNED, size),
+					   size });
 }
 
 int cuMemAllocManaged(char **address, size_t size, unsigned int flags)
