@@ -40,6 +40,10 @@ symbol_versions = configure_file(input: 'libmemmon.map.in', output: 'libmemmon.m
 # nodelete: patched code and threads point into the library.
 # now: a hook must not enter the loader to bind a symbol.
 permanent = ['-Wl,-z,nodelete', '-Wl,-z,now']
+libmemmon_link_args = permanent + [
+  '-Wl,-Bsymbolic-functions',
+  '-Wl,--version-script=' + meson.current_build_dir() / 'libmemmon.map',
+]
 
 libmemmon = shared_library('memmon', monitor_sources, settings_source,
   version: '1.0.0',
@@ -47,10 +51,7 @@ libmemmon = shared_library('memmon', monitor_sources, settings_source,
   include_directories: monitor_headers,
   dependencies: monitor_deps,
   gnu_symbol_visibility: 'hidden',
-  link_args: permanent + [
-    '-Wl,-Bsymbolic-functions',
-    '-Wl,--version-script=' + meson.current_build_dir() / 'libmemmon.map',
-  ],
+  link_args: libmemmon_link_args,
   link_depends: symbol_versions,
   install: true,
 )

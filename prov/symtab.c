@@ -21,6 +21,7 @@ static const void *part(const struct mm_symtab *file, size_t offset, size_t len,
 bool mm_symtab_map(struct mm_symtab *file, const char *path)
 {
 	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	struct flock lock = { .l_type = F_WRLCK };
 	void *bytes = MAP_FAILED;
 	struct stat status;
 
@@ -29,7 +30,9 @@ bool mm_symtab_map(struct mm_symtab *file, const char *path)
 		return false;
 	if (!fstat(fd, &status) && (size_t)status.st_size >= sizeof(ElfW(Ehdr)))
 		bytes = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
-	close(fd);
+	/* close() would drop the POSIX lock that a program may hold on its own file. */
+	if (fcntl(fd, F_OFD_GETLK, &lock) || lock.l_type == F_UNLCK)
+		close(fd);
 	if (bytes == MAP_FAILED)
 		return false;
 	*file = (struct mm_symtab){ bytes, (size_t)status.st_size };

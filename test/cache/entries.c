@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Which entries a domain's cache keeps, and which it serves; on the stand-in. */
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 
 #include "strict.h"
@@ -145,6 +146,46 @@ Test(entries, another_threads_use_keeps_an_entry)
 	cr_assert(ne(u64, use(0, 1), key));
 	cr_assert(is_registered(key));
 	cr_assert(not(is_registered(close_mr(others))));
+}
+
+static _Atomic bool stalled, done;
+
+/* Stops a hit wherever it is. It may hold a lock, so it does not wait for the other thread. */
+static void stall(int signal)
+{
+	int saved_errno = errno;
+
+	stalled = true;
+	usleep(50);
+	stalled = false;
+	errno = saved_errno;
+}
+
+static void *hit_first_page(void *unused)
+{
+	while (!done)
+		cr_assert(eq(ptr, (void *)standin_region(use(0, 1))->addr, area));
+	return unused;
+}
+
+Test(entries, a_hit_notices_that_its_entry_was_reused_meanwhile)
+{
+	long end = mm_time(CLOCK_MONOTONIC) + 2000 * MM_MILLISECOND;
+	pthread_t thread;
+
+	begin("FI_MR_CACHE_MAX_COUNT", "1");
+	cr_assert(zero(int, sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = stall }, NULL)));
+	cr_assert(zero(int, pthread_create(&thread, NULL, hit_first_page, NULL)));
+	for (size_t round = 0; mm_time(CLOCK_MONOTONIC) < end; round++) {
+		usleep(100);
+		pthread_kill(thread, SIGUSR1);
+		for (int naps = 0; !stalled && naps < 100; naps++)
+			sched_yield();
+		for (size_t i = 0; i < 2 + round % 2; i++)
+			use(1 + i, 1);
+	}
+	done = true;
+	cr_assert(zero(int, pthread_join(thread, NULL)));
 }
 
 Test(entries, closing_the_domain_leaves_only_what_is_open)

@@ -17,6 +17,18 @@ foreach name : ['allocator', 'bounds', 'company', 'entries', 'import', 'keys', '
   test('cache-' + name, program, depends: plugin, kwargs: native_test)
 endforeach
 
+# The plugin takes the libmemmon that the program has loaded.
+if sanitized and with_hooks
+  plain = shared_library('memmon', 'plain_standin.c', version: '1.0.0',
+    objects: libmemmon.extract_all_objects(recursive: false),
+    include_directories: monitor_headers, dependencies: monitor_deps,
+    link_args: libmemmon_link_args + '-Wl,--wrap=mm_process_kind')
+  test('cache-parity-plain',
+    executable('parity-plain-standin', 'parity.c', c_args: '-DALWAYS_PLAIN', link_with: plain,
+      dependencies: standin_cases, export_dynamic: true),
+    depends: plugin, kwargs: native_test)
+endif
+
 foreach setup : ['provider', 'newest', 'newest-provider']
   test('cache-' + setup, find_program('setups.sh'), args: setup, depends: plugin, kwargs: native_test)
 endforeach

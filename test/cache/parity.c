@@ -279,6 +279,9 @@ static void run(const void *arg)
 	for (size_t i = 0; i < THREADS; i++)
 		cr_assert(zero(int, pthread_join(threads[i], NULL)));
 	cr_assert(le(ulong, count_registered(), DOMAINS * cases_scale("FI_MR_CACHE_MAX_COUNT", 0)));
+#ifdef ALWAYS_PLAIN
+	cr_assert(not(has_thread("memmon-uffd")));
+#endif
 	for (size_t i = 0; i < DOMAINS; i++)
 		mm_loopback_close(&domains[i]);
 	cr_assert(zero(u32, count_registered()));
@@ -295,11 +298,11 @@ static struct transcript *run_with(const struct variant *variant, const char *co
 	return transcript;
 }
 
-/* A sanitizer's runtime is bypassing, so only the last of these has a plain process's hit there. */
 static const struct variant kinds[] = {
 	{ "auto" },
+#ifndef ALWAYS_PLAIN
 	{ "auto", .bypassing = true },
-	{ "memhooks,import" },
+#endif
 };
 
 ParameterizedTestParameters(parity, as_with_no_cache)
@@ -314,8 +317,6 @@ ParameterizedTest(struct variant *variant, parity, as_with_no_cache)
 {
 	struct transcript *off, *on;
 
-	if (strstr(variant->sources, "memhooks"))
-		need_hooks();
 	variant_apply(variant);
 	inline_calls = variant->bypassing;
 	steps = cases_scale("MEMMON_OPERATIONS", 200000) / THREADS;
