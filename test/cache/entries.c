@@ -164,7 +164,8 @@ static void stall(int signal)
 static void *hit_first_page(void *unused)
 {
 	while (!done)
-		cr_assert(eq(ptr, (void *)standin_region(use(0, 1))->addr, area));
+		cr_assert(
+			eq(uint, standin_region(use(0, 1))->access & REMOTE_RIGHTS, REMOTE_RIGHTS));
 	return unused;
 }
 
@@ -176,13 +177,14 @@ Test(entries, a_hit_notices_that_its_entry_was_reused_meanwhile)
 	begin("FI_MR_CACHE_MAX_COUNT", "1");
 	cr_assert(zero(int, sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = stall }, NULL)));
 	cr_assert(zero(int, pthread_create(&thread, NULL, hit_first_page, NULL)));
-	for (size_t round = 0; mm_time(CLOCK_MONOTONIC) < end; round++) {
+	while (mm_time(CLOCK_MONOTONIC) < end) {
 		usleep(100);
 		pthread_kill(thread, SIGUSR1);
 		for (int naps = 0; !stalled && naps < 100; naps++)
 			sched_yield();
-		for (size_t i = 0; i < 2 + round % 2; i++)
-			use(1 + i, 1);
+		/* The second of these reuses the entry that the first has evicted. */
+		use(1, 1);
+		close_mr(open_mr(&loopback, area, PAGE, FI_REMOTE_READ));
 	}
 	done = true;
 	cr_assert(zero(int, pthread_join(thread, NULL)));

@@ -221,6 +221,49 @@ Test(unpinning, flush_waits_for_another_threads_eviction)
 	cr_assert(zero(int, pthread_join(thread, NULL)));
 }
 
+static _Atomic bool pinning, other_is_done, overlapped;
+
+static bool is_racy(void)
+{
+	return fi_version() >= FI_VERSION(2, 6);
+}
+
+static void give_the_other_time(void)
+{
+	standin_while_pinning = NULL;
+	pinning = true;
+	for (int naps = 0; !other_is_done && (naps < 200 || !is_racy()); naps++)
+		usleep(1000);
+	overlapped = other_is_done;
+}
+
+ParameterizedTestParameters(unpinning, a_racy_libfabrics_miss_runs_alone)
+{
+	variant_add(NULL, 0, "beside_a_miss");
+	variant_add(NULL, 1, "beside_notify");
+	return variants_added();
+}
+
+ParameterizedTest(struct variant *variant, unpinning, a_racy_libfabrics_miss_runs_alone)
+{
+	pthread_t thread;
+
+	setenv("FI_MEMMON_CACHE", "provider", 1);
+	begin(NULL, 0);
+	domain_key(domains, buffer, LEN);
+	standin_while_pinning = give_the_other_time;
+	cr_assert(zero(int, pthread_create(&thread, NULL, miss, NULL)));
+	while (!pinning)
+		usleep(100);
+	if (variant->row)
+		cr_assert(zero(int, memmon_flush(buffer, LEN)));
+	else
+		miss(NULL);
+	other_is_done = true;
+	cr_assert(zero(int, pthread_join(thread, NULL)));
+	cr_assert(eq(int, overlapped, !is_racy()));
+}
+
 Test(unpinning, locked_memory_comes_from_stale_entries_first)
 {
 	uint64_t unused;
