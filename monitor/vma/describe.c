@@ -152,6 +152,10 @@ static bool look_in_cache(struct mm_range rest, enum mm_trust trust, struct mm_m
 			return true;
 		if (mm_vma_can_query())
 			return false;
+		/* The hook had to allow for the largest huge page, but most lengths are whole
+		 * pages. */
+		if (!mapping->kind && mm_range_contains(mapping->own, mm_pages(rest.start, 1)))
+			mapping->range = mm_range_clip(mapping->range, mapping->own);
 		if (confirm(mapping))
 			return true;
 	}

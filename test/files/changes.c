@@ -20,6 +20,8 @@ static const struct variant setups[] = {
 static void begin(const struct variant *variant)
 {
 	need_hooks();
+	if (variant->bypassing)
+		need_userfaultfd_on_shared();
 	drop_privileges();
 	client_open_as(variant);
 }

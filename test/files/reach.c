@@ -53,7 +53,7 @@ static void check_discard_by(pid_t child, char *p)
 
 	cr_assert(zero(int, kill(child, SIGCONT)));
 	cr_assert(zero(int, wait_for(child)));
-	cr_assert(zero(int, p[PAGE]));
+	cr_assert(zero(u8, (uint8_t)p[PAGE]));
 	cr_assert(not(memmon_valid(watch)));
 	client_watch(p, LEN);
 }
@@ -149,7 +149,7 @@ ParameterizedTest(struct variant *variant, reach, huge_pages_are_declined_after_
 	shared = mmap(NULL, 2 << 20, RW, MAP_SHARED | flags, -1, 0);
 	if (shared == MAP_FAILED)
 		cr_skip("no hugetlb here");
-	if (!variant->bypassing && !variant->no_query)
+	if (!variant->bypassing)
 		cr_assert(eq(u32, decline_reason(shared, PAGE), MM_ACCEPTED));
 	private = mmap(NULL, 2 << 20, RW, MAP_PRIVATE | flags, -1, 0);
 	cr_assert(zero(int, cases_fork(nothing, NULL)));

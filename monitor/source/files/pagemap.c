@@ -38,7 +38,7 @@ static bool scan(struct mm_range pages)
 
 static bool read_entries(struct mm_range pages)
 {
-	uint64_t entries[256]; /* one for each page */
+	uint64_t entries[256] = { 0 }; /* one for each page */
 
 	for (size_t at = pages.start / mm_page_size, end = pages.end / mm_page_size; at < end;) {
 		size_t count = mm_min(end - at, MM_COUNT(entries)), size = count * sizeof(*entries);
@@ -46,7 +46,6 @@ static bool read_entries(struct mm_range pages)
 		if (mm_syscall(SYS_pread64, pagemap.fd, entries, size, at * sizeof(*entries)) !=
 		    (long)size)
 			return false;
-		mm_tools_defined(entries, size);
 		for (size_t i = 0; i < count; i++)
 			if (!(entries[i] & ENTRY_PRESENT))
 				return false;
