@@ -2,6 +2,7 @@
 executable('copies', 'copies.c', dependencies: real_verbs, link_depends: shared_module(
   'executable-stack', '../api/ballast.c', link_args: '-Wl,-z,execstack'),
   c_args: '-DEXECUTABLE_STACK="@0@/libexecutable-stack.so"'.format(meson.current_build_dir()))
+executable('keys', 'keys.c', dependencies: real_verbs, link_with: libmemmon)
 
 verbs = meson.current_source_dir() / 'verbs.sh'
 foreach part, kernel : {'sources': '6.12', 'clients': '6.12', 'old-kernel': '6.1'}

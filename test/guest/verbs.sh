@@ -30,6 +30,8 @@ case $1 in
 sources)
 	suite releases cache/releases "${newer[@]}"
 	suite import cache/import
+	suite keys guest/keys
+	suite "verbs' own cache" env FI_MEMMON_CACHE=provider cache/releases '*/auto*/m*' "${newer[@]}"
 	suite data files/data '*/discard_is_seen/auto+bypassing*' '*/array_across_*'
 	suite harm bypass/harm '*/a_file_*'
 	suite files files/changes '*huge*' '*/by_another_process/auto/memfd'
@@ -48,6 +50,7 @@ clients)
 old-kernel)
 	suite overlayfs bypass/code 'overlay/*'
 	suite releases cache/releases '*/auto*' '*/userfaultfd/munmap*' "${newer[@]}"
+	suite keys guest/keys '*/read_only_*'
 	suite kernel api/kernel '!*/huge_pages_stay_huge/*d+bypassing'
 	suite descriptors api/descriptors
 	suite kinds api/kinds '!*no-query*'
@@ -60,6 +63,7 @@ oldest-kernel)
 	suite files files/changes '*/auto/hugetlbfs' '*/auto/overlay' '*/one_page_of_many/auto'
 	suite overlayfs bypass/code 'overlay/*'
 	suite mprotect bypass/kind '*/inline_mprotect_*'
+	suite keys guest/keys '*/read_only_*'
 	suite copies guest/copies '*/auto/*' '*/auto' '*/auto+bypassing/mprotect'
 	;;
 esac
