@@ -34,8 +34,7 @@ void mm_text_quote(struct mm_text *text, const char *string, size_t max);
 /* `ended` says how the process ends, or is NULL. */
 void mm_report_format(struct mm_text *text, const struct mm_record *record, const char *ended);
 
-/* NULL for MM_UNSCANNED. */
-const char *mm_process_kind_name(enum mm_process_kind kind);
+const char *mm_status_name(enum mm_status status);
 
 /* symtab.c: the symbol tables of an ELF file, which also name functions that are not exported. */
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "common.h"
 
-static const char *status_name(enum mm_status status)
+const char *mm_status_name(enum mm_status status)
 {
 	static const char *const names[MM_STATUSES] = {
 		[MM_NOT_STARTED] = "not_started", [MM_RUNNING] = "running",
@@ -95,7 +95,7 @@ static void sources(struct mm_text *text, const struct mm_source_state *states)
 			continue;
 		literal(text, mm_cause_names[i], "{");
 		boolean(text, "running", states[i].status == MM_RUNNING);
-		string(text, "status", status_name(states[i].status), SIZE_MAX);
+		string(text, "status", mm_status_name(states[i].status), SIZE_MAX);
 		STRING(text, "note", states[i].note);
 		mm_text_char(text, '}');
 	}
@@ -158,18 +158,14 @@ static void identity(struct mm_text *text, const struct mm_record *record)
 	STRING(text, "libfabric", mm_notes(record)->libfabric);
 }
 
-const char *mm_process_kind_name(enum mm_process_kind kind)
+static void process(struct mm_text *text, const struct mm_stats *stats)
 {
-	static const char *const names[] = {
+	static const char *const kinds[] = {
 		[MM_SCANNING] = "scanning", [MM_PLAIN] = "plain", [MM_BYPASSING] = "bypassing"
 	};
 
-	return kind < MM_COUNT(names) ? names[kind] : NULL;
-}
-
-static void process(struct mm_text *text, const struct mm_stats *stats)
-{
-	string(text, "process", mm_process_kind_name(stats->process), SIZE_MAX);
+	string(text, "process", stats->process < MM_COUNT(kinds) ? kinds[stats->process] : NULL,
+	       SIZE_MAX);
 	STRING(text, "bypasser", stats->bypasser);
 	STRING(text, "bypass", stats->bypass);
 }

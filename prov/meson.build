@@ -50,8 +50,7 @@ if with_command
     get_option('prefix') / get_option('bindir'), libdir, check: true).stdout().strip()
   default_providers = '-DMM_DEFAULT_PROVIDERS="@0@"'.format(default_provider_dir)
   tool = static_library('tool', 'format.c', 'state.c', 'text.c',
-    'tool/child.c', 'tool/cli.c',
-    'tool/memory.c', 'tool/process.c', 'tool/records.c',
+    'tool/child.c', 'tool/cli.c', 'tool/memory.c', 'tool/records.c',
     include_directories: provider_headers, dependencies: jansson, link_with: stateless)
 
   inline_module = shared_module('memmon-inline', 'tool/check/inline.c',
@@ -80,8 +79,8 @@ if with_command
 
   command = executable('fi_memmon', '../monitor/base/tree.c',
     'tool/groups.c', 'tool/json.c', 'tool/print.c', 'tool/prometheus.c', 'tool/slow.c',
-    'tool/collect.c', 'tool/events.c', 'tool/launchers.c', 'tool/live.c', 'tool/main.c', 'tool/paths.c',
-    'tool/pinned.c', 'tool/reader.c', 'tool/report.c', 'tool/run.c', 'tool/stat.c',
+    'tool/events.c', 'tool/launchers.c', 'tool/live.c', 'tool/main.c', 'tool/paths.c',
+    'tool/pinned.c', 'tool/process.c', 'tool/reader.c', 'tool/report.c', 'tool/run.c', 'tool/stat.c',
     'tool/summary.c', 'tool/tracer.c', with_netlink ? 'tool/regions.c' : 'tool/regions_none.c',
     c_args: [
       default_providers,

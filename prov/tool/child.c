@@ -1,12 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
-#include <spawn.h>
-#include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include "tool.h"
 
@@ -103,29 +98,24 @@ int mm_child_mimic(int status)
 	return 128 + WTERMSIG(status);
 }
 
-char *mm_child_output(const char *const *argv)
+char *mm_child_output(const char *const *argv, const char *setting)
 {
-	posix_spawn_file_actions_t actions;
-	char *text = NULL;
-	size_t size = 0;
-	int ends[2], ret;
-	pid_t pid;
-	FILE *in;
+	int ends[2];
+	pid_t pid = pipe(ends) ? -1 : fork();
+	char *text;
 
-	if (pipe2(ends, O_CLOEXEC))
-		mm_refuse("cannot create a pipe: %s", strerror(errno));
-	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-	posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-	ret = posix_spawnp(&pid, argv[0], &actions, NULL, (char *const *)argv, environ);
-	posix_spawn_file_actions_destroy(&actions);
-	if (ret)
-		mm_refuse("cannot run %s: %s", argv[0], strerror(ret));
+	if (pid < 0)
+		mm_refuse("cannot run %s: %m", argv[0]);
+	if (!pid) {
+		dup2(ends[1], STDOUT_FILENO);
+		dup2(open("/dev/null", O_WRONLY), STDERR_FILENO);
+		if (setting)
+			putenv((char *)setting);
+		execvp(argv[0], (char *const *)argv);
+		_exit(127);
+	}
 	close(ends[1]);
-	in = mm_need(fdopen(ends[0], "r"));
-	if (getdelim(&text, &size, '\0', in) < 0)
-		*(char *)mm_need(text) = '\0';
-	fclose(in);
+	text = mm_read_all(fdopen(ends[0], "r"));
 	waitpid(pid, NULL, 0);
-	return mm_keep(text);
+	return text;
 }

@@ -1,131 +1,100 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include <errno.h>
-#include <stdarg.h>
-#include <stdlib.h>
-#include <string.h>
+#include <getopt.h>
 
 #include "tool.h"
 
-void *mm_need(void *allocated)
+#define MAX_OPTIONS 16
+
+void mm_put_line(FILE *out, char *text)
 {
-	if (allocated)
-		return allocated;
-	fputs("fi_memmon: out of memory\n", stderr);
-	exit(MM_EXIT_USAGE);
-}
-
-char *mm_format_list(const char *format, va_list args)
-{
-	char *text;
-
-	return mm_need(vasprintf(&text, format, args) < 0 ? NULL : text);
-}
-
-char *mm_format(const char *format, ...)
-{
-	va_list args;
-	char *text;
-
-	va_start(args, format);
-	text = mm_format_list(format, args);
-	va_end(args);
-	return text;
-}
-
-MM_VPRINTF(3) static void put_line(FILE *out, const char *prefix, const char *format, va_list args)
-{
-	char *text = mm_format_list(format, args);
-	size_t end = strlen(text);
-
-	while (end && text[end - 1] == ' ')
+	for (size_t end = strlen(text); end && text[end - 1] == ' ';)
 		text[--end] = '\0';
 	mm_make_plain(text);
-	fprintf(out, "%s%s\n", prefix, text);
+	fprintf(out, "%s\n", text);
 	free(text);
 }
 
-void mm_line(FILE *out, const char *format, ...)
+static _Noreturn void show_help(const char *usage, const struct mm_option *option)
 {
-	va_list args;
-
-	va_start(args, format);
-	put_line(out, "", format, args);
-	va_end(args);
+	printf("Usage: fi_memmon %s\n", usage);
+	for (; option->name; option++)
+		printf("  -%c, --%-17s %s\n", option->letter,
+		       mm_phrase("%s %s", option->name, option->argument ?: ""), option->help);
+	printf("  -h, --%-17s show this text\n", "help");
+	exit(mm_exit_status(false));
 }
 
-void mm_complain(const char *format, ...)
+static void take(const struct mm_option *option)
 {
-	va_list args;
-
-	va_start(args, format);
-	put_line(stderr, "fi_memmon: ", format, args);
-	va_end(args);
+	if (option->flag)
+		*option->flag = true;
+	else if (!*option->value)
+		*option->value = optarg;
+	else if (option->is_list)
+		*option->value = mm_phrase("%s,%s", *option->value, optarg);
+	else
+		mm_refuse("--%s can be given only once", option->name);
 }
 
-void mm_refuse(const char *format, ...)
+char **mm_parse(int argc, char **argv, const char *usage, const struct mm_option *options,
+		bool end_at_word)
 {
-	va_list args;
+	struct option names[MAX_OPTIONS] = { { "help", no_argument, NULL, 'h' } };
+	const char *letters = end_at_word ? "+:h" : ":h";
+	const struct mm_option *option;
 
-	va_start(args, format);
-	put_line(stderr, "fi_memmon: ", format, args);
-	va_end(args);
-	exit(MM_EXIT_USAGE);
-}
-
-int mm_option(int argc, char **argv, const char *letters, const struct option *options,
-	      const char *help)
-{
-	int letter = getopt_long(argc, argv, letters, options, NULL);
-	const char *word = argv[optind - 1];
-
-	if (letter == 'h') {
-		fputs(help, stdout);
-		exit(mm_exit_status(false));
+	for (option = options; option->name; option++) {
+		names[option - options + 1] =
+			(struct option){ option->name, !option->flag, NULL, option->letter };
+		letters = mm_phrase("%s%c%s", letters, option->letter, option->flag ? "" : ":");
 	}
-	if (letter == ':')
-		mm_refuse("%s needs a value", word);
-	if (letter == '?' && optopt && strncmp(word, "--", 2) != 0)
-		mm_refuse("-%c is not an option here; see --help", optopt);
-	if (letter == '?')
-		mm_refuse("%s is not an option here; see --help", word);
-	return letter;
-}
+	/* Zero makes glibc forget an earlier "+" too. */
+	optind = 0;
+	for (int letter; (letter = getopt_long(argc, argv, letters, names, NULL)) != -1;) {
+		const char *word = argv[optind - 1];
 
-long mm_positive(const char *text, long max, const char *what)
-{
-	char *end;
-	long number = strtol(text, &end, 10);
-
-	if (*end || number < 1 || number > max)
-		mm_refuse("\"%s\" is not a %s; use a whole number from 1 to %ld", text, what, max);
-	return number;
+		if (letter == 'h')
+			show_help(usage, options);
+		if (letter == ':')
+			mm_refuse("%s needs a value", word);
+		if (letter == '?')
+			mm_refuse("%s is not an option here; see --help",
+				  strncmp(word, "--", 2) ? mm_phrase("-%c", optopt) : word);
+		for (option = options; option->letter != letter;)
+			option++;
+		take(option);
+	}
+	return argv + optind;
 }
 
 json_t *mm_json_text(const char *bytes, size_t max)
 {
-	size_t size = 6 * strnlen(bytes, mm_min(max, PTRDIFF_MAX)) + 3;
-	struct mm_text text = { mm_need(malloc(size)), size };
+	struct mm_text text = { .size = 6 * strnlen(bytes ?: "", mm_min(max, PTRDIFF_MAX)) + 3 };
 	json_t *string;
 
+	if (!bytes)
+		return json_null();
+	text.bytes = mm_need(malloc(text.size));
 	mm_text_quote(&text, bytes, max);
 	string = json_loads(text.bytes, JSON_DECODE_ANY, NULL);
 	free(text.bytes);
 	return mm_need(string);
 }
 
-void mm_json_print(FILE *out, const json_t *value)
+void mm_json_print(FILE *out, json_t *value)
 {
 	char *text = mm_need(json_dumps(value, JSON_COMPACT));
 
 	fprintf(out, "%s\n", text);
 	free(text);
+	json_decref(value);
 }
 
 bool mm_flush(FILE *out, const char *name)
 {
 	if (!fflush(out) && !ferror(out))
 		return true;
-	mm_complain("cannot write %s: %s", name, strerror(errno));
+	mm_complain("cannot write %s: %m", name);
 	return false;
 }
 
@@ -141,8 +110,20 @@ FILE *mm_create(const char *path)
 	FILE *file = fopen(path, "we");
 
 	if (!file)
-		mm_refuse("cannot write %s: %s", path, strerror(errno));
+		mm_refuse("cannot write %s: %m", path);
 	return file;
+}
+
+char *mm_read_all(FILE *in)
+{
+	char *text = NULL;
+	size_t size = 0;
+	bool any = in && getdelim(&text, &size, '\0', in) > 0;
+
+	if (in)
+		fclose(in);
+	mm_keep(text);
+	return any ? text : mm_array(1, 1);
 }
 
 bool mm_list_has(const char *list, const char *separators, const char *entry)

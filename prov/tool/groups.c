@@ -8,7 +8,7 @@
 void mm_runs_add(struct mm_runs *runs, int64_t from, int64_t to)
 {
 	if (from < to)
-		MM_APPEND(runs->at, runs->count, ((struct mm_range){ (size_t)from, (size_t)to }));
+		MM_APPEND(*runs, (struct mm_range){ (size_t)from, (size_t)to });
 }
 
 static int by_start(const void *left, const void *right)
@@ -73,21 +73,20 @@ static int by_fact(const void *left, const void *right, void *fact)
 struct mm_group *mm_groups(const struct mm_group *whole, enum mm_fact fact)
 {
 	struct mm_process **sorted = mm_array(whole->count, sizeof(void *));
-	struct mm_group *groups = NULL;
-	size_t kept = 0, count = 0;
+	MM_LIST(struct mm_group) groups = { 0 };
+	size_t kept = 0;
 
 	for (size_t i = 0; i < whole->count; i++)
 		if (whole->members[i]->facts[fact])
 			sorted[kept++] = whole->members[i];
 	qsort_r(sorted, kept, sizeof(void *), by_fact, &fact);
 	for (size_t i = 0; i < kept; i++) {
-		if (!count || groups[count - 1].value != sorted[i]->facts[fact])
-			MM_APPEND(groups, count,
-				  ((struct mm_group){ sorted[i]->facts[fact], sorted + i }));
-		groups[count - 1].count++;
+		if (!i || sorted[i - 1]->facts[fact] != sorted[i]->facts[fact])
+			MM_APPEND(groups, (struct mm_group){ sorted[i]->facts[fact], sorted + i });
+		groups.at[groups.count - 1].count++;
 	}
-	MM_APPEND(groups, count, (struct mm_group){ NULL });
-	return mm_keep(groups);
+	MM_APPEND(groups, (struct mm_group){ NULL });
+	return mm_keep(groups.at);
 }
 
 static int by_name(const void *left, const void *right)
@@ -97,7 +96,7 @@ static int by_name(const void *left, const void *right)
 
 struct mm_who mm_who(const struct mm_group *group)
 {
-	struct mm_who who = { .hosts = mm_array(group->count, sizeof(char *)) };
+	struct mm_who who = { .hosts = mm_array(group->count + 1, sizeof(char *)) };
 
 	for (size_t i = 0; i < group->count; i++) {
 		const struct mm_process *process = group->members[i];
@@ -115,6 +114,7 @@ struct mm_who mm_who(const struct mm_group *group)
 		if (*who.hosts[i] &&
 		    (!who.host_count || who.hosts[i] != who.hosts[who.host_count - 1]))
 			who.hosts[who.host_count++] = who.hosts[i];
+	who.hosts[who.host_count] = NULL;
 	return who;
 }
 

@@ -12,8 +12,6 @@
  */
 #include <ctype.h>
 #include <fnmatch.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "tool.h"
 
@@ -65,7 +63,7 @@ static bool is_shell_safe(char c)
 
 char *mm_pattern_quote(const char *name, bool keep_percent)
 {
-	char *quoted = mm_need(calloc(3 * strlen(name) + 1, 1)), *end = quoted;
+	char *quoted = mm_array(3 * strlen(name) + 1, 1), *end = quoted;
 
 	for (; *name; name++) {
 		const bool plain = is_shell_safe(*name) && (*name != '%' || keep_percent);
@@ -78,8 +76,8 @@ char *mm_pattern_quote(const char *name, bool keep_percent)
 /* Returns a spelling of the value that passes through a shell unchanged, or NULL. */
 static const char *shell_safe_value(const char *name, const char *value)
 {
-	char *safe = mm_keep(strcmp(name, "FI_MEMMON_REPORT") != 0 ? mm_format("%s", value)
-								   : mm_pattern_quote(value, true));
+	char *safe = strcmp(name, "FI_MEMMON_REPORT") != 0 ? mm_keep(mm_format("%s", value))
+							   : mm_pattern_quote(value, true);
 
 	for (char *c = safe; *c; c++) {
 		/* In memmon's own settings, a comma separates words as a space does. */

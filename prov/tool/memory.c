@@ -4,8 +4,28 @@
 
 #include "tool.h"
 
-static void **kept, *strings;
-static size_t kept_count;
+static MM_LIST(void *) kept;
+static void *strings;
+
+void *mm_need(void *allocated)
+{
+	if (allocated)
+		return allocated;
+	fputs("fi_memmon: out of memory\n", stderr);
+	exit(MM_EXIT_USAGE);
+}
+
+char *mm_format(const char *format, ...)
+{
+	va_list args;
+	char *text;
+	int len;
+
+	va_start(args, format);
+	len = vasprintf(&text, format, args);
+	va_end(args);
+	return mm_need(len < 0 ? NULL : text);
+}
 
 /* An array is full when its count is a power of two. */
 void *mm_grow(void *array, size_t count, size_t size)
@@ -16,7 +36,7 @@ void *mm_grow(void *array, size_t count, size_t size)
 void *mm_keep(void *allocated)
 {
 	if (allocated)
-		MM_APPEND(kept, kept_count, allocated);
+		MM_APPEND(kept, allocated);
 	return allocated;
 }
 
@@ -30,33 +50,19 @@ static int by_text(const void *left, const void *right)
 	return strcmp(left, right);
 }
 
-const char *mm_intern(const char *text)
+const char *mm_intern(char *text)
 {
-	const char **node = tfind(text, &strings, by_text);
+	const char **node = mm_need(tsearch(text, &strings, by_text));
 
-	if (!node)
-		node = mm_need(tsearch(mm_need(strdup(text)), &strings, by_text));
+	if (*node != text)
+		free(text);
 	return *node;
-}
-
-const char *mm_phrase(const char *format, ...)
-{
-	const char *phrase;
-	va_list args;
-	char *text;
-
-	va_start(args, format);
-	text = mm_format_list(format, args);
-	va_end(args);
-	phrase = mm_intern(text);
-	free(text);
-	return phrase;
 }
 
 void mm_forget(void)
 {
-	while (kept_count)
-		free(kept[--kept_count]);
+	while (kept.count)
+		free(kept.at[--kept.count]);
 	tdestroy(strings, free);
 	strings = NULL;
 }

@@ -1,10 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include <dirent.h>
-#include <errno.h>
 #include <fnmatch.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 #include "tool.h"
 
@@ -19,12 +15,12 @@ static const char *find_folder(const char *subfolder, const char *name)
 	const char *self = mm_keep(realpath("/proc/self/exe", NULL)), *folder;
 
 	if (!self)
-		mm_refuse("cannot find this program through /proc/self/exe: %s", strerror(errno));
+		mm_refuse("cannot find this program through /proc/self/exe: %m");
 	folder = mm_folder_of(self);
 	if (access(mm_phrase("%s/%s", folder, name), R_OK))
 		folder = mm_phrase("%s/%s/%s", folder, MM_TO_LIBDIR, subfolder);
 	if (access(mm_phrase("%s/%s", folder, name), R_OK))
-		mm_refuse("cannot find %s/%s: %s", folder, name, strerror(errno));
+		mm_refuse("cannot find %s/%s: %m", folder, name);
 	return mm_keep(mm_need(realpath(folder, NULL)));
 }
 
@@ -38,38 +34,29 @@ const char *mm_plugin_folder(void)
 	return find_folder("libfabric", MM_PLUGIN);
 }
 
-static json_t *run_probe(const char *libfabric, const char *option)
+const char **mm_probe(const char *libfabric, const char *option, const char *setting)
 {
 	char *rest = mm_child_output(
-		(const char *[]){ mm_private_file(MM_PROBE), libfabric, option, NULL });
-	json_t *answers = mm_need(json_object());
+		(const char *[]){ mm_private_file(MM_PROBE), libfabric, option, NULL }, setting);
+	const char **answers = mm_array(MM_ANSWERS, sizeof(*answers));
 
-	for (char *line; (line = strsep(&rest, "\n"));) {
-		const char *key = strsep(&line, "=");
-
-		if (line)
-			json_object_set_new(answers, key, mm_json_string(line));
-	}
+	for (const char *line; (line = strsep(&rest, "\n"));)
+		if (line[0] >= '0' && line[0] < '0' + MM_ANSWERS && line[1] == '=')
+			answers[line[0] - '0'] = line + 2;
 	return answers;
-}
-
-json_t *mm_probe(const char *libfabric)
-{
-	return run_probe(libfabric, NULL);
 }
 
 bool mm_holds_provider(const char *path)
 {
 	DIR *folder = opendir(path);
-	const struct dirent *entry = NULL;
+	bool found = false;
 
 	if (!folder)
 		return false;
-	while ((entry = readdir(folder)) &&
-	       fnmatch("lib!(memmon)-fi.so", entry->d_name, FNM_EXTMATCH))
-		;
+	for (const struct dirent *entry; !found && (entry = readdir(folder));)
+		found = !fnmatch("lib!(memmon)-fi.so", entry->d_name, FNM_EXTMATCH);
 	closedir(folder);
-	return entry;
+	return found;
 }
 
 /* Returns how many entries are folders, rather than "+" and a preferred provider's file. */
@@ -87,13 +74,13 @@ static size_t append(const char **path, const char *list, bool (*wanted)(const c
 }
 
 /* What the system's libfabric says of its paths. Starting it is slow, so it is asked once. */
-static const char *system_path(const char *which, const char *fallback)
+static const char *system_path(enum mm_answer which, const char *fallback)
 {
-	static json_t *answers;
+	static const char **answers;
 
 	if (!answers)
-		answers = run_probe("libfabric.so.1", "--paths");
-	return mm_get_text(answers, which, fallback);
+		answers = mm_probe("libfabric.so.1", "--paths", NULL);
+	return answers[which] ?: fallback;
 }
 
 const char *mm_provider_path(const char *theirs)
@@ -102,17 +89,13 @@ const char *mm_provider_path(const char *theirs)
 
 	if (strchr(path, ':'))
 		mm_refuse("FI_PROVIDER_PATH cannot name %s, because of the colon", path);
+	theirs = theirs ?: getenv("FI_PROVIDER_PATH") ?: "";
 	if (!*theirs)
-		theirs = system_path("conf", "");
+		theirs = system_path(MM_PROBE_CONF, "");
 	/* Without a path, libfabric also asks the loader for providers. */
 	if (!*theirs)
 		append(&path, getenv("LD_LIBRARY_PATH") ?: "", mm_holds_provider);
 	if (!append(&path, theirs + (*theirs == '@'), NULL))
-		append(&path, system_path("default", MM_DEFAULT_PROVIDERS), NULL);
+		append(&path, system_path(MM_PROBE_FOLDER, MM_DEFAULT_PROVIDERS), NULL);
 	return *theirs == '@' ? mm_phrase("@%s", path) : path;
-}
-
-void mm_enable_plugin(void)
-{
-	setenv("FI_PROVIDER_PATH", mm_provider_path(getenv("FI_PROVIDER_PATH") ?: ""), 1);
 }

@@ -1,6 +1,4 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include <stdlib.h>
-
 #include "tool.h"
 
 /* Each registration is in both of its process's trees. */

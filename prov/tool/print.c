@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Prints a summary for people: the verdict, the counts, and details where something is wrong. */
-#include <inttypes.h>
+#include <locale.h>
+#include <wchar.h>
 
 #include "summary.h"
 
 #define LABEL "%-13s"
-#define ROW "%8s %6s %-12s %-16.16s %11s %9s %11s %9s %8s %13s"
+#define ROW "%8s %6s %s %s %11s %9s %11s %9s %8s %13s"
 #define MAX_ROWS 16
 /* The most lines for the values of one fact, and for differences. */
 #define MAX_LINES 12
@@ -46,16 +47,6 @@ const char *mm_bytes(int64_t count)
 	return count == MM_NONE ? "none" : mm_phrase("%.1f %s", value, units[unit]);
 }
 
-const char *mm_verdict_words(enum mm_verdict verdict)
-{
-	static const char *const words[] = { [MM_PROTECTED] = "protected",
-					     [MM_UNUSED] = "not used",
-					     [MM_UNVERIFIED] = "NOT VERIFIED",
-					     [MM_UNPROTECTED] = "NOT PROTECTED" };
-
-	return words[verdict];
-}
-
 static const char *counted(size_t count, const char *noun, const char *ending)
 {
 	return mm_phrase("%zu %s%s", count, noun, count == 1 ? "" : ending);
@@ -89,7 +80,7 @@ void mm_verdict_print(FILE *out, const char *subject, const struct mm_summary *s
 		remark = "none had a cache under memmon";
 	else if (!remark && summary->by_verdict[MM_UNUSED])
 		remark = mm_phrase("%zu had no cache under memmon", summary->by_verdict[MM_UNUSED]);
-	mm_line(out, "%s: %s. Saw %s%s%s.", subject, mm_verdict_words(summary->verdict),
+	mm_line(out, "%s: %s. Saw %s%s%s.", subject, mm_verdicts[summary->verdict].words,
 		extent(summary), remark ? "; " : "", remark ?: "");
 }
 
@@ -98,23 +89,45 @@ static const char *cell(int64_t value)
 	return value == MM_NONE ? "-" : mm_phrase("%" PRId64, value);
 }
 
+/* Fills or cuts a name to `width` columns of a terminal. */
+static const char *column(const char *name, int width)
+{
+	char *plain = strdupa(*name ? name : "-"), *end = plain;
+
+	mm_make_plain(plain);
+	for (size_t len; (len = mm_utf8_length(end, MB_LEN_MAX)) && *end; end += len) {
+		wchar_t wide;
+		int needed = mbtowc(&wide, end, len) > 0 ? abs(wcwidth(wide)) : 1;
+
+		if (needed > width)
+			break;
+		width -= needed;
+	}
+	return mm_phrase("%.*s%*s", (int)(end - plain), plain, width, "");
+}
+
 void mm_table_print(FILE *out, const struct mm_summary *summary, bool heading)
 {
 	bool live = summary->live;
+	int width = 12;
 
+	/* For wcwidth(). The names are UTF-8 in any locale. */
+	setlocale(LC_CTYPE, "C.UTF-8");
+	for (size_t i = 0; !live && i < summary->all.count; i++)
+		width = (int)mm_max((size_t)width,
+				    strnlen(summary->all.members[i]->host, HOST_NAME_MAX));
 	if (heading)
-		mm_line(out, ROW, "PID", "RANK", live ? "KIND" : "HOST", "PROGRAM", "HITS",
-			"MISSES", "INVALIDATED", "DECLINED", live ? "REGIONS" : "",
-			live ? "BYTES" : "");
+		mm_line(out, ROW, "PID", "RANK", column(live ? "KIND" : "HOST", width),
+			column("PROGRAM", 16), "HITS", "MISSES", "INVALIDATED", "DECLINED",
+			live ? "REGIONS" : "", live ? "BYTES" : "");
 	for (size_t i = 0; i < summary->all.count; i++) {
 		const struct mm_process *p = summary->all.members[i];
-		const char *place = live ? p->kind : p->host;
 
-		mm_line(out, ROW, cell(p->pid), cell(p->rank), *place ? place : "-",
-			*p->program ? p->program : "-", cell(p->figures[MM_HITS]),
-			cell(p->figures[MM_MISSES]), cell(p->figures[MM_INVALIDATIONS]),
-			cell(p->figures[MM_DECLINES]), live ? cell(p->regions) : "",
-			live ? cell(p->region_bytes) : "");
+		mm_line(out, ROW, cell(p->pid), cell(p->rank),
+			column(live ? p->kind : p->host, width), column(p->program, 16),
+			cell(p->figures[MM_HITS]), cell(p->figures[MM_MISSES]),
+			cell(p->figures[MM_INVALIDATIONS]), cell(p->figures[MM_DECLINES]),
+			live ? cell(p->regions) : "", live ? cell(p->region_bytes) : "");
 	}
 }
 
@@ -145,29 +158,22 @@ static const char *advice_for(const char *name)
 
 static void print_tallies(FILE *out, const struct mm_summary *summary)
 {
-	const struct mm_tally *tally = summary->tallies, *declined, *offenders, *end;
+	const mm_tallies *tallies = summary->tallies;
 	const char *list = NULL;
 
-	if (!tally) {
-		mm_line(out, LABEL "0", "invalidated");
-		return;
-	}
-	end = tally + summary->tally_count;
-	for (; tally < end && tally->kind == MM_INVALIDATED; tally++)
-		if (tally - summary->tallies < MAX_LINES)
+	MM_FOR_EACH(tally, tallies[MM_INVALIDATED])
+		if (tally - tallies[MM_INVALIDATED].at < MAX_LINES)
 			list = mm_phrase("%s%s%" PRId64 " by %s", list ?: "", list ? ", " : "",
 					 tally->count, tally->name);
 	mm_line(out, LABEL "%s", "invalidated", list ?: "0");
-	for (offenders = tally; offenders < end && offenders->kind == MM_DECLINED;)
-		offenders++;
-	for (declined = tally; tally < offenders; tally++) {
-		mm_line(out, LABEL "%" PRId64 " %s%s", tally == declined ? "declined" : "",
-			tally->count, tally->name, advice_for(tally->name));
-		for (const struct mm_tally *o = offenders;
-		     o < end && o - offenders < MM_MAX_OFFENDERS; o++)
-			if (o->name == tally->name)
-				mm_line(out, LABEL "  %s%s%s", "", mm_bytes(o->bytes),
-					*o->what ? " in " : "", o->what);
+	MM_FOR_EACH(tally, tallies[MM_DECLINED]) {
+		mm_line(out, LABEL "%" PRId64 " %s%s",
+			tally == tallies[MM_DECLINED].at ? "declined" : "", tally->count,
+			tally->name, advice_for(tally->name));
+		MM_FOR_EACH(offender, tallies[MM_OFFENDER])
+			if (offender->name == tally->name)
+				mm_line(out, LABEL "  %s%s%s", "", mm_bytes(offender->bytes),
+					*offender->what ? " in " : "", offender->what);
 	}
 }
 
@@ -189,7 +195,6 @@ static void print_pinned(FILE *out, const struct mm_summary *summary)
 static void print_counts(FILE *out, const struct mm_summary *summary)
 {
 	int64_t hits = summary->total[MM_HITS], misses = summary->total[MM_MISSES];
-	struct mm_hints hints = mm_hints(summary);
 
 	if (hits || misses) {
 		mm_line(out, LABEL "%" PRId64 " (%.1f%%)", "hits", hits,
@@ -199,8 +204,8 @@ static void print_counts(FILE *out, const struct mm_summary *summary)
 		print_fact(out, summary, "process", "", MM_FACT_KIND);
 	}
 	print_pinned(out, summary);
-	for (size_t i = 0; i < hints.count; i++)
-		mm_line(out, LABEL "%s", "slow", hints.lines[i]);
+	for (const char **hint = mm_hints(summary); *hint; hint++)
+		mm_line(out, LABEL "%s", "slow", *hint);
 }
 
 static void print_faults(FILE *out, const struct mm_summary *summary)
@@ -212,8 +217,8 @@ static void print_faults(FILE *out, const struct mm_summary *summary)
 			group[i].members[0]->why == MM_WHY_PARTIAL ? "did not protect"
 								   : "was not used by",
 			mm_group_name(&group[i]), group[i].value);
-	for (size_t i = 0; i < summary->difference_count; i++) {
-		const struct mm_difference *entry = &summary->differences[i];
+	for (size_t i = 0; i < summary->differences.count; i++) {
+		const struct mm_difference *entry = &summary->differences.at[i];
 
 		/* The later facts have lines of their own. */
 		if (entry->fact > MM_FACT_RATE)

@@ -3,77 +3,27 @@
  * fi_memmon-probe LIBFABRIC [--paths]
  *
  * Starts a libfabric as a job does, in a process that has none of memmon's libraries yet, and
- * prints lines of NAME=VALUE. With --paths it ignores the environment's FI_PROVIDER_PATH, and loads
- * no provider unless libfabric.conf names some.
- *
- *   error    why the library cannot be loaded; then there is no other line
- *   path     its file
- *   version  such as 1.17
- *   default  the folder in which it looks for providers unless told another
- *   conf     with --paths, the FI_PROVIDER_PATH of libfabric.conf
- *   plugin   the libmemmon-fi.so that it loaded
- *   broken   the loader's message about a libmemmon-fi.so that it found and could not load
+ * prints the answers that probe.h lists. With --paths it ignores the environment's
+ * FI_PROVIDER_PATH, and loads no provider unless libfabric.conf names some.
  */
 #include <dlfcn.h>
-#include <limits.h>
 #include <link.h>
 #include <rdma/fabric.h>
 #include <signal.h>
-#include <stdbool.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#define PLUGIN "libmemmon-fi.so"
+#include "probe.h"
+
 #define TIMEOUT_SECONDS 60
 #define NOWHERE "/dev/null"
 
-static void try_file(const char *path)
-{
-	struct stat status;
-
-	/* lstat(), so that a dangling link is reported too. */
-	if (!lstat(path, &status) && !dlopen(path, RTLD_NOW))
-		printf("broken=%s does not load: %s\n", path, dlerror());
-}
-
-/* Returns whether the list names a folder. */
-static bool try_list(const char *list)
-{
-	char *copy = strdup(list + (*list == '@')), *rest = copy, path[PATH_MAX];
-	bool has_folder = false;
-
-	for (const char *entry; (entry = strsep(&rest, ":"));) {
-		if (*entry == '+' && strstr(entry, PLUGIN))
-			try_file(entry + 1);
-		if (!*entry || *entry == '+')
-			continue;
-		has_folder = true;
-		snprintf(path, sizeof(path), "%s/" PLUGIN, entry);
-		try_file(path);
-	}
-	free(copy);
-	return has_folder;
-}
+#define ANSWER(which, format, ...) printf("%d=" format "\n", which, __VA_ARGS__)
 
 static int print_plugin(struct dl_phdr_info *object, size_t size, void *arg)
 {
-	return strstr(object->dlpi_name, PLUGIN) ? printf("plugin=%s\n", object->dlpi_name) : 0;
-}
-
-/* libfabric tells its default folder only at the end of the help of FI_PROVIDER_PATH. */
-static void find_default(const struct fi_param *parameter, char folder[PATH_MAX])
-{
-	static const char lead[] = "(default: ";
-	const char *start = strstr(parameter->help_string, lead);
-	const char *end = start ? strrchr(start += strlen(lead), ')') : NULL;
-
-	if (end && !strcmp(parameter->name, "FI_PROVIDER_PATH")) {
-		snprintf(folder, PATH_MAX, "%.*s", (int)(end - start), start);
-		printf("default=%s\n", folder);
-	}
+	return strstr(object->dlpi_name, MM_PLUGIN) &&
+	       ANSWER(MM_PROBE_PLUGIN, "%s", object->dlpi_name);
 }
 
 /* From the environment or libfabric.conf, whichever counts. */
@@ -90,22 +40,22 @@ static void examine(void *libfabric)
 {
 	__typeof__(&fi_getparams) get_parameters = dlsym(libfabric, "fi_getparams");
 	__typeof__(&fi_version) version = dlsym(libfabric, "fi_version");
-	char folder[PATH_MAX] = "";
+	char folder[PATH_MAX] = "", file[PATH_MAX];
 	struct fi_param *parameters;
-	Dl_info library;
 	int count;
 
-	if (!get_parameters || !version || get_parameters(&parameters, &count) ||
-	    !dladdr(version, &library)) {
-		puts("error=it is not a libfabric");
+	if (!get_parameters || !version || get_parameters(&parameters, &count)) {
+		ANSWER(MM_PROBE_ERROR, "%s", "it is not a libfabric");
 		return;
 	}
-	printf("path=%s\nversion=%u.%u\n", library.dli_fname, FI_MAJOR(version()),
-	       FI_MINOR(version()));
+	ANSWER(MM_PROBE_VERSION, "%u.%u", FI_MAJOR(version()), FI_MINOR(version()));
 	for (int i = 0; i < count; i++)
-		find_default(&parameters[i], folder);
-	if (!dl_iterate_phdr(print_plugin, NULL) && !try_list(provider_path(libfabric)))
-		try_list(folder);
+		if (!strcmp(parameters[i].name, "FI_PROVIDER_PATH") &&
+		    mm_default_folder(parameters[i].help_string, folder))
+			ANSWER(MM_PROBE_FOLDER, "%s", folder);
+	if (!dl_iterate_phdr(print_plugin, NULL) &&
+	    mm_find_plugin(provider_path(libfabric), folder, file) && !dlopen(file, RTLD_NOW))
+		ANSWER(MM_PROBE_BROKEN, "%s does not load: %s", file, dlerror());
 }
 
 int main(int argc, char **argv)
@@ -126,9 +76,9 @@ int main(int argc, char **argv)
 	if (libfabric)
 		examine(libfabric);
 	else
-		printf("error=%s\n", dlerror());
+		ANSWER(MM_PROBE_ERROR, "%s", dlerror());
 	if (libfabric && argc > 2 && strcmp(provider_path(libfabric), NOWHERE) != 0)
-		printf("conf=%s\n", provider_path(libfabric));
+		ANSWER(MM_PROBE_CONF, "%s", provider_path(libfabric));
 	/* _exit(), so that the plugin writes no report for this process. */
 	_exit(fflush(stdout) ? 2 : 0);
 }

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Reads a report of format 1, from any release. A job can have 100,000, so no JSON is kept. */
-#include <errno.h>
-
 #include "summary.h"
 
 static const struct {
@@ -26,7 +24,7 @@ struct mm_processes mm_processes_create(bool json)
 
 	/* The command that "run" starts must not inherit it. */
 	if (json && (!list.spool || fcntl(fileno(list.spool), F_SETFD, FD_CLOEXEC)))
-		mm_refuse("cannot create a temporary file: %s", strerror(errno));
+		mm_refuse("cannot create a temporary file: %m");
 	return list;
 }
 
@@ -36,6 +34,18 @@ void mm_processes_destroy(struct mm_processes *list)
 		fclose(list->spool);
 	free(list->at);
 	mm_forget();
+}
+
+static bool flag_in(const json_t *object, const char *key)
+{
+	return json_is_true(json_object_get(object, key));
+}
+
+static const char *text_in(const json_t *object, const char *key, const char *fallback)
+{
+	const char *text = json_string_value(json_object_get(object, key)) ?: fallback;
+
+	return text ? mm_intern(mm_need(strdup(text))) : NULL;
 }
 
 /* MM_NONE for anything but a whole number. Tools such as pandas write 3.0 for 3. */
@@ -105,56 +115,57 @@ static const char *fault_in(const json_t *report)
 	return NULL;
 }
 
-static const char *text_in(const json_t *object, const char *key)
+/* Returns the sum. */
+static int64_t read_tallies(mm_tallies *tallies, json_t *counts)
 {
-	return mm_intern(mm_get_text(object, key, ""));
-}
+	const char *name;
+	int64_t sum = 0;
+	json_t *value;
 
-static void add_tally(struct mm_process *process, struct mm_tally tally)
-{
-	if (!tally.count)
-		return;
-	tally.name = mm_intern(tally.name);
-	MM_APPEND(process->tallies, process->tally_count, tally);
-	if (tally.kind != MM_OFFENDER)
-		mm_add(&process->figures[tally.kind == MM_DECLINED ? MM_DECLINES
-								   : MM_INVALIDATIONS],
-		       tally.count);
+	json_object_foreach(counts, name, value) {
+		if (count_in(value))
+			MM_APPEND(*tallies,
+				  (struct mm_tally){ mm_phrase("%s", name), "", count_in(value) });
+		mm_add(&sum, count_in(value));
+	}
+	return sum;
 }
 
 static void read_counts(struct mm_process *process, const json_t *report)
 {
-	const char *name;
+	mm_tallies *tallies = process->tallies;
+	int64_t *figures = process->figures;
 	json_t *value;
 	size_t i;
 
 	for (i = 0; members[i].key; i++)
-		process->figures[i] = count_or_zero(
+		figures[i] = count_or_zero(
 			members[i].object ? json_object_get(report, members[i].object) : report,
 			members[i].key);
-	json_object_foreach(json_object_get(report, "invalidated"), name, value)
-		add_tally(process, (struct mm_tally){ MM_INVALIDATED, name, "", count_in(value) });
-	json_object_foreach(json_object_get(report, "declined"), name, value)
-		add_tally(process, (struct mm_tally){ MM_DECLINED, name, "", count_in(value) });
+	figures[MM_INVALIDATIONS] =
+		read_tallies(&tallies[MM_INVALIDATED], json_object_get(report, "invalidated"));
+	figures[MM_DECLINES] =
+		read_tallies(&tallies[MM_DECLINED], json_object_get(report, "declined"));
 	json_array_foreach(json_object_get(report, "offenders"), i, value)
-		add_tally(process,
-			  (struct mm_tally){ MM_OFFENDER, mm_get_text(value, "reason", ""),
-					     text_in(value, "what"), count_or_zero(value, "count"),
-					     count_or_zero(value, "bytes") });
-	mm_keep(process->tallies);
+		MM_APPEND(tallies[MM_OFFENDER], (struct mm_tally){ text_in(value, "reason", ""),
+								   text_in(value, "what", ""),
+								   count_or_zero(value, "count"),
+								   count_or_zero(value, "bytes") });
+	for (i = 0; i < MM_TALLY_KINDS; i++)
+		mm_keep(tallies[i].at);
 }
 
 static void set_fact(struct mm_process *process, enum mm_fact fact, const char *value, bool odd)
 {
-	process->facts[fact] = value ? mm_intern(value) : NULL;
+	process->facts[fact] = value ? mm_phrase("%s", value) : NULL;
 	*(odd ? &process->odd : &process->sound) |= 1U << fact;
 }
 
 static void read_source(struct mm_process *process, enum mm_cause cause, const json_t *source)
 {
-	const char *status = mm_get_text(source, "status", "");
-	const char *note = mm_get_text(source, "note", NULL);
-	bool running = mm_get_flag(source, "running");
+	const char *status = text_in(source, "status", "");
+	const char *note = text_in(source, "note", NULL);
+	bool running = flag_in(source, "running");
 	const char *state = running ? "on" : "off";
 
 	if (cause == MM_BY_USERFAULTFD)
@@ -179,8 +190,8 @@ static void read_owners(struct mm_process *process, json_t *symbols)
 	json_t *symbol;
 
 	json_object_foreach(symbols, name, symbol) {
-		const char *owner = mm_get_text(symbol, "owner", "unknown");
-		bool seen = mm_get_flag(symbol, "seen");
+		const char *owner = text_in(symbol, "owner", "unknown");
+		bool seen = flag_in(symbol, "seen");
 
 		if (seen && mm_list_has("memmon,nobody", ",", owner))
 			continue;
@@ -201,15 +212,15 @@ static void read_owners(struct mm_process *process, json_t *symbols)
 static void read_state(struct mm_process *process, const json_t *report)
 {
 	const json_t *sources = json_object_get(report, "sources");
-	const char *unused = mm_get_text(report, "unused", NULL);
+	const char *unused = text_in(report, "unused", NULL);
 	/* The first release wrote no "protection", and had no plain processes. */
-	bool both = mm_get_flag(json_object_get(sources, "memhooks"), "running") &&
-		    mm_get_flag(json_object_get(sources, "userfaultfd"), "running");
-	const char *protection = mm_get_text(report, "protection", both && !unused ? "full" : "");
-	bool aborted = !strcmp(mm_get_text(report, "ended", ""), "abort");
+	bool both = flag_in(json_object_get(sources, "memhooks"), "running") &&
+		    flag_in(json_object_get(sources, "userfaultfd"), "running");
+	const char *protection = text_in(report, "protection", both && !unused ? "full" : "");
+	bool aborted = !strcmp(text_in(report, "ended", ""), "abort");
 	const struct mm_meaning *meaning;
 
-	process->why = mm_why_published(protection, mm_get_text(report, "role", ""), unused);
+	process->why = mm_why_published(protection, text_in(report, "role", ""), unused);
 	/* Earlier releases have no such role, and only count the declines. */
 	if (process->why == MM_WHY_NOT_CACHING &&
 	    count_or_zero(json_object_get(report, "declined"), mm_reason_name(MM_BAD_SETTING)))
@@ -233,8 +244,8 @@ static void read_state(struct mm_process *process, const json_t *report)
 static void read_cache(struct mm_process *process, const json_t *report)
 {
 	const json_t *cache = json_object_get(report, "cache");
-	const char *why_not = mm_get_text(cache, "why_not", NULL);
-	const char *not_monitor = mm_get_text(report, "not_monitor", NULL);
+	const char *why_not = text_in(cache, "why_not", NULL);
+	const char *not_monitor = text_in(report, "not_monitor", NULL);
 
 	if (why_not && process->why != MM_WHY_NO_DOMAIN)
 		set_fact(process, MM_FACT_CACHE, mm_phrase("the provider's: %s", why_not), true);
@@ -253,7 +264,7 @@ static void spool(FILE *file, struct mm_process *process, const char *text, size
 	for (size_t i = 0; i < len; i++)
 		putc_unlocked(text[i] == '\n' || text[i] == '\r' ? ' ' : text[i], file);
 	if (ferror(file))
-		mm_refuse("cannot write a temporary file: %s", strerror(errno));
+		mm_refuse("cannot write a temporary file: %m");
 }
 
 const char *mm_processes_add(struct mm_processes *list, const json_t *report, const char *text,
@@ -266,28 +277,28 @@ const char *mm_processes_add(struct mm_processes *list, const json_t *report, co
 		return fault;
 	if (list->count == MM_MAX_RANKS)
 		mm_refuse("there are more reports than the limit of %d", MM_MAX_RANKS);
-	process = mm_keep(mm_need(malloc(sizeof(*process))));
+	process = mm_array(1, sizeof(*process));
 	*process = (struct mm_process){
 		.pid = count_or_zero(report, "pid"),
 		.rank = count_in(json_object_get(report, "rank")),
 		.size = count_in(json_object_get(report, "size")),
 		.pinned_limit = count_in(json_object_get(report, "pinned_limit")),
-		.step = text_in(report, "step"),
-		.host = text_in(report, "host"),
-		.program = text_in(report, "program"),
-		.kind = text_in(report, "process"),
-		.bypasser = text_in(report, "bypasser"),
-		.bypass = text_in(report, "bypass"),
-		.forked = mm_get_flag(report, "forked"),
+		.step = text_in(report, "step", ""),
+		.host = text_in(report, "host", ""),
+		.program = text_in(report, "program", ""),
+		.kind = text_in(report, "process", ""),
+		.bypasser = text_in(report, "bypasser", ""),
+		.bypass = text_in(report, "bypass", ""),
+		.forked = flag_in(report, "forked"),
 		.in_any_launch = !json_object_get(report, "size"),
-		.facts[MM_FACT_JOB] = mm_intern(mm_get_text(report, "job", "none")),
+		.facts[MM_FACT_JOB] = text_in(report, "job", "none"),
 	};
 	read_counts(process, report);
 	read_state(process, report);
 	read_cache(process, report);
 	if (list->spool)
 		spool(list->spool, process, text, len);
-	MM_APPEND(list->at, list->count, process);
+	MM_APPEND(*list, process);
 	return NULL;
 }
 

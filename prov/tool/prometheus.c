@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Each process has series of its own, since a sum over the node would fall when a process ends. */
-#include <inttypes.h>
-
 #include "summary.h"
 
 static const struct {
@@ -54,14 +52,9 @@ static void sample(const char *name, const struct mm_process *process, const cha
 static void print_tallies(const struct mm_group *all, const char *name, unsigned int kind,
 			  const char *key)
 {
-	for (size_t i = 0; i < all->count; i++) {
-		const struct mm_process *process = all->members[i];
-
-		for (size_t j = 0; j < process->tally_count; j++)
-			if (process->tallies[j].kind == kind)
-				sample(name, process, label(key, process->tallies[j].name),
-				       process->tallies[j].count);
-	}
+	for (size_t i = 0; i < all->count; i++)
+		MM_FOR_EACH(tally, all->members[i]->tallies[kind])
+			sample(name, all->members[i], label(key, tally->name), tally->count);
 }
 
 void mm_prometheus_print(const struct mm_summary *summary, const struct mm_runs *without)
@@ -71,7 +64,7 @@ void mm_prometheus_print(const struct mm_summary *summary, const struct mm_runs 
 	size_t count = 0;
 
 	for (enum mm_verdict state = 0; state <= MM_UNPROTECTED; state++)
-		printf("%s{state=\"%s\"} %zu\n", name, mm_verdict_name(state),
+		printf("%s{state=\"%s\"} %zu\n", name, mm_verdicts[state].name,
 		       summary->by_verdict[state]);
 	name = family("processes_without", false,
 		      "Processes with libfabric and a device, but no memmon.");

@@ -3,9 +3,6 @@
  * Finds reports wherever they are in a file, since standard error puts them in a job's log. Jansson
  * sees only the text between the keys of the reports before and after, so time grows with length.
  */
-#include <errno.h>
-#include <sys/stat.h>
-
 #include "summary.h"
 
 #define KEY "\"" MM_REPORT_KEY "\""
@@ -165,7 +162,7 @@ void mm_read_reports(struct mm_processes *list, const char *path)
 	else if (in)
 		wrong = read_stream(&reader, in);
 	if (!in || ferror(in))
-		mm_complain("cannot read %s: %s", reader.name, strerror(errno));
+		mm_complain("cannot read %s: %m", reader.name);
 	else if (wrong)
 		mm_complain("%s %s", reader.name, wrong);
 	list->incomplete |= !in || ferror(in) || wrong || reader.faults;

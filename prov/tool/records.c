@@ -1,8 +1,4 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include <errno.h>
-#include <stdlib.h>
-#include <sys/resource.h>
-
 #include "tool.h"
 
 const char *mm_report_of(const struct mm_record *record)
@@ -22,11 +18,11 @@ int mm_share(const char *name, const char *variable)
 	char self[16] = "";
 
 	if (fd < 0)
-		mm_refuse("cannot create shared memory: %s", strerror(errno));
+		mm_refuse("cannot create shared memory: %m");
 	close(first);
 	/* getpid() would be wrong if /proc belongs to another namespace. */
 	if (readlink("/proc/self", self, sizeof(self) - 1) < 0)
-		mm_refuse("cannot read /proc/self: %s", strerror(errno));
+		mm_refuse("cannot read /proc/self: %m");
 	setenv(variable, mm_phrase("/proc/%s/fd/%d", self, fd), 1);
 	return fd;
 }
@@ -44,23 +40,17 @@ bool mm_records_fit(void)
 	return false;
 }
 
-int mm_records_create(void)
+int mm_records_next(int fd, struct mm_record *record)
 {
-	return mm_share(MM_RECORDS_NAME, MM_RECORDS_VARIABLE);
-}
+	off_t stride = (off_t)mm_record_stride();
+	struct stat status;
 
-int mm_records_visit(int fd, void (*visit)(const struct mm_record *record, void *arg), void *arg)
-{
-	static struct mm_record record;
-	off_t stride = (off_t)mm_record_stride(), end = lseek(fd, 0, SEEK_END);
-
-	if (end > MM_MAX_RECORDS * stride)
+	if (!fstat(fd, &status) && status.st_size > MM_MAX_RECORDS * stride)
 		return -EFBIG;
-	for (off_t at = 0; at < end; at += stride) {
-		if (pread(fd, &record, sizeof(record), at) != sizeof(record) || !record.magic[0])
-			break;
-		if (!strncmp(record.magic, MM_RECORD_MAGIC, sizeof(record.magic)))
-			visit(&record, arg);
+	while (read(fd, record, sizeof(*record)) == sizeof(*record) && record->magic[0]) {
+		lseek(fd, stride - (off_t)sizeof(*record), SEEK_CUR);
+		if (!strncmp(record->magic, MM_RECORD_MAGIC, sizeof(record->magic)))
+			return 1;
 	}
 	return 0;
 }

@@ -7,10 +7,8 @@
 #include "summary.h"
 
 struct survey {
-	uint32_t *devices;
-	size_t count;
-	mm_region_visitor *visit;
-	void *arg;
+	const struct mm_processes *list;
+	MM_LIST(uint32_t) devices;
 };
 
 static int on_device(struct nl_msg *message, void *arg)
@@ -19,7 +17,7 @@ static int on_device(struct nl_msg *message, void *arg)
 	struct survey *survey = arg;
 
 	if (index)
-		MM_APPEND(survey->devices, survey->count, nla_get_u32(index));
+		MM_APPEND(survey->devices, nla_get_u32(index));
 	return NL_OK;
 }
 
@@ -32,8 +30,8 @@ static void add_region(const struct survey *survey, struct nlattr *entry)
 	if (!tid || !len)
 		return;
 	/* A region that is paged on demand can be the whole address space, and pins none of it. */
-	survey->visit(nla_get_u32(tid),
-		      nla_get_u64(len) > INT64_MAX ? 0 : (int64_t)nla_get_u64(len), survey->arg);
+	mm_live_add_region(survey->list, nla_get_u32(tid),
+			   nla_get_u64(len) > INT64_MAX ? 0 : (int64_t)nla_get_u64(len));
 }
 
 static int on_regions(struct nl_msg *message, void *survey)
@@ -61,19 +59,19 @@ static int dump(struct nl_sock *socket, int command, const uint32_t *device,
 	return ret < 0 ? ret : nl_recvmsgs_default(socket);
 }
 
-const char *mm_regions_visit(mm_region_visitor *visit, void *arg)
+const char *mm_regions_count(const struct mm_processes *list)
 {
-	struct survey survey = { .visit = visit, .arg = arg };
+	struct survey survey = { list };
 	struct nl_sock *socket = mm_need(nl_socket_alloc());
 	int ret = nl_connect(socket, NETLINK_RDMA);
 
 	nl_socket_disable_auto_ack(socket);
 	ret = ret ?: dump(socket, RDMA_NLDEV_CMD_GET, NULL, on_device, &survey);
-	for (size_t i = 0; !ret && i < survey.count; i++)
-		ret = dump(socket, RDMA_NLDEV_CMD_RES_MR_GET, &survey.devices[i], on_regions,
+	for (size_t i = 0; !ret && i < survey.devices.count; i++)
+		ret = dump(socket, RDMA_NLDEV_CMD_RES_MR_GET, &survey.devices.at[i], on_regions,
 			   &survey);
 	nl_socket_free(socket);
-	free(survey.devices);
+	free(survey.devices.at);
 	if (ret == -NLE_PROTO_MISMATCH)
 		return "the kernel has no RDMA subsystem loaded";
 	return ret ? nl_geterror(ret) : NULL;

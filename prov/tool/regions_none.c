@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "summary.h"
 
-const char *mm_regions_visit(mm_region_visitor *visit, void *arg)
+const char *mm_regions_count(const struct mm_processes *list)
 {
 	return "this fi_memmon was built without libnl";
 }

@@ -1,43 +1,21 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "summary.h"
 
-static const char help[] =
-	"Usage: fi_memmon report [OPTION...] FILE...\n"
+static const char *only_job;
+static bool json, verbose;
+
+static const char usage[] =
+	"report [OPTION...] FILE...\n"
 	"Gives a verdict for each job in the reports that FI_MEMMON_REPORT wrote, and names the\n"
-	"ranks to look at. A file may hold many reports, among other text; - is standard input.\n\n"
-	"  -J, --job ID   only this job; \"none\" is for reports without an id\n"
-	"  -v, --verbose  show the processes, sources and owners even if nothing is wrong\n"
-	"  -j, --json     print JSON\n"
-	"  -h, --help     show this text\n";
+	"ranks to look at. A file may hold many reports, among other text; - is standard input.\n";
 
-struct request {
-	const char *job;
-	bool json, verbose;
+static const struct mm_option options[] = {
+	{ 'J', "job", "only this job; \"none\" is for reports without an id", NULL, "ID",
+	  &only_job },
+	{ 'v', "verbose", "always show the processes, sources and owners", &verbose },
+	{ 'j', "json", "print JSON", &json },
+	{ 0 },
 };
-
-static struct request parse(int argc, char **argv)
-{
-	static const struct option options[] = {
-		{ "job", required_argument, NULL, 'J' },
-		{ "verbose", no_argument, NULL, 'v' },
-		{ "json", no_argument, NULL, 'j' },
-		{ "help", no_argument, NULL, 'h' },
-		{ NULL },
-	};
-	struct request request = { 0 };
-
-	for (int letter; (letter = mm_option(argc, argv, ":J:vjh", options, help)) != -1;) {
-		if (letter == 'J' && request.job)
-			mm_refuse("report takes one job at a time");
-		else if (letter == 'J')
-			request.job = optarg;
-		else
-			*(letter == 'v' ? &request.verbose : &request.json) = true;
-	}
-	if (optind == argc)
-		mm_refuse("report needs the files that FI_MEMMON_REPORT named");
-	return request;
-}
 
 /* Among many jobs, one damaged report casts no doubt on those whose ranks are all there. */
 static struct mm_summary summarise_job(const struct mm_group *job, bool damaged, bool alone)
@@ -51,8 +29,8 @@ static struct mm_summary summarise_job(const struct mm_group *job, bool damaged,
 	return summary;
 }
 
-static enum mm_verdict show_several(const struct request *request, struct mm_processes *list,
-				    const struct mm_summary *jobs, size_t count)
+static enum mm_verdict show_several(struct mm_processes *list, const struct mm_summary *jobs,
+				    size_t count)
 {
 	enum mm_verdict worst = MM_UNUSED;
 	size_t failed = 0;
@@ -64,21 +42,21 @@ static enum mm_verdict show_several(const struct request *request, struct mm_pro
 	}
 	if (list->incomplete && mm_verdict_passes(worst))
 		worst = MM_UNVERIFIED;
-	if (request->json) {
+	if (json) {
 		struct mm_summary whole = mm_summarise(list->at, list->count, 0);
 
 		whole.verdict = worst;
-		mm_summary_print_json(stdout, &whole, NULL, list->spool, jobs, count);
+		mm_summary_print_json(stdout, &whole, list, NULL, jobs, count);
 		return worst;
 	}
 	mm_line(stdout,
 		"memmon: %s. Saw %zu jobs, of which %zu did not pass%s; --job ID shows one.",
-		mm_verdict_words(worst), count, failed,
+		mm_verdicts[worst].words, count, failed,
 		list->incomplete ? ", and input that could not be read" : "");
 	for (size_t i = 0; i < count; i++) {
 		const char *subject = mm_phrase("job %s", jobs[i].all.value);
 
-		if (request->verbose) {
+		if (verbose) {
 			putchar('\n');
 			mm_summary_print(stdout, subject, &jobs[i], true);
 		} else {
@@ -88,41 +66,41 @@ static enum mm_verdict show_several(const struct request *request, struct mm_pro
 	return worst;
 }
 
-static int show(const struct request *request, struct mm_processes *list)
+static int show(struct mm_processes *list)
 {
 	const struct mm_group *groups =
 		mm_groups(&(struct mm_group){ NULL, list->at, list->count }, MM_FACT_JOB);
-	struct mm_summary *jobs = NULL;
-	size_t count = 0;
+	MM_LIST(struct mm_summary) jobs = { 0 };
 
 	for (const struct mm_group *job = groups; job->value; job++)
-		if (!request->job || !strcmp(job->value, request->job))
-			MM_APPEND(jobs, count,
-				  summarise_job(job, list->incomplete, !groups[1].value));
-	mm_keep(jobs);
-	if (!jobs) {
+		if (!only_job || !strcmp(job->value, only_job))
+			MM_APPEND(jobs, summarise_job(job, list->incomplete, !groups[1].value));
+	mm_keep(jobs.at);
+	if (!jobs.at) {
 		mm_complain("no report is of the job \"%s\"; without --job, the jobs are listed",
-			    request->job);
+			    only_job);
 		return MM_EXIT_USAGE;
 	}
-	if (count > 1)
-		return mm_exit_status(!mm_verdict_passes(show_several(request, list, jobs, count)));
-	if (request->json)
-		mm_summary_print_json(stdout, jobs, NULL, list->spool, jobs, 1);
+	if (jobs.count > 1)
+		return mm_exit_status(!mm_verdict_passes(show_several(list, jobs.at, jobs.count)));
+	if (json)
+		mm_summary_print_json(stdout, jobs.at, list, NULL, jobs.at, 1);
 	else
-		mm_summary_print(stdout, "memmon", jobs, request->verbose);
-	return mm_exit_status(!mm_verdict_passes(jobs->verdict));
+		mm_summary_print(stdout, "memmon", jobs.at, verbose);
+	return mm_exit_status(!mm_verdict_passes(jobs.at->verdict));
 }
 
 int mm_report_main(int argc, char **argv)
 {
-	const struct request request = parse(argc, argv);
-	struct mm_processes list = mm_processes_create(request.json);
+	char **files = mm_parse(argc, argv, usage, options, false);
+	struct mm_processes list = mm_processes_create(json);
 	int status;
 
-	while (optind < argc)
-		mm_read_reports(&list, argv[optind++]);
-	status = list.count ? show(&request, &list) : MM_EXIT_USAGE;
+	if (!*files)
+		mm_refuse("report needs the files that FI_MEMMON_REPORT named");
+	while (*files)
+		mm_read_reports(&list, *files++);
+	status = list.count ? show(&list) : MM_EXIT_USAGE;
 	mm_processes_destroy(&list);
 	return status;
 }

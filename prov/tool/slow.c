@@ -1,11 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Says why a job is slow. Each line is about the process that suffers most. */
-#include <inttypes.h>
-
 #include "summary.h"
 
 /* What befalls fewer than one lookup in this many is not worth a line. */
 #define RARE 100
+#define MAX_HINTS 4
 
 /* The process with the most of a figure, unless it is rare even there. */
 static const struct mm_process *sufferer(const struct mm_summary *summary, enum mm_figure figure)
@@ -34,7 +33,7 @@ static const char *blame(const struct mm_process *process)
 	return "userfaultfd runs; leave it out of FI_MEMMON_SOURCES and FI_MR_CACHE_MONITOR";
 }
 
-struct mm_hints mm_hints(const struct mm_summary *summary)
+const char **mm_hints(const struct mm_summary *summary)
 {
 	const struct mm_process *many = sufferer(summary, MM_EVICTED_FOR_COUNT);
 	const struct mm_process *large = sufferer(summary, MM_EVICTED_FOR_SIZE);
@@ -42,27 +41,26 @@ struct mm_hints mm_hints(const struct mm_summary *summary)
 	const struct mm_process *locking =
 		summary->most[MM_MEMLOCK_FAILURES] ?: summary->most[MM_MEMLOCK_RETRIES];
 	const int64_t *total = summary->total;
-	struct mm_hints hints = { 0 };
+	const char **hints = mm_array(MAX_HINTS + 1, sizeof(*hints)), **next = hints;
 
 	if (many)
-		hints.lines[hints.count++] = mm_phrase(
-			"the cache is too small: %" PRId64 " evictions at its limit of %" PRId64
-			" entries; raise FI_MR_CACHE_MAX_COUNT",
-			total[MM_EVICTED_FOR_COUNT], many->figures[MM_MAX_COUNT]);
+		*next++ = mm_phrase("the cache is too small: %" PRId64
+				    " evictions at its limit of %" PRId64
+				    " entries; raise FI_MR_CACHE_MAX_COUNT",
+				    total[MM_EVICTED_FOR_COUNT], many->figures[MM_MAX_COUNT]);
 	if (large)
-		hints.lines[hints.count++] = mm_phrase(
-			"the cache is too small: %" PRId64
-			" evictions at its limit of %s; raise FI_MR_CACHE_MAX_SIZE",
-			total[MM_EVICTED_FOR_SIZE], mm_bytes(large->figures[MM_MAX_SIZE]));
+		*next++ = mm_phrase("the cache is too small: %" PRId64
+				    " evictions at its limit of %s; raise FI_MR_CACHE_MAX_SIZE",
+				    total[MM_EVICTED_FOR_SIZE],
+				    mm_bytes(large->figures[MM_MAX_SIZE]));
 	if (locking)
-		hints.lines[hints.count++] =
+		*next++ =
 			mm_phrase("locked memory ran out (limit: %s): entries were dropped %" PRId64
 				  " times, and %" PRId64 " registrations failed; raise ulimit -l",
 				  mm_bytes(locking->pinned_limit), total[MM_MEMLOCK_RETRIES],
 				  total[MM_MEMLOCK_FAILURES]);
 	if (checking)
-		hints.lines[hints.count++] =
-			mm_phrase("%" PRId64 " hits cost a system call, because %s",
-				  total[MM_CHECKED_HITS], blame(checking));
+		*next++ = mm_phrase("%" PRId64 " hits cost a system call, because %s",
+				    total[MM_CHECKED_HITS], blame(checking));
 	return hints;
 }

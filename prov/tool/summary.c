@@ -10,31 +10,29 @@ static int by_subject(const void *left, const void *right)
 {
 	const struct mm_tally *a = left, *b = right;
 
-	return MM_COMPARE(a->kind, b->kind) ?: strcmp(a->name, b->name) ?: strcmp(a->what, b->what);
+	return strcmp(a->name, b->name) ?: strcmp(a->what, b->what);
 }
 
 static int by_amount(const void *left, const void *right)
 {
 	const struct mm_tally *a = left, *b = right;
 
-	if (a->kind != b->kind)
-		return MM_COMPARE(a->kind, b->kind);
 	return MM_COMPARE(b->bytes, a->bytes) ?: MM_COMPARE(b->count, a->count) ?: by_subject(a, b);
 }
 
-static void add_tallies(struct mm_summary *summary)
+static mm_tallies add_tallies(const struct mm_group *group, enum mm_tally_kind kind)
 {
-	struct mm_tally *all = NULL, *sum;
-	size_t count = 0;
+	mm_tallies all = { 0 };
+	struct mm_tally *sum;
 
-	for (size_t i = 0; i < summary->all.count; i++)
-		for (size_t j = 0; j < summary->all.members[i]->tally_count; j++)
-			MM_APPEND(all, count, summary->all.members[i]->tallies[j]);
-	if (!all)
-		return;
-	qsort(all, count, sizeof(*all), by_subject);
-	sum = summary->tallies = mm_keep(all);
-	for (const struct mm_tally *tally = all + 1; tally < all + count; tally++) {
+	for (size_t i = 0; i < group->count; i++)
+		MM_FOR_EACH(tally, group->members[i]->tallies[kind])
+			MM_APPEND(all, *tally);
+	if (!all.at)
+		return all;
+	qsort(all.at, all.count, sizeof(*sum), by_subject);
+	sum = mm_keep(all.at);
+	for (const struct mm_tally *tally = sum + 1; tally < all.at + all.count; tally++) {
 		if (by_subject(tally, sum)) {
 			*++sum = *tally;
 		} else {
@@ -42,8 +40,11 @@ static void add_tallies(struct mm_summary *summary)
 			mm_add(&sum->bytes, tally->bytes);
 		}
 	}
-	summary->tally_count = (size_t)(sum + 1 - all);
-	qsort(all, summary->tally_count, sizeof(*all), by_amount);
+	all.count = (size_t)(sum + 1 - all.at);
+	qsort(all.at, all.count, sizeof(*sum), by_amount);
+	if (kind == MM_OFFENDER)
+		all.count = mm_min(all.count, MM_MAX_OFFENDERS);
+	return all;
 }
 
 static void add_process(struct mm_summary *summary, const struct mm_process *process)
@@ -165,7 +166,8 @@ struct mm_summary mm_summarise(struct mm_process **processes, size_t count, unsi
 		qsort(processes, count, sizeof(void *), mm_by_rank);
 	for (size_t i = 0; i < count; i++)
 		add_process(&summary, processes[i]);
-	add_tallies(&summary);
+	for (enum mm_tally_kind kind = 0; kind < MM_TALLY_KINDS; kind++)
+		summary.tallies[kind] = add_tallies(&summary.all, kind);
 	if (!summary.live)
 		count_ranks(&summary);
 	summary.doubt = doubt_about(&summary, flags);
@@ -239,7 +241,7 @@ void mm_summary_compare(struct mm_summary *summary)
 		for (entry.group = mm_groups(&summary->all, fact); entry.group->value;
 		     entry.group++)
 			if (entry.group->members[0]->odd & 1U << fact)
-				MM_APPEND(summary->differences, summary->difference_count, entry);
+				MM_APPEND(summary->differences, entry);
 	}
-	mm_keep(summary->differences);
+	mm_keep(summary->differences.at);
 }

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Processes' reports, and what they amount to. All that is returned here lasts until mm_forget().
- */
+/* Processes' reports, and what they amount to. What is returned here lasts until mm_forget(). */
 #pragma once
 
 #include "tool.h"
@@ -45,10 +44,12 @@ enum mm_fact {
 
 /* A count under a name that another release may have chosen. Only an offender has the rest. */
 struct mm_tally {
-	enum { MM_INVALIDATED, MM_DECLINED, MM_OFFENDER } kind;
 	const char *name, *what;
 	int64_t count, bytes;
 };
+
+enum mm_tally_kind { MM_INVALIDATED, MM_DECLINED, MM_OFFENDER, MM_TALLY_KINDS };
+typedef MM_LIST(struct mm_tally) mm_tallies;
 
 /* Equal strings have equal addresses. */
 struct mm_process {
@@ -60,16 +61,22 @@ struct mm_process {
 	int64_t figures[MM_FIGURES];
 	const char *facts[MM_FACTS]; /* in words, or NULL */
 	unsigned int odd, sound; /* bits of the facts that are a reason to look at it, or are not */
-	struct mm_tally *tallies;
-	size_t tally_count;
+	mm_tallies tallies[MM_TALLY_KINDS];
 	off_t offset, len; /* of its JSON in the spool */
 	int64_t regions, region_bytes, pinned_now; /* from live.c, or MM_NONE */
+};
+
+/* Numbers in runs, which mm_runs_finish() sorts and joins. */
+struct mm_runs {
+	struct mm_range *at;
+	size_t count;
 };
 
 struct mm_processes {
 	struct mm_process **at;
 	size_t count;
 	FILE *spool; /* a temporary file, if JSON is to be printed */
+	struct mm_runs without; /* pids with libfabric and an RDMA device, but no statistics */
 	bool incomplete; /* there are others, which could not be read */
 };
 
@@ -88,12 +95,6 @@ struct mm_process *mm_processes_add_record(struct mm_processes *list,
 void mm_read_reports(struct mm_processes *list, const char *path);
 
 /* groups.c */
-
-/* Numbers in runs, which mm_runs_finish() sorts and joins. */
-struct mm_runs {
-	struct mm_range *at;
-	size_t count;
-};
 
 void mm_runs_add(struct mm_runs *runs, int64_t from, int64_t to);
 void mm_runs_finish(struct mm_runs *runs);
@@ -116,7 +117,7 @@ int mm_by_rank(const void *left, const void *right);
 
 struct mm_who {
 	struct mm_runs ranks, pids; /* the pids of those that have no rank */
-	const char **hosts;
+	const char **hosts; /* ends with NULL */
 	size_t host_count;
 };
 
@@ -143,15 +144,13 @@ struct mm_summary {
 
 	int64_t total[MM_FIGURES];
 	const struct mm_process *most[MM_FIGURES]; /* NULL if the total is 0 */
-	struct mm_tally *tallies; /* by kind, and the largest first */
-	size_t tally_count;
+	mm_tallies tallies[MM_TALLY_KINDS]; /* the largest first */
 
 	int64_t size, ranks_seen; /* the size is that of the largest launch, or 0 */
 	bool size_unknown;
 	struct mm_runs missing, duplicates;
 
-	struct mm_difference *differences;
-	size_t difference_count;
+	MM_LIST(struct mm_difference) differences;
 };
 
 enum { MM_LIVE = 1, MM_INCOMPLETE = 2, MM_MISSPELT = 4 };
@@ -162,41 +161,36 @@ struct mm_summary mm_summarise(struct mm_process **processes, size_t count, unsi
 /* Fills in the differences, which only make sense within a job. */
 void mm_summary_compare(struct mm_summary *summary);
 
+static const struct {
+	const char *name, *words; /* for programs, and for people */
+} mm_verdicts[] = {
+	[MM_PROTECTED] = { "protected", "protected" },
+	[MM_UNUSED] = { "unused", "not used" },
+	[MM_UNVERIFIED] = { "unverified", "NOT VERIFIED" },
+	[MM_UNPROTECTED] = { "unprotected", "NOT PROTECTED" },
+};
+
 /* Whether the exit status is 0. */
 static inline bool mm_verdict_passes(enum mm_verdict verdict)
 {
 	return verdict < MM_UNVERIFIED;
 }
 
-/* slow.c: what slows a job, each in a line with its remedy. */
-
-struct mm_hints {
-	const char *lines[4];
-	size_t count;
-};
-
-struct mm_hints mm_hints(const struct mm_summary *summary);
+/* slow.c: what slows a job, each in a line with its remedy. The list ends with NULL. */
+const char **mm_hints(const struct mm_summary *summary);
 
 /* print.c: a summary for people. */
 
 /* As in "1.5 MiB". */
 const char *mm_bytes(int64_t count);
-const char *mm_verdict_words(enum mm_verdict verdict);
 void mm_verdict_print(FILE *out, const char *subject, const struct mm_summary *summary);
 void mm_summary_print(FILE *out, const char *subject, const struct mm_summary *summary,
 		      bool verbose);
 void mm_table_print(FILE *out, const struct mm_summary *summary, bool heading);
 
-/* json.c: a summary for programs. */
-
-const char *mm_verdict_name(enum mm_verdict verdict);
-json_t *mm_runs_json(const struct mm_runs *runs);
-
-/*
- * Prints one line, with the members of `extra`, which it takes over, and the reports in `spool`.
- * `jobs` may be NULL.
- */
-void mm_summary_print_json(FILE *out, const struct mm_summary *summary, json_t *extra, FILE *spool,
+/* json.c: a summary of `list` on one line. It takes over `trace`; that and `jobs` may be NULL. */
+void mm_summary_print_json(FILE *out, const struct mm_summary *summary,
+			   const struct mm_processes *list, json_t *trace,
 			   const struct mm_summary *jobs, size_t job_count);
 
 /* prometheus.c: the text format of node_exporter's textfile collector. */
@@ -206,20 +200,14 @@ void mm_prometheus_print(const struct mm_summary *summary, const struct mm_runs 
 
 /*
  * Fails with -ESRCH if the process is gone, -EACCES if we may not inspect it, -ENODATA if it has
- * no statistics of this version, and as mm_records_visit().
+ * no statistics of this version, and as mm_records_next().
  */
 int mm_live_add(struct mm_processes *list, long pid);
 const char *mm_live_explain(int error);
 
-/*
- * Adds all processes that we may inspect. Returns the pids of those that have libfabric and an open
- * RDMA device, but no statistics.
- */
-struct mm_runs mm_live_add_all(struct mm_processes *list);
+/* Adds all processes that we may inspect. */
+void mm_live_add_all(struct mm_processes *list);
 
-/* Fills in the kernel's count of their regions. Returns why it cannot, or NULL. */
-const char *mm_live_count_regions(struct mm_processes *list);
-
-/* regions.c: asks the kernel over RDMA netlink. Returns why it cannot, or NULL. */
-typedef void mm_region_visitor(long tid, int64_t bytes, void *arg);
-const char *mm_regions_visit(mm_region_visitor *visit, void *arg);
+/* regions.c: calls the second for each region that the kernel lists. Returns a fault, or NULL. */
+const char *mm_regions_count(const struct mm_processes *list);
+void mm_live_add_region(const struct mm_processes *list, long tid, int64_t bytes);

@@ -1,12 +1,4 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include <errno.h>
-#include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
-#include <unistd.h>
-
 #include "tool.h"
 
 #define TRACE_FORMAT 1
@@ -50,7 +42,7 @@ static const struct {
 /* The stale registrations that one library made. */
 struct culprit {
 	int64_t count;
-	struct mm_event made, release; /* of the first */
+	struct mm_event first;
 };
 
 /* A process that pinned pages. */
@@ -65,9 +57,8 @@ static struct {
 	FILE *file;
 	bool failed, has_gap[GAPS];
 	uint64_t start, waiting_since, events, lost;
-	struct culprit *culprits;
-	struct pinner *pinners;
-	size_t culprit_count, pinner_count;
+	MM_LIST(struct culprit) culprits;
+	MM_LIST(struct pinner) pinners;
 } tracer;
 
 /* After a failure the events are still read, so that the program never waits for the disk. */
@@ -79,10 +70,11 @@ static void check_file(bool flush)
 
 static void write_line(json_t *line)
 {
-	if (!tracer.failed)
+	if (tracer.failed)
+		json_decref(line);
+	else
 		mm_json_print(tracer.file, line);
 	check_file(false);
-	json_decref(line);
 }
 
 static void preload(void)
@@ -105,14 +97,12 @@ static struct mm_ring *create_ring(void)
 	if (!getrlimit(RLIMIT_FSIZE, &limit) && limit.rlim_cur < sizeof(*ring))
 		mm_refuse("a trace needs a file size limit (ulimit -f) of %zu bytes",
 			  sizeof(*ring));
-	/*
-	 * The pages are allocated now, so that no traced process gets SIGBUS when memory is short.
-	 */
+	/* Allocated now, so that no traced process gets SIGBUS when memory is short. */
 	errno = posix_fallocate(fd, 0, sizeof(*ring));
 	if (!errno)
 		ring = mmap(NULL, sizeof(*ring), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	if (ring == MAP_FAILED)
-		mm_refuse("cannot create shared memory for the trace: %s", strerror(errno));
+		mm_refuse("cannot create shared memory for the trace: %m");
 	return ring;
 }
 
@@ -130,16 +120,21 @@ void mm_tracer_start(const char *path)
 
 static void on_stale(const struct mm_event *made, const struct mm_event *release)
 {
-	size_t i = 0;
+	struct mm_event stale = *made;
 
-	while (i < tracer.culprit_count &&
-	       strncmp(tracer.culprits[i].made.library, made->library, sizeof(made->library)) != 0)
-		i++;
-	if (i == tracer.culprit_count)
-		MM_APPEND(tracer.culprits, tracer.culprit_count,
-			  ((struct culprit){ 0, *made, *release }));
-	tracer.culprits[i].count++;
-	write_line(mm_stale_line(made, release));
+	stale.time = release->time;
+	stale.tid = release->tid;
+	strcpy(stale.call, "stale");
+	memcpy(stale.name, release->name, sizeof(stale.name));
+	stale.library[sizeof(stale.library) - 1] = '\0';
+	write_line(mm_event_line(&stale));
+	MM_FOR_EACH(culprit, tracer.culprits) {
+		if (!strcmp(culprit->first.library, stale.library)) {
+			culprit->count++;
+			return;
+		}
+	}
+	MM_APPEND(tracer.culprits, (struct culprit){ 1, stale });
 }
 
 /* Deregistrations may be among the lost, so nothing older can be called stale any more. */
@@ -171,9 +166,9 @@ static bool is_abandoned(void)
 
 static struct pinner *find_pinner(int32_t pid)
 {
-	for (size_t i = tracer.pinner_count; i--;)
-		if (tracer.pinners[i].pid == pid)
-			return &tracer.pinners[i];
+	for (size_t i = tracer.pinners.count; i--;)
+		if (tracer.pinners.at[i].pid == pid)
+			return &tracer.pinners.at[i];
 	return NULL;
 }
 
@@ -198,7 +193,7 @@ static bool step(void)
 	catch_up_on_drops(event.lost, event.time);
 	tracer.events++;
 	if ((event.flags & MM_EVENT_PINS) && !find_pinner(event.pid))
-		MM_APPEND(tracer.pinners, tracer.pinner_count, (struct pinner){ event.pid });
+		MM_APPEND(tracer.pinners, (struct pinner){ event.pid });
 	write_line(mm_event_line(&event));
 	mm_pinned_follow(&event, on_stale);
 	return true;
@@ -254,12 +249,12 @@ void mm_tracer_finish(bool whole_job)
 	mm_pinned_forget_all();
 	check_file(true);
 	if (fclose(tracer.file) && !tracer.failed) {
-		mm_complain("cannot write %s: %s", tracer.path, strerror(errno));
+		mm_complain("cannot write %s: %m", tracer.path);
 		tracer.failed = true;
 	}
-	for (size_t i = 0; i < tracer.pinner_count; i++)
-		tracer.has_gap[NO_RECORD] |= !tracer.pinners[i].reviewed;
-	tracer.has_gap[NO_REGISTRATION] = !tracer.pinner_count;
+	for (size_t i = 0; i < tracer.pinners.count; i++)
+		tracer.has_gap[NO_RECORD] |= !tracer.pinners.at[i].reviewed;
+	tracer.has_gap[NO_REGISTRATION] = !tracer.pinners.count;
 	tracer.has_gap[LOST] = tracer.lost;
 	tracer.has_gap[OTHER_RANKS] = !whole_job;
 }
@@ -268,11 +263,10 @@ json_t *mm_tracer_json(void)
 {
 	json_t *stale = json_object(), *found = json_object();
 
-	for (size_t i = 0; i < tracer.culprit_count; i++) {
-		const struct culprit *culprit = &tracer.culprits[i];
-		json_t *first = mm_stale_line(&culprit->made, &culprit->release);
+	MM_FOR_EACH(culprit, tracer.culprits) {
+		json_t *first = mm_event_line(&culprit->first);
 
-		json_object_set_new(stale, mm_get_text(first, "library", ""),
+		json_object_set_new(stale, json_string_value(json_object_get(first, "library")),
 				    json_pack("{s:I,s:o}", "count", (json_int_t)culprit->count,
 					      "first", first));
 	}
@@ -288,7 +282,7 @@ void mm_tracer_print(FILE *out, bool protected)
 {
 	const char *result = "no pages were released under a live registration";
 
-	if (tracer.culprit_count)
+	if (tracer.culprits.count)
 		result = "pages were released under live registrations";
 	else if (memchr(tracer.has_gap, true, sizeof(tracer.has_gap)))
 		result = "it CANNOT TELL whether a registration went stale";
@@ -297,13 +291,13 @@ void mm_tracer_print(FILE *out, bool protected)
 	for (enum gap gap = 0; gap < GAPS; gap++)
 		if (tracer.has_gap[gap])
 			mm_line(out, "%-13s%s", "not seen", gaps[gap].words);
-	for (size_t i = 0; i < tracer.culprit_count; i++) {
-		const struct mm_event *made = &tracer.culprits[i].made;
-		const char *library = mm_phrase("%.*s", (int)sizeof(made->library), made->library);
+	MM_FOR_EACH(culprit, tracer.culprits) {
+		const struct mm_event *made = &culprit->first;
 
-		mm_line(out, "%-13s%" PRId64 " made by %s%s", "stale", tracer.culprits[i].count,
-			library,
-			protected && mm_is_libfabric(library) ? " (normal for its cache)" : "");
+		mm_line(out, "%-13s%" PRId64 " made by %s%s", "stale", culprit->count,
+			made->library,
+			protected && mm_is_libfabric(made->library) ? " (normal for its cache)"
+								    : "");
 		mm_line(out,
 			"%-13s  first: pid %d, %" PRIu64 " bytes at %#" PRIx64
 			", lkey %u, offset %#" PRIx64,

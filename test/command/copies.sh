@@ -62,7 +62,7 @@ judges_a_program() {
 		and (.program.libfabric[0] | .in_charge_under_run and (.in_charge | not))'
 	cc -o bypassing "${objects[@]}" -lfabric -Wl,--no-as-needed "$MEMMON_BUILD/prov/libmemmon-inline.so"
 	fi_memmon check -p ./bypassing munmap >out || true
-	grep -A1 -E '^  process +bypassing' out | grep libmemmon-inline.so
+	grep -E '^  process +bypassing: .*libmemmon-inline.so' out
 	ends 1 fi_memmon check -p sh munmap
 	grep 'links no libfabric.*\[program_unknown\]' out
 	refused 2 'is not an ELF file' check -p "$MEMMON_SOURCE/ci/demo"

@@ -225,6 +225,14 @@ names_of_other_releases() {
 	holds out '.[0].total | .declined.a_later_reason == 6 and .invalidated.a_later_source == 2'
 }
 
+# Each of these characters is one column wide, but for the Chinese ones, which are two.
+columns_are_aligned() {
+	job 3 '.host = ["n1", "nœud", "a-host-with-a-long-name"][.rank]
+		| .program = ["plain", "程序", "é" * 20][.rank]' >names
+	LC_ALL=C ends 0 fi_memmon report --verbose names
+	[[ $(tail -n 4 out | jq -R 'gsub("[程序]"; "xx") | length' | uniq | wc -l) == 1 ]]
+}
+
 # The file is longer than the reader's buffer, and the text between reports varies in length.
 long_log() {
 	job 3000 | awk '{ printf "%*s{\"\n%s\n", NR, "", $0 } END { print "{\"memmon_report\":" }' >log
@@ -324,6 +332,7 @@ if [[ $sanitizers == none ]]; then
 fi
 check 'the summary says whose cache it is' whose_cache
 check "other releases' counters add up" names_of_other_releases
+check 'names of any width keep the columns aligned' columns_are_aligned
 check 'a long log' long_log
 if [[ $sanitizers == none ]]; then
 	check 'many reports need little memory' little_memory

@@ -21,7 +21,7 @@ the_manual_has_every_option_and_name() {
 		fi_memmon $command --help
 	done | grep -oE -- '--[a-z]+' >words
 	jq -r 'keys[], (.declined, .invalidated | keys[])' one >>words
-	grep -ohP '(mm_(finding|note)\(\s*|MM_NEED_[A-Z]+, |code = )"\K[a-z_]+' "$MEMMON_SOURCE"/prov/tool/check/*.c >>words
+	grep -ohP '(mm_(finding|note)\(\s*|is_required\("[a-z]+"\), |code = )"\K[a-z_]+' "$MEMMON_SOURCE"/prov/tool/check/*.c >>words
 	while read -r word; do
 		sed 's/\\-/-/g' "$MEMMON_SOURCE/man/fi_memmon.1" | grep -c -- "$word" ||
 			{ echo "$word is missing" && false; }

@@ -4,13 +4,16 @@
 
 #include <rdma/fabric.h>
 
-#include "tool/summary.h"
+#include "tool/tool.h"
 #include "trial.h"
 
-/* findings.c: the result, and what is wrong, by the codes that fi_memmon(1) lists. */
+/* main.c: the options. */
+extern struct mm_request {
+	const char *program, *required, *accepted;
+	bool stock, quick, json;
+} mm_request;
 
-/* From now on the result is gathered as JSON, and mm_show() prints nothing. */
-void mm_result_as_json(void);
+/* findings.c: the result, and what is wrong, by the codes that fi_memmon(1) lists. */
 
 /* A line for people. Without a label, it starts in the first column. */
 void mm_show_text(const char *label, const char *text);
@@ -18,9 +21,6 @@ void mm_show_text(const char *label, const char *text);
 
 /* A member for programs. It takes over `value`, which may be NULL for null. */
 void mm_put(const char *key, json_t *value);
-
-/* Takes a comma list of codes whose findings do not count. Exits if one is not a code. */
-void mm_accept(const char *codes);
 
 /* A note is something to know, or that was not tested. It does not change the exit status. */
 void mm_remark(bool finding, const char *code, const char *text);
@@ -46,7 +46,8 @@ enum mm_outcome {
 /* The parent shares this with the child. */
 struct mm_job {
 	enum mm_outcome (*run)(struct mm_job *job);
-	const void *subject, *setting;
+	const struct mm_release *release;
+	const struct mm_column *column;
 	pid_t pid;
 	enum mm_outcome outcome;
 	char text[1024]; /* why it failed */
@@ -63,62 +64,37 @@ enum mm_outcome mm_job_fail(struct mm_job *job, const char *step, const char *wh
 /* loading.c: whether a libfabric loads the plugin, as seen in a fresh process. */
 
 struct mm_loading {
-	json_t *probe; /* from mm_probe() */
-	bool loaded;
+	const char **answers; /* from mm_probe() */
+	const char *code,
+		*why; /* of the reason why memmon is not in charge; the code may be NULL */
 	enum mm_why role;
-	char why[sizeof(((struct mm_notes *)NULL)->words)];
+	bool failed; /* libfabric or the plugin is broken */
 };
 
 /* Tries our environment, or with `enabled`, the one that "fi_memmon run" makes of it. */
 struct mm_loading mm_try_loading(const char *libfabric, bool enabled);
-
-/* Returns the code of the reason why memmon is not in charge, and sets `why`; or returns NULL. */
-const char *mm_loading_fault(const struct mm_loading *loading, const char **why);
-
-/* Whether libfabric would find a libmemmon-fi.so, given its default folder and our environment. */
-bool mm_plugin_is_on_path(const char *default_folder);
 
 /* node.c */
 
 /* Starts libfabric, so that the plugin reads the settings as in a job, libfabric.conf included. */
 void mm_read_settings(void);
 
-enum {
-	MM_NEED_DEVICE = 1,
-	MM_NEED_DEFAULT = 2,
-	MM_NEED_MEMHOOKS = 4,
-	MM_NEED_USERFAULTFD = 8,
-};
+/* Describes the node, and enables the plugin for our children. Returns whether verbs connects. */
+bool mm_check_node(void);
 
-struct mm_node_state {
-	bool connected, hooks;
-};
-
-/* Describes the node, and enables the plugin for our children. */
-struct mm_node_state mm_check_node(unsigned int needs);
-
-/* program.c: returns the "program" member. It must run before mm_check_node(). */
-json_t *mm_check_program(const char *name);
+/* program.c: judges a program by our environment, so it must run before mm_check_node(). */
+void mm_check_program(const char *name);
 
 /* devices.c: describes the RDMA devices and their ports, and returns whether there are any. */
 bool mm_check_devices(void);
 
 /* trials.c: tries each release under each monitor. */
 
-enum mm_trial_mode {
-	MM_SOURCES_ALONE, /* asks libmemmon whether it noticed */
-	MM_BY_RDMA, /* reads the buffer through the device */
-	MM_BY_RDMA_WITH_STOCK,
-};
-
 /* Opens the first verbs domain, and connects it to itself. */
 int mm_connect_first_domain(struct mm_loopback *loopback);
 
-/* Exits unless each pattern matches a release. */
-void mm_trials_check_patterns(char *const *patterns);
+/* Chooses the releases that match a pattern, or all if there is none. Exits on a bad pattern. */
+void mm_trials_choose(char *const *patterns);
 
-/*
- * Tries the releases that match a pattern, or all if there is none, and shows the outcomes. With
- * `quick`, it tries one release for each of the two main sources.
- */
-void mm_trials(enum mm_trial_mode mode, bool quick, char *const *patterns);
+/* Tries them and shows the outcomes: by RDMA read, or else by asking libmemmon what it noticed. */
+void mm_trials(bool by_rdma);

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include <errno.h>
 #include <infiniband/verbs.h>
-#include <string.h>
 
 #include "check.h"
 

@@ -1,9 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Finds out what this node offers, and what memmon makes of it. */
 #include <dlfcn.h>
-#include <inttypes.h>
-#include <stdlib.h>
-#include <sys/stat.h>
 
 #include "check.h"
 #include "private.h"
@@ -103,33 +100,44 @@ static enum mm_outcome start_bypassing(struct mm_job *job)
 	return start_sources(job);
 }
 
-static bool show_sources(const struct mm_record *record)
+static bool is_required(const char *what)
 {
-	struct mm_processes list = mm_processes_create(false);
-	const struct mm_process *process = mm_need(mm_processes_add_record(&list, record));
-	json_t *report = json_loads(mm_report_of(record), 0, NULL);
-	json_t *sources = json_object_get(report, "sources");
+	return mm_list_has(mm_request.required ?: "", ", ", what);
+}
 
-	for (enum mm_cause i = 0; i < MM_SOURCES; i++) {
-		const char *advice = remedy(i, record->stats.sources[i].status);
+/* Some members are those of the reports of a plain and of a bypassing process. */
+static void put_members(const struct mm_record *plain, const struct mm_record *bypassing)
+{
+	json_t *first = json_loads(mm_report_of(plain), 0, NULL);
+	json_t *second = json_loads(mm_report_of(bypassing), 0, NULL);
+	json_t *sources = json_object_get(second, "sources");
 
-		if (process->facts[i])
-			mm_show(i ? "" : "sources", "%-13s%s", mm_cause_names[i],
-				process->facts[i]);
-		if (advice)
-			mm_show("", "%-13s  to enable: %s", "", advice);
+	for (enum mm_cause i = 0; i < MM_SOURCES; i++)
 		json_object_set_new(json_object_get(sources, mm_cause_names[i]), "advice",
-				    json_pack("s?", advice));
-	}
+				    mm_json_string(remedy(i, bypassing->stats.sources[i].status)));
+	mm_put("process", json_incref(json_object_get(first, "process")));
+	mm_put("bypasser", json_incref(json_object_get(first, "bypasser")));
+	mm_put("bypass", json_incref(json_object_get(first, "bypass")));
 	mm_put("sources", json_incref(sources));
-	mm_put("symbols", json_incref(json_object_get(report, "symbols")));
-	json_decref(report);
-	free(list.at);
-	return record->stats.sources[MM_BY_MEMHOOKS].status == MM_RUNNING;
+	mm_put("symbols", json_incref(json_object_get(second, "symbols")));
+	json_decref(first);
+	json_decref(second);
+}
+
+static void show_sources(const struct mm_source_state *sources)
+{
+	for (enum mm_cause i = 0; i < MM_SOURCES; i++) {
+		enum mm_status status = sources[i].status;
+
+		mm_show(i ? "" : "sources", "%-13s%s%s%s", mm_cause_names[i],
+			mm_status_name(status), sources[i].note[0] ? ": " : "", sources[i].note);
+		if (remedy(i, status))
+			mm_show("", "%-13s  to enable: %s", "", remedy(i, status));
+	}
 }
 
 /* `stats` are those of a bypassing process. */
-static void judge_sources(const struct mm_stats *stats, unsigned int needs)
+static void judge_sources(const struct mm_stats *stats)
 {
 	enum mm_reason reason = mm_policy_of(stats, MM_PRIVATE).reason;
 
@@ -139,24 +147,16 @@ static void judge_sources(const struct mm_stats *stats, unsigned int needs)
 		mm_note("hmm", "NVIDIA's HMM is on, so a bypassing process is not cached here");
 	if (reason == MM_INLINE_CALL)
 		mm_note("inline_call", "without userfaultfd, a bypassing process is not cached");
-	if (stats->sources[MM_BY_MEMHOOKS].status != MM_RUNNING && (needs & MM_NEED_MEMHOOKS))
+	if (stats->sources[MM_BY_MEMHOOKS].status != MM_RUNNING && is_required("memhooks"))
 		mm_finding("no_memhooks", "memhooks is required, and does not run");
-	if (stats->sources[MM_BY_USERFAULTFD].status != MM_RUNNING && (needs & MM_NEED_USERFAULTFD))
+	if (stats->sources[MM_BY_USERFAULTFD].status != MM_RUNNING && is_required("userfaultfd"))
 		mm_finding("no_userfaultfd", "userfaultfd is required, and does not run");
-}
-
-static json_t *text_or_null(const char *text)
-{
-	return text && *text ? mm_json_string(text) : NULL;
 }
 
 static void show_process(const struct mm_stats *stats)
 {
 	const char *label = "not cached";
 
-	mm_put("process", text_or_null(mm_process_kind_name(stats->process)));
-	mm_put("bypasser", text_or_null(stats->bypasser));
-	mm_put("bypass", text_or_null(stats->bypass));
 	if (stats->process == MM_BYPASSING)
 		mm_note("no_plain_process",
 			"no plain process was tried: in the checker itself, %s %s", stats->bypasser,
@@ -171,7 +171,7 @@ static void show_process(const struct mm_stats *stats)
 	}
 }
 
-static void show_devices(const struct mm_job *connection, unsigned int needs)
+static void show_devices(const struct mm_job *connection)
 {
 	bool any = mm_check_devices(), connected = connection->outcome == MM_SEEN;
 	uint64_t limit = mm_memlock_limit();
@@ -182,7 +182,7 @@ static void show_devices(const struct mm_job *connection, unsigned int needs)
 			   "address?",
 			   connection->text);
 	if (!connected)
-		mm_remark(needs & MM_NEED_DEVICE, "no_device",
+		mm_remark(is_required("device"), "no_device",
 			  "no RDMA device can be used, so no data was read through one");
 	if (any && limit < LITTLE_LOCKED_MEMORY)
 		mm_finding("low_memlock",
@@ -197,7 +197,7 @@ static void show_devices(const struct mm_job *connection, unsigned int needs)
 /* A prolog runs as root, who can load a plugin that the users' jobs cannot. */
 static void note_permissions(const char *plugin)
 {
-	char *path = realpath(plugin, NULL);
+	char *path = mm_keep(realpath(plugin, NULL));
 	struct stat status;
 
 	for (char *slash = path ? path + strlen(path) : NULL; slash && slash != path;
@@ -210,21 +210,19 @@ static void note_permissions(const char *plugin)
 			"not every user can load the plugin, because of the mode of %s", path);
 		break;
 	}
-	free(path);
 }
 
-static void show_default_loading(struct mm_loading loading, unsigned int needs)
+static void show_default_loading(struct mm_loading loading)
 {
-	const char *why, *code = mm_loading_fault(&loading, &why);
-	const char *plugin = mm_get_text(loading.probe, "plugin", NULL);
-	const char *providers = mm_get_text(loading.probe, "default", NULL);
+	const char *plugin = loading.answers[MM_PROBE_PLUGIN];
+	const char *providers = loading.answers[MM_PROBE_FOLDER];
 	const char *ours = mm_plugin_folder();
 
-	if (code && mm_list_has("plugin_broken libfabric_failed", " ", code))
-		mm_finding(code, "%s", why);
+	if (loading.failed)
+		mm_remark(true, loading.code, loading.why);
 	if (loading.role == MM_WHY_NOT_LOADED)
-		mm_remark(needs & MM_NEED_DEFAULT, "not_default",
-			  plugin ? why
+		mm_remark(is_required("default"), "not_default",
+			  plugin ? loading.why
 				 : "jobs in this environment do not load the plugin unless "
 				   "fi_memmon run starts them");
 	mm_show("providers in", "%s, by default", providers ?: "an unknown folder");
@@ -235,17 +233,17 @@ static void show_default_loading(struct mm_loading loading, unsigned int needs)
 		mm_show("plugin", "loaded only by fi_memmon run, or with %s in FI_PROVIDER_PATH",
 			ours);
 	}
-	mm_put("plugin_folder", text_or_null(ours));
-	mm_put("loaded_by_default", json_boolean(loading.loaded));
-	mm_put("default_plugin", text_or_null(plugin));
-	mm_put("provider_folder", text_or_null(providers));
+	mm_put("plugin_folder", mm_json_string(ours));
+	mm_put("loaded_by_default", json_boolean(plugin));
+	mm_put("default_plugin", mm_json_string(plugin));
+	mm_put("provider_folder", mm_json_string(providers));
 }
 
 static void show_charge(const struct mm_loading *loading, const struct mm_job *connection,
 			bool by_default)
 {
 	const struct mm_cache_stats *cache = &connection->record.stats.cache;
-	const char *why, *code = mm_loading_fault(loading, &why);
+	const char *why = loading->why, *code = loading->code;
 
 	if (code && cache->domains && mm_judge(&connection->record) == MM_WHY_OWN_CACHE) {
 		mm_note(code, "memmon serves only verbs: %s", why);
@@ -279,7 +277,7 @@ static const char *show_versions(void)
 	mm_put("memmon_check", json_integer(CHECK_FORMAT));
 	mm_put("memmon", json_string(MM_VERSION));
 	mm_put("libfabric", json_string(version));
-	mm_put("libfabric_path", text_or_null(library.dli_fname));
+	mm_put("libfabric_path", mm_json_string(library.dli_fname));
 	return library.dli_fname;
 }
 
@@ -290,32 +288,30 @@ static bool is_our_plugin(const char *path)
 	return !strcmp(mm_keep(realpath(path, NULL)) ?: "", ours);
 }
 
-struct mm_node_state mm_check_node(unsigned int needs)
+bool mm_check_node(void)
 {
 	struct mm_job *jobs = mm_jobs_create(2), *connection = &jobs[0], *bypassing = &jobs[1];
 	const char *libfabric = show_versions();
 	struct mm_loading usual = mm_try_loading(libfabric, false), loading = usual;
-	bool hooks;
 
-	show_default_loading(usual, needs);
+	show_default_loading(usual);
 	/* Each start of libfabric takes a third of a second, which a prolog can do without. */
-	if (!is_our_plugin(mm_get_text(usual.probe, "plugin", ""))) {
-		json_decref(usual.probe);
+	if (!is_our_plugin(usual.answers[MM_PROBE_PLUGIN] ?: "")) {
 		loading = mm_try_loading(libfabric, true);
-		mm_enable_plugin();
+		setenv("FI_PROVIDER_PATH", mm_provider_path(NULL), 1);
 	}
 	connection->run = start_connected;
 	bypassing->run = start_bypassing;
 	mm_jobs_run(jobs, 2);
-	show_charge(&loading, connection, usual.loaded);
-	json_decref(loading.probe);
-	show_devices(connection, needs);
-	hooks = show_sources(&bypassing->record);
+	show_charge(&loading, connection, usual.answers[MM_PROBE_PLUGIN]);
+	show_devices(connection);
+	put_members(&connection->record, &bypassing->record);
+	show_sources(bypassing->record.stats.sources);
 	show_process(&connection->record.stats);
 	if (bypassing->outcome == MM_SEEN)
-		judge_sources(&bypassing->record.stats, needs);
+		judge_sources(&bypassing->record.stats);
 	else
 		mm_finding("failed", "the sources could not be tried: %s",
 			   bypassing->text[0] ? bypassing->text : "their process hung or crashed");
-	return (struct mm_node_state){ connection->outcome == MM_SEEN, hooks };
+	return connection->outcome == MM_SEEN;
 }

@@ -2,9 +2,6 @@
 /* Tells, without running a program, which libfabric it uses and what memmon will do in it. */
 #include <fnmatch.h>
 #include <glob.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
 
 #include "check.h"
 #include "private.h"
@@ -18,21 +15,38 @@ static const char *find_text(const struct mm_symtab *file, const char *text)
 	return memmem(file->bytes, file->size, text, strlen(text));
 }
 
-/* `files` maps each file's path without links to the first name by which it was found. */
-static void add_file(json_t *files, const char *path)
-{
-	const char *real = mm_keep(realpath(path, NULL)) ?: path;
+/* The program and its libraries, each by the first name under which it was found. */
+static MM_LIST(const char *) files;
 
-	if (!json_object_get(files, real))
-		json_object_set_new_nocheck(files, real, json_string_nocheck(path));
+/* A libfabric among them. */
+struct copy {
+	const char *path, *version, *folder;
+	bool embedded, in_charge, in_charge_under_run;
+};
+
+static const char *real_path(const char *path)
+{
+	return mm_keep(realpath(path, NULL)) ?: path;
 }
 
-/* Adds a file and the libraries that the loader gives it to `files`. `setting` is for env. */
-static void add_with_libraries(json_t *files, const char *path, const char *setting)
+static void add_file(const char *path)
 {
-	char *rest = mm_child_output((const char *[]){ "env", setting, "ldd", "--", path, NULL });
+	static MM_LIST(const char *) known;
+	const char *real = real_path(path);
 
-	add_file(files, path);
+	MM_FOR_EACH(other, known)
+		if (!strcmp(*other, real))
+			return;
+	MM_APPEND(known, real);
+	MM_APPEND(files, path);
+}
+
+/* Adds a file and the libraries that the loader gives it. `setting` is for ldd, or NULL. */
+static void add_with_libraries(const char *path, const char *setting)
+{
+	char *rest = mm_child_output((const char *[]){ "ldd", "--", path, NULL }, setting);
+
+	add_file(path);
 	/* A line is "\tNAME => PATH (ADDRESS)", "\tPATH (ADDRESS)" or "\tNAME => not found". */
 	for (char *line; (line = strsep(&rest, "\n"));) {
 		char *arrow = strstr(line, " => "), *address = strrchr(line, '(');
@@ -44,140 +58,151 @@ static void add_with_libraries(json_t *files, const char *path, const char *sett
 				   line + strspn(line, "\t"));
 		} else if (*line == '\t' && address && address > library && strchr(library, '/')) {
 			address[-1] = '\0';
-			add_file(files, library);
+			add_file(library);
 		}
 	}
 }
 
 /* Adds what an MPI library loads as it runs. */
-static void add_loaded_by(json_t *files, const char *libmpi, const char *real)
+static void add_loaded_by(const char *libmpi)
 {
-	const char *components = mm_phrase(
-		"%s/{openmpi*,openmpi/lib/openmpi*}/mca_{mtl,btl}_ofi.so", mm_folder_of(real));
+	const char *components =
+		mm_phrase("%s/{openmpi*,openmpi/lib/openmpi*}/mca_{mtl,btl}_ofi.so",
+			  mm_folder_of(real_path(libmpi)));
 	struct mm_symtab file;
 	glob_t found;
 
 	if (!glob(components, GLOB_BRACE, NULL, &found)) {
 		for (size_t i = 0; i < found.gl_pathc; i++)
-			add_with_libraries(files, found.gl_pathv[i], "--");
+			add_with_libraries(found.gl_pathv[i], NULL);
 		globfree(&found);
 	}
 	/* Intel MPI calls dlopen(), which searches where the loader searches for a preload. */
 	if (mm_symtab_map(&file, libmpi) && find_text(&file, "I_MPI_"))
-		add_with_libraries(files, libmpi, "LD_PRELOAD=libfabric.so.1");
+		add_with_libraries(libmpi, "LD_PRELOAD=libfabric.so.1");
 	mm_symtab_unmap(&file);
 }
 
-static json_t *list_files(const char *program)
-{
-	json_t *files = mm_need(json_object()), *name;
-	const char *real;
-
-	add_with_libraries(files, program, "--");
-	json_object_foreach(files, real, name) {
-		if (!fnmatch("*/libmpi.so*", real, 0)) {
-			add_loaded_by(files, json_string_value(name), real);
-			break;
-		}
-	}
-	return files;
-}
-
-/* The default folder ends the help of FI_PROVIDER_PATH. Returns it, or NULL. */
-static const char *embedded_default(const struct mm_symtab *file)
-{
-	static const char lead[] = "(default: ";
-	const char *help = find_text(file, PATH_HELP), *start;
-	size_t len = help ? strnlen(help, (size_t)(file->bytes + file->size - help)) : 0;
-
-	start = help ? memmem(help, len, lead, strlen(lead)) : NULL;
-	if (!start || help[len - 1] != ')')
-		return NULL;
-	start += strlen(lead);
-	return mm_phrase("%.*s", (int)(help + len - 1 - start), start);
-}
-
-static void advise_loading(const char *path, const char *default_folder)
+static void advise_loading(const struct copy *copy)
 {
 	const char *theirs = getenv("FI_PROVIDER_PATH");
 
 	mm_finding("program_not_default",
 		   "the libfabric in %s does not load the plugin in this environment; use "
 		   "fi_memmon run, or set FI_PROVIDER_PATH=%s",
-		   path, mm_provider_path(theirs && *theirs ? theirs : default_folder));
+		   copy->path, mm_provider_path(theirs && *theirs ? theirs : copy->folder));
 }
 
 /* A copy that is built in cannot be started without the program, so its file is judged. */
-static void judge_embedded(json_t *copy, const char *path, const struct mm_symtab *file,
-			   bool is_static)
+static void judge_embedded(struct copy *copy, const struct mm_symtab *file)
 {
-	const char *folder = embedded_default(file);
-	const char *why = !folder     ? "cannot load providers"
-			  : is_static ? "is in a program that is linked statically"
-				      : NULL;
-	bool by_default = !why && mm_plugin_is_on_path(folder);
+	const char *help = find_text(file, PATH_HELP), *why = NULL;
+	char folder[PATH_MAX], plugin[PATH_MAX];
 
+	if (help && memchr(help, '\0', (size_t)(file->bytes + file->size - help)) &&
+	    mm_default_folder(help, folder))
+		copy->folder = mm_phrase("%s", folder);
+	if (!copy->folder)
+		why = "cannot load providers";
+	else if (files.count == 1)
+		why = "is in a program that is linked statically";
+	copy->in_charge_under_run = !why;
+	copy->in_charge = !why &&
+			  mm_find_plugin(getenv("FI_PROVIDER_PATH") ?: "", folder, plugin) &&
+			  !access(plugin, R_OK);
 	if (why)
 		mm_finding("embedded_libfabric",
-			   "memmon cannot take charge: the libfabric built into %s %s", path, why);
-	else if (!by_default)
-		advise_loading(path, folder);
-	json_object_set_new(copy, "provider_folder", folder ? mm_json_string(folder) : json_null());
-	json_object_set_new(copy, "in_charge", json_boolean(by_default));
-	json_object_set_new(copy, "in_charge_under_run", json_boolean(!why));
+			   "memmon cannot take charge: the libfabric built into %s %s", copy->path,
+			   why);
+	else if (!copy->in_charge)
+		advise_loading(copy);
 }
 
-static void judge_shared(json_t *copy, const char *path)
+static void judge_shared(struct copy *copy)
 {
+	const char *path = copy->path;
 	struct mm_loading here = mm_try_loading(path, false), run = mm_try_loading(path, true);
-	const char *why, *why_under_run, *code = mm_loading_fault(&here, &why);
-	const char *code_under_run = mm_loading_fault(&run, &why_under_run);
-	const char *folder = mm_get_text(here.probe, "default", "");
-	const char *version = mm_get_text(here.probe, "version", NULL);
 
-	if (code && strcmp(code, "not_loaded") != 0)
-		mm_finding(code, "memmon is not in charge of %s: %s", path, why);
-	else if (code_under_run)
-		mm_finding(code_under_run, "under fi_memmon run, memmon is not in charge of %s: %s",
-			   path, why_under_run);
-	else if (code)
-		advise_loading(path, folder);
+	copy->version = here.answers[MM_PROBE_VERSION];
+	copy->folder = here.answers[MM_PROBE_FOLDER] ?: "";
+	copy->in_charge = !here.code;
+	copy->in_charge_under_run = !run.code;
+	if (here.code && (here.failed || here.role != MM_WHY_NOT_LOADED))
+		mm_finding(here.code, "memmon is not in charge of %s: %s", path, here.why);
+	else if (run.code)
+		mm_finding(run.code, "under fi_memmon run, memmon is not in charge of %s: %s", path,
+			   run.why);
+	else if (here.code)
+		advise_loading(copy);
 	/* "fi_memmon run" keeps the default folder of its own libfabric, not the program's. */
-	if (!getenv("FI_PROVIDER_PATH") && mm_holds_provider(folder) &&
-	    !mm_list_has(mm_provider_path(""), ":", folder))
+	if (!getenv("FI_PROVIDER_PATH") && mm_holds_provider(copy->folder) &&
+	    !mm_list_has(mm_provider_path(NULL), ":", copy->folder))
 		mm_finding("program_providers",
 			   "%s has providers of its own, which it finds under fi_memmon run only "
 			   "with FI_PROVIDER_PATH=%s",
-			   path, folder);
-	json_object_set_new(copy, "version", json_pack("s?", version));
-	json_object_set_new(copy, "provider_folder", json_string(folder));
-	json_object_set_new(copy, "in_charge", json_boolean(!code));
-	json_object_set_new(copy, "in_charge_under_run", json_boolean(!code_under_run));
-	json_decref(here.probe);
-	json_decref(run.probe);
+			   path, copy->folder);
 }
 
-static void examine(json_t *result, const char *path, bool is_static)
+static json_t *show_copy(const char *path, const struct mm_symtab *file)
 {
-	bool shared = !strncmp(basename(path), "libfabric", strlen("libfabric"));
+	struct copy copy = { path, .embedded = fnmatch("libfabric*", basename(path), 0) };
+
+	if (copy.embedded)
+		judge_embedded(&copy, file);
+	else
+		judge_shared(&copy);
+	mm_show("  libfabric", "%s in %s", copy.embedded ? "a copy embedded" : copy.version ?: "unknown", path);
+	mm_show_text("  in charge", copy.in_charge	       ? "yes"
+				    : copy.in_charge_under_run ? "NO, only under fi_memmon run"
+							       : "NO");
+	return json_pack("{s:o,s:b,s:s?,s:o,s:b,s:b}", "path", mm_json_string(path), "embedded",
+			 copy.embedded, "version", copy.version, "provider_folder",
+			 mm_json_string(copy.folder), "in_charge", copy.in_charge,
+			 "in_charge_under_run", copy.in_charge_under_run);
+}
+
+static json_t *show_copies(const char *program)
+{
+	json_t *list = json_array();
 	struct mm_symtab file;
+	size_t count = 0;
+
+	MM_FOR_EACH(path, files) {
+		if (mm_symtab_map(&file, *path) && find_text(&file, CACHE_HELP)) {
+			json_array_append_new(list, show_copy(*path, &file));
+			count++;
+		}
+		mm_symtab_unmap(&file);
+	}
+	if (!count)
+		mm_finding("program_unknown",
+			   "%s links no libfabric; name the library that it loads, or use "
+			   "fi_memmon run",
+			   program);
+	if (count > 1)
+		mm_note("second_libfabric",
+			"%s has %zu copies of libfabric; in all but one, memmon serves only verbs",
+			program, count);
+	return list;
+}
+
+static json_t *show_bypassers(void)
+{
+	json_t *list = json_array();
+	bool plain = true;
 	char what[96];
 
-	if (memmon_private_bypasses(path, what, sizeof(what)))
-		json_array_append_new(json_object_get(result, "bypassers"),
-				      json_pack("{s:o,s:o}", "path", mm_json_string(path), "bypass",
-						mm_json_text(what, sizeof(what))));
-	if (mm_symtab_map(&file, path) && find_text(&file, CACHE_HELP)) {
-		json_t *copy = mm_need(json_pack("{s:o,s:b,s:n}", "path", mm_json_string(path),
-						 "embedded", !shared, "version"));
-
-		if (shared)
-			judge_shared(copy, path);
-		else
-			judge_embedded(copy, path, &file, is_static);
-		json_array_append_new(json_object_get(result, "libfabric"), copy);
+	MM_FOR_EACH(path, files) {
+		if (!memmon_private_bypasses(*path, what, sizeof(what)))
+			continue;
+		mm_show(plain ? "  process" : "", "bypassing: %s %s", *path, what);
+		json_array_append_new(list, json_pack("{s:o,s:o}", "path", mm_json_string(*path),
+						      "bypass", mm_json_string(what)));
+		plain = false;
 	}
-	mm_symtab_unmap(&file);
+	if (plain)
+		mm_show("  process", "plain, if memhooks runs and no later library bypasses libc");
+	return list;
 }
 
 /* Where execvp() would find a program. */
@@ -195,39 +220,25 @@ static const char *find_program(const char *name)
 	mm_refuse("there is no program called %s in PATH", name);
 }
 
-json_t *mm_check_program(const char *name)
+void mm_check_program(const char *name)
 {
 	const char *program = strchr(name, '/') ? name : find_program(name);
-	json_t *result, *files, *value;
 	struct mm_symtab file;
-	const char *real;
-	size_t copies;
+	json_t *copies;
 
 	if (access(program, R_OK))
 		mm_refuse("cannot read %s: %m", program);
 	if (!mm_symtab_map(&file, program))
-		mm_refuse(
-			"%s is not an ELF file for this machine; for a script, name the program or "
-			"library that it runs",
-			program);
+		mm_refuse("%s is not an ELF file for this machine; for a script, name what it runs",
+			  program);
 	mm_symtab_unmap(&file);
-	result = mm_need(json_pack("{s:o,s:[],s:[]}", "path", mm_json_string(program), "libfabric",
-				   "bypassers"));
-	files = list_files(program);
-	json_object_foreach(files, real, value)
-		examine(result, json_string_value(value), json_object_size(files) == 1);
-	copies = json_array_size(json_object_get(result, "libfabric"));
-	if (!copies)
-		mm_finding(
-			"program_unknown",
-			"%s links no libfabric; if it loads one as it runs, name that library, or "
-			"use fi_memmon run",
-			program);
-	if (copies > 1)
-		mm_note("second_libfabric",
-			"%s has %zu copies of libfabric; memmon serves only verbs in all but the "
-			"first",
-			program, copies);
-	json_decref(files);
-	return result;
+	add_with_libraries(program, NULL);
+	for (size_t i = 0; i < files.count; i++)
+		if (!fnmatch("*/libmpi.so*", real_path(files.at[i]), 0))
+			add_loaded_by(files.at[i]);
+	mm_show_text("program", program);
+	copies = show_copies(program);
+	mm_put("program", json_pack("{s:o,s:o,s:o}", "path", mm_json_string(program), "libfabric",
+				    copies, "bypassers", show_bypassers()));
+	mm_show_text(NULL, "");
 }

@@ -340,7 +340,7 @@ const struct mm_release mm_releases[] = {
 };
 
 const struct mm_release mm_protection_changes[] = {
-	{ "mprotect", private, protect_and_back },
-	{ "pkey_mprotect", private, protect_with_key },
+	{ "mprotect", private, protect_and_back, .protects = true },
+	{ "pkey_mprotect", private, protect_with_key, .protects = true },
 	{ NULL },
 };

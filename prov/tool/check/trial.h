@@ -20,6 +20,7 @@ struct mm_release {
 	int (*make)(struct mm_buffer *buffer);
 	int (*replace)(struct mm_buffer *buffer);
 	bool bypasses; /* `replace` calls mm_inline_syscall() */
+	bool protects; /* it is among mm_protection_changes */
 };
 
 /*

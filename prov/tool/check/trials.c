@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include <errno.h>
 #include <fnmatch.h>
 #include <memmon.h>
-#include <stdlib.h>
 #include <sys/uio.h>
 
 #include "check.h"
@@ -12,25 +10,24 @@
 #define CACHE_TIMEOUT_MS 200
 
 /* A column of the table. */
-struct monitor {
+struct mm_column {
 	const char *name;
 	const char *sources, *stock; /* FI_MEMMON_SOURCES and FI_MR_CACHE_MONITOR, if overridden */
-	bool bypassing; /* the process is made so; else only a release's own inline call does that
-			 */
+	bool bypassing; /* the process is made so, whatever the release */
 	bool has_known_gaps; /* what it misses is no finding */
 };
 
 #define MONITORS 4
 #define MEMMON_COLUMNS 2
 
-static const struct monitor alone[MONITORS] = {
+static const struct mm_column alone[MONITORS] = {
 	{ "memmon" },
 	{ "memmon, bypassing", .bypassing = true },
 	{ "memhooks alone", "memhooks", .has_known_gaps = true },
 	{ "userfaultfd alone", "userfaultfd", .has_known_gaps = true },
 };
 
-static const struct monitor with_stock[MONITORS] = {
+static const struct mm_column with_stock[MONITORS] = {
 	{ "memmon" },
 	{ "memmon, bypassing", .bypassing = true },
 	{ "stock memhooks", "off", "memhooks" },
@@ -49,12 +46,14 @@ static const struct {
 	[MM_FAILED] = { "failed", "FAILED" },
 };
 
+static MM_LIST(const struct mm_release *) chosen;
+
 const char *mm_inline_module(void)
 {
 	return mm_private_file(MM_INLINE_MODULE);
 }
 
-static int configure(const struct monitor *monitor)
+static int configure(const struct mm_column *monitor)
 {
 	if (monitor->sources)
 		setenv("FI_MEMMON_SOURCES", monitor->sources, 1);
@@ -85,26 +84,6 @@ static enum mm_outcome step_failed(struct mm_job *job, const char *step, int err
 	return error == -ENOTSUP ? MM_UNSUPPORTED : mm_job_fail(job, step, strerror(-error));
 }
 
-/* Steps through both tables of releases. NULL comes before the first row and after the last. */
-static const struct mm_release *next_row(const struct mm_release *row)
-{
-	const struct mm_release *end = mm_releases;
-
-	while (end->name)
-		end++;
-	row = !row ? mm_releases : row + 1 == end ? mm_protection_changes : row + 1;
-	return row->name ? row : NULL;
-}
-
-static bool changes_protection(const struct mm_release *release)
-{
-	const struct mm_release *row = mm_protection_changes;
-
-	while (row->name && row != release)
-		row++;
-	return row->name;
-}
-
 /* vmsplice() holds on to a page as a device would. Returns the pipe to read it from, or -1. */
 static int hold_first_page(const struct mm_buffer *buffer)
 {
@@ -125,10 +104,10 @@ static bool page_was_kept(const struct mm_buffer *buffer, int held)
 
 static enum mm_outcome ask_sources(struct mm_job *job)
 {
-	const struct mm_release *release = job->subject;
+	const struct mm_release *release = job->release;
 	struct memmon_watch *watch = NULL;
 	struct mm_buffer buffer = { 0 };
-	const struct monitor *monitor = job->setting;
+	const struct mm_column *monitor = job->column;
 	struct memmon *client;
 	int ret = configure(monitor), held = -1;
 
@@ -139,7 +118,7 @@ static enum mm_outcome ask_sources(struct mm_job *job)
 		return step_failed(job, "preparing", ret);
 	memset(buffer.addr, 1, buffer.len);
 	memmon_watch(client, buffer.addr, buffer.len, &watch);
-	if (changes_protection(release) && (held = hold_first_page(&buffer)) < 0)
+	if (release->protects && (held = hold_first_page(&buffer)) < 0)
 		return MM_UNSUPPORTED;
 	ret = release->replace(&buffer);
 	if (ret)
@@ -152,12 +131,12 @@ static enum mm_outcome ask_sources(struct mm_job *job)
 
 static enum mm_outcome read_by_rdma(struct mm_job *job)
 {
-	const struct mm_release *release = job->subject;
+	const struct mm_release *release = job->release;
 	struct mm_buffer buffer = { 0 };
 	struct mm_loopback loopback;
 	int ret, cached;
 
-	ret = configure(job->setting);
+	ret = configure(job->column);
 	if (ret)
 		return step_failed(job, "preparing", ret);
 	ret = mm_connect_first_domain(&loopback);
@@ -183,34 +162,45 @@ static enum mm_outcome read_by_rdma(struct mm_job *job)
 	return !ret ? MM_STALE : cached ? MM_SEEN : MM_UNCACHED;
 }
 
-void mm_trials_check_patterns(char *const *patterns)
+static bool matches(const struct mm_release *release, char *const *patterns)
 {
-	for (; *patterns; patterns++) {
-		const struct mm_release *release = next_row(NULL);
+	while (*patterns && fnmatch(*patterns, release->name, 0))
+		patterns++;
+	return *patterns;
+}
 
-		while (release && fnmatch(*patterns, release->name, 0))
-			release = next_row(release);
-		if (!release)
+void mm_trials_choose(char *const *patterns)
+{
+	/* One release for each of the two main sources. */
+	static char plain[] = "munmap", bypassing[] = "inline-munmap";
+	char *const quick[] = { plain, bypassing, NULL };
+	const struct mm_release *tables[] = { mm_releases, mm_protection_changes };
+	size_t all = 0;
+
+	patterns = mm_request.quick ? quick : patterns;
+	for (size_t i = 0; i < MM_COUNT(tables); i++)
+		for (const struct mm_release *row = tables[i]; row->name; row++, all++)
+			if (!*patterns || matches(row, patterns))
+				MM_APPEND(chosen, row);
+	for (; *patterns; patterns++) {
+		bool found = false;
+
+		MM_FOR_EACH(row, chosen)
+			found |= !fnmatch(*patterns, (*row)->name, 0);
+		if (!found)
 			mm_refuse("no release is called \"%s\"; %s", *patterns,
 				  strchr(*patterns, '/') ? "a program needs --program"
 							 : "\"fi_memmon check\" lists them");
 	}
-}
-
-static bool is_chosen(const struct mm_release *release, char *const *patterns)
-{
-	bool chosen = !*patterns;
-
-	for (; *patterns; patterns++)
-		chosen |= !fnmatch(*patterns, release->name, 0);
-	return chosen;
+	if (chosen.count < all)
+		mm_note("some_releases", "only %zu of %zu releases were tried", chosen.count, all);
 }
 
 /* Returns the code of the finding that a trial amounts to, or NULL. */
 static const char *code_of(const struct mm_job *job)
 {
-	const struct mm_release *release = job->subject;
-	const struct monitor *monitor = job->setting;
+	const struct mm_release *release = job->release;
+	const struct mm_column *monitor = job->column;
 
 	if (job->outcome < MM_STALE || (job->outcome == MM_STALE && monitor->has_known_gaps))
 		return NULL;
@@ -222,7 +212,7 @@ static const char *code_of(const struct mm_job *job)
 
 static bool is_alike(const struct mm_job *a, const struct mm_job *b)
 {
-	return a->setting == b->setting && a->outcome == b->outcome && code_of(a) == code_of(b);
+	return a->column == b->column && a->outcome == b->outcome && code_of(a) == code_of(b);
 }
 
 /* Makes one finding of the trials that failed alike, and names the first. */
@@ -231,19 +221,18 @@ static void assess(const struct mm_job *jobs, size_t count)
 	size_t unsupported = 0;
 
 	for (const struct mm_job *job = jobs; job < jobs + count; job++) {
-		const struct monitor *monitor = job->setting;
+		const struct mm_column *monitor = job->column;
 		const struct mm_job *first = NULL;
 		size_t times = 0;
 
-		unsupported += job->outcome == MM_UNSUPPORTED && monitor == jobs->setting;
+		unsupported += job->outcome == MM_UNSUPPORTED && monitor == jobs->column;
 		for (size_t i = 0; i < count; i++)
 			if (is_alike(job, &jobs[i]) && !times++)
 				first = &jobs[i];
 		if (first == job && code_of(job))
 			mm_finding(code_of(job), "%s: %s in %zu of the trials, first %s%s%s",
 				   monitor->name, outcomes[job->outcome].code, times,
-				   ((const struct mm_release *)job->subject)->name,
-				   job->text[0] ? ": " : "", job->text);
+				   job->release->name, job->text[0] ? ": " : "", job->text);
 	}
 	if (unsupported)
 		mm_note("unsupported",
@@ -256,16 +245,16 @@ static void show_table(const struct mm_job *jobs, size_t count, size_t columns)
 	json_t *table = json_object();
 
 	for (size_t i = 0; i < columns; i++)
-		line = mm_phrase("%s%-19s", line, ((const struct monitor *)jobs[i].setting)->name);
+		line = mm_phrase("%s%-19s", line, jobs[i].column->name);
 	mm_show(NULL, "%s", line);
 	for (const struct mm_job *job = jobs; job < jobs + count;) {
-		const struct mm_release *release = job->subject;
+		const struct mm_release *release = job->release;
 		json_t *row = json_object();
 
 		line = mm_phrase("%-25s", release->name);
 		for (size_t i = 0; i < columns; i++, job++) {
 			line = mm_phrase("%s%-19s", line, outcomes[job->outcome].cell);
-			json_object_set_new(row, ((const struct monitor *)job->setting)->name,
+			json_object_set_new(row, job->column->name,
 					    json_string(outcomes[job->outcome].code));
 		}
 		mm_show(NULL, "%s", line);
@@ -274,32 +263,24 @@ static void show_table(const struct mm_job *jobs, size_t count, size_t columns)
 	mm_put("trials", table);
 }
 
-void mm_trials(enum mm_trial_mode mode, bool quick, char *const *patterns)
+void mm_trials(bool by_rdma)
 {
-	static char plain[] = "munmap", bypassing[] = "inline-munmap";
-	char *const few[] = { plain, bypassing, NULL };
-	const struct monitor *monitors = mode == MM_SOURCES_ALONE ? alone : with_stock;
-	size_t columns = quick ? 1 : mode == MM_BY_RDMA ? MEMMON_COLUMNS : MONITORS;
-	size_t rows = 0, count = 0;
-	struct mm_job *jobs;
+	const struct mm_column *monitors = by_rdma ? with_stock : alone;
+	size_t columns = mm_request.quick		? 1
+			 : by_rdma && !mm_request.stock ? MEMMON_COLUMNS
+							: MONITORS;
+	size_t count = chosen.count * columns;
+	struct mm_job *jobs = mm_jobs_create(count);
 
-	for (const struct mm_release *release = NULL; (release = next_row(release));)
-		rows++;
-	jobs = mm_jobs_create(rows * columns);
-	for (const struct mm_release *release = NULL; (release = next_row(release));)
-		for (size_t i = 0; i < columns && is_chosen(release, quick ? few : patterns); i++)
-			jobs[count++] = (struct mm_job){ mode == MM_SOURCES_ALONE ? ask_sources
-										  : read_by_rdma,
-							 release, &monitors[i] };
-	mm_show(NULL, "%s", "");
-	mm_show(NULL, mode == MM_SOURCES_ALONE
-			      ? "Without a device, only memmon's sources were tested. What one "
-				"misses alone is no finding."
-			      : "A release that is seen was verified by RDMA read.");
+	for (size_t i = 0; i < count; i++)
+		jobs[i] = (struct mm_job){ by_rdma ? read_by_rdma : ask_sources,
+					   chosen.at[i / columns], &monitors[i % columns] };
+	mm_show_text(NULL, "");
+	mm_show_text(NULL,
+		     by_rdma ? "A release that is seen was verified by RDMA read."
+			     : "Without a device, only memmon's sources were tested. What one "
+			       "misses alone is no finding.");
 	mm_jobs_run(jobs, count);
 	show_table(jobs, count, columns);
 	assess(jobs, count);
-	if (count < rows * columns)
-		mm_note("some_releases", "only %zu of %zu releases were tried", count / columns,
-			rows);
 }
