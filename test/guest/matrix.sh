@@ -211,6 +211,8 @@ intel_mpi() {
 	local intel=$MEMMON_CONDA/impi_rt-2021.17.0 name='Intel MPI 2021.17' order job
 	local own_providers=$intel/lib churn=mpi/churn-impi_rt-2021.17.0
 	local -x I_MPI_FABRICS=ofi FI_PROVIDER=verbs LD_PRELOAD=$MEMMON_BUILD/test/mpi/libtally.so
+	# Else rxm_close_conn() may repost a buffer to the endpoint that it has freed, on stock too.
+	local -x FI_OFI_RXM_USE_SRX=1
 	local -x FI_PROVIDER_PATH=$own_providers:$FI_PROVIDER_PATH
 	job=("$intel/bin/mpiexec" -n 2 "$churn")
 	cell "$name, messages that stock gets wrong" $churn mends "${job[@]}"

@@ -31,11 +31,11 @@ blind_trace() {
 other_copies() {
 	ends 0 fi_memmon run --require --shared . -- mpirun -n 2 "$staged/embedded"
 	[[ $(<out) == $'right\nright' ]]
-	ends 1 fi_memmon run --require "$staged/stripped"
-	[[ $(<out) == stale ]]
-	grep '^memmon: not in charge: .*stripped has a copy of libfabric built in' err
-	FI_PROVIDER_PATH=+$staged/libefa-fi.so ends 1 fi_memmon run --require "$programs/reread"
-	grep '^memmon: not in charge: efa is a library of its own' err
+	ends 0 fi_memmon run --require "$staged/stripped"
+	[[ $(<out) == right ]]
+	# This node has no efa device.
+	FI_PROVIDER_PATH=+$staged/libefa-fi.so ends 0 fi_memmon run --require "$programs/reread"
+	[[ $(<out) == right ]]
 }
 
 not_loaded_by_default() {
@@ -78,7 +78,7 @@ card_is_gone() {
 check "the README's job is right on two nodes" readme_job
 check 'a remote rank without memmon corrupts data, and is named' remote_rank_without_memmon
 check 'a trace without sources gives no all-clear' blind_trace
-check 'other copies of libfabric are served or reported' other_copies
+check 'other copies of libfabric are served' other_copies
 check 'check can require loading by default' not_loaded_by_default
 check "the manual's container folder works alone" container
 check "the manual's link loads memmon into every job" site_link
