@@ -251,7 +251,8 @@ unchecked() {
 
 # The image has Open MPI and libfabric, and nothing of memmon's. mpirun stays outside.
 in_container() {
-	local plugin=$MEMMON_BUILD/prov/libmemmon-fi.so
+	local plugin
+	plugin=$(find "$MEMMON_BUILD/staged" -name libmemmon-fi.so)
 	mkdir -p "$scratch/bound"
 	# shellcheck disable=SC2046
 	cp mpi/sums "$plugin" $(ldd "$plugin" | awk '/libmemmon|libZy/ { print $3 }') "$scratch/bound"
