@@ -69,7 +69,7 @@ static enum mm_reason attempt(struct mm_request *request, bool exactly, struct m
 	/* Whatever lowers the coverage flushes the table, and mm_table_add() notices that. */
 	do {
 		flushes = mm_table.flushes;
-		request->coverage = mm_sources_update(true);
+		mm_sources_update(&request->coverage, true);
 	} while (flushes != mm_table.flushes);
 	/* That loop may have taken in the flush of a fork that gave up waiting for this thread. */
 	if (mm_fork_page->forks)
@@ -77,7 +77,7 @@ static enum mm_reason attempt(struct mm_request *request, bool exactly, struct m
 	/* Where private memory is declined, all memory is. */
 	decision = mm_policy(&request->coverage, MM_PRIVATE);
 	if (decision.reason != MM_ACCEPTED) {
-		mm_sources_explain(decision.reason);
+		mm_sources_explain(&request->coverage, decision.reason);
 		return decision.reason;
 	}
 	if (request->watch.client->stale && mm_notifier_start())
@@ -89,7 +89,7 @@ static enum mm_reason attempt(struct mm_request *request, bool exactly, struct m
 		decision = mm_policy(&request->coverage, request->region.kind);
 	/* Other reasons come with the memory, but these come with the process. */
 	if (decision.reason == MM_KERNEL_REFUSED || decision.reason == MM_INLINE_CALL)
-		mm_sources_explain(MM_KERNEL_REFUSED);
+		mm_sources_explain(&request->coverage, MM_KERNEL_REFUSED);
 	request->chosen = decision.sources;
 	reason = decision.reason == MM_ACCEPTED ? ask_sources(request) : decision.reason;
 	return reason == MM_ACCEPTED ? mm_table_add(request, flushes, watch) : reason;
@@ -105,8 +105,9 @@ static enum mm_reason decide(struct mm_request *request, struct memmon_watch **w
 	/* A guess may be why userfaultfd has declined the range. */
 	if (reason != MM_ACCEPTED && request->region.guessed && request->coverage.userfaultfd)
 		reason = attempt(request, true, watch);
+	mm_stats->coverage = request->coverage;
 	if (reason == MM_NO_RESOURCES)
-		mm_sources_explain(reason);
+		mm_sources_explain(&request->coverage, reason);
 	return reason;
 }
 
@@ -140,13 +141,21 @@ static __attribute__((noinline)) void count_decline(const struct mm_request *req
 enum mm_reason mm_admit(struct memmon *client, const void *addr, size_t len,
 			enum mm_pinning pinning, struct memmon_watch **watch)
 {
-	struct mm_request request = {
-		.watch = { .client = client, .addr = addr, .len = len, .pinning = (uint8_t)pinning }
-	};
-	enum mm_reason reason = decide(&request, watch);
-	/* Hooks must not log, so the next miss tells of a flush. */
-	const char *flushed = mm_table_flush_reason();
+	struct mm_request request;
+	enum mm_reason reason;
+	const char *flushed;
 
+	/* Only what is read before it is set: clearing it all would take a tenth of a miss. */
+	atomic_init(&request.watch.state, MM_WATCH_FREE);
+	request.watch.client = client;
+	request.watch.addr = addr;
+	request.watch.len = len;
+	request.watch.pinning = (uint8_t)pinning;
+	request.region.kind = 0;
+	request.region.guessed = false;
+	reason = decide(&request, watch);
+	/* Hooks must not log, so the next miss tells of a flush. */
+	flushed = mm_table_flush_reason();
 	if (flushed)
 		mm_debug("flushed every watch: %s", flushed);
 	if (reason == MM_ACCEPTED)

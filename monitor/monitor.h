@@ -46,10 +46,10 @@ void mm_sources_get(bool cuda);
 void mm_sources_put(void);
 
 /* Starts or repairs the sources, and says what they cover. */
-struct mm_coverage mm_sources_update(bool for_watch);
+void mm_sources_update(struct mm_coverage *coverage, bool for_watch);
 
 /* Tells the user why nothing is cached, once for each reason. */
-void mm_sources_explain(enum mm_reason reason);
+void mm_sources_explain(const struct mm_coverage *coverage, enum mm_reason reason);
 
 /* In a forked child. */
 void mm_sources_reset(void);

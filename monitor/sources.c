@@ -27,7 +27,7 @@ static void warn(const char *what, unsigned int sources)
 	memmon_private_warn("%s (%s)", what, why);
 }
 
-static void explain(enum mm_reason reason)
+static void explain(const struct mm_coverage *coverage, enum mm_reason reason)
 {
 	const char *kernel = mm_stats->sources[MM_BY_USERFAULTFD].note;
 
@@ -42,7 +42,7 @@ static void explain(enum mm_reason reason)
 				    "FI_MEMMON_SOURCES=auto,userfaultfd if no GPU kernel uses "
 				    "malloc()'s memory",
 				    mm_stats->bypasser, mm_stats->bypass);
-	else if (reason == MM_KERNEL_REFUSED && mm_stats->coverage.hooks)
+	else if (reason == MM_KERNEL_REFUSED && coverage->hooks)
 		memmon_private_warn(
 			"some shared or mapped memory is not cached: %s %s, which "
 			"userfaultfd cannot see there; FI_MEMMON_SOURCES=memhooks,import "
@@ -50,15 +50,19 @@ static void explain(enum mm_reason reason)
 			mm_stats->bypasser, mm_stats->bypass);
 	else if (reason == MM_KERNEL_REFUSED && mm_source_chosen(MM_BY_MEMHOOKS))
 		warn("shared and mapped memory is not cached without the hooks", HOOKS);
+	else if (reason == MM_INLINE_CALL && !coverage->hooks)
+		warn("registrations are not cached: on this kernel only the hooks see mprotect() "
+		     "replace pages",
+		     HOOKS);
 	else if (reason == MM_INLINE_CALL)
 		memmon_private_warn("registrations are not cached: %s %s (userfaultfd: %s); "
 				    "FI_MEMMON_SOURCES=memhooks,import caches them, at the risk of "
 				    "stale data",
 				    mm_stats->bypasser, mm_stats->bypass,
-				    mm_stats->coverage.userfaultfd ? "cannot see that" : kernel);
+				    coverage->userfaultfd ? "cannot see that" : kernel);
 }
 
-void mm_sources_explain(enum mm_reason reason)
+void mm_sources_explain(const struct mm_coverage *coverage, enum mm_reason reason)
 {
 	static bool explained[MM_REASONS];
 
@@ -66,7 +70,7 @@ void mm_sources_explain(enum mm_reason reason)
 	if (explained[reason] || reason == MM_TRY_AGAIN || !mm_settings()->sources)
 		return;
 	explained[reason] = true;
-	explain(reason);
+	explain(coverage, reason);
 }
 
 static void warn_of_named_sources(const struct mm_coverage *coverage)
@@ -82,23 +86,23 @@ static void warn_of_named_sources(const struct mm_coverage *coverage)
 	warned = true;
 }
 
-struct mm_coverage mm_sources_update(bool for_watch)
+void mm_sources_update(struct mm_coverage *coverage, bool for_watch)
 {
 	const struct mm_settings *settings = mm_settings();
-	struct mm_coverage coverage = { .for_watch = for_watch,
-					.cuda_asked = cuda_asked,
-					.bad_setting = settings->error[0],
-					.allowed = (uint8_t)settings->sources,
-					.files = (uint8_t)settings->files };
 	bool first = !started;
 
+	*coverage = (struct mm_coverage){ .for_watch = for_watch,
+					  .cuda_asked = cuda_asked,
+					  .bad_setting = settings->error[0],
+					  .allowed = (uint8_t)settings->sources,
+					  .files = (uint8_t)settings->files };
 	mm_users_add();
 	started = true;
 	if (first)
 		valgrind = mm_tools_valgrind();
-	coverage.valgrind = valgrind;
-	coverage.patches_changed = mm_patches_changed();
-	if (coverage.patches_changed) {
+	coverage->valgrind = valgrind;
+	coverage->patches_changed = mm_patches_changed();
+	if (coverage->patches_changed) {
 		mm_table_flush(MM_BY_FLUSH, "another patcher has written to a hooked function");
 		mm_patch_check_accept();
 	}
@@ -107,19 +111,23 @@ struct mm_coverage mm_sources_update(bool for_watch)
 		mm_objects_version++;
 	for (size_t i = 0; i < MM_SOURCES; i++)
 		if (mm_sources[i]->update)
-			mm_sources[i]->update(&coverage, first);
-	mm_stats->coverage = coverage;
+			mm_sources[i]->update(coverage, first);
 	if (settings->named)
-		warn_of_named_sources(&coverage);
-	return coverage;
+		warn_of_named_sources(coverage);
 }
 
 void mm_sources_get(bool cuda)
 {
+	struct mm_coverage coverage;
+
 	clients++;
 	cuda_asked |= cuda;
+	if (mm_fork_page->forks)
+		return;
+	mm_sources_update(&coverage, false);
+	mm_stats->coverage = coverage;
 	/* The VMA cache notes which shared memory is the process's own only once it is filled. */
-	if (!mm_fork_page->forks && mm_sources_update(false).plain)
+	if (coverage.plain)
 		mm_vma_cache_fill(false);
 }
 

@@ -223,6 +223,11 @@ static void add(struct mm_region *region, const struct mm_mapping *mapping)
 
 int mm_vma_describe(struct mm_range pages, enum mm_trust trust, struct mm_region *region)
 {
+	/* Most misses of a plain process. */
+	if (trust == MM_TRUST_CACHE_MAPPED && !mm_vma_cache_overlaps(pages)) {
+		*region = (struct mm_region){ pages, pages, .kind = MM_PRIVATE, .guessed = true };
+		return 0;
+	}
 	*region = (struct mm_region){ pages };
 	for (struct mm_range rest = pages; !mm_range_empty(rest);) {
 		struct mm_mapping mapping;

@@ -10,6 +10,7 @@
 #include "domain.h"
 #include "kernel.h"
 #include "process.h"
+#include "standin.h"
 
 static const struct variant setups[] = {
 	{ "auto" },
@@ -115,6 +116,7 @@ static void open_use_and_close(const void *unused)
 	struct fid_mem_monitor runtime = { { FI_CLASS_MEM_MONITOR }, &ops };
 	size_t files;
 	struct mm_loopback loopback;
+	int ret;
 
 	alarm(20);
 	intercept = fail_in_turn;
@@ -122,8 +124,14 @@ static void open_use_and_close(const void *unused)
 	if (!import_monitor(&runtime, 0))
 		cr_assert(zero(int, fi_close(&runtime.fid)));
 	opening = true;
-	domain_open(&loopback);
+	ret = standin_open(&loopback);
 	opening = false;
+	/* As in verbs itself, a fabric or a domain that cannot be allocated is an error. */
+	if (ret == -FI_ENOMEM && tally->hit == ALLOCATION) {
+		tally->cached = false;
+		return;
+	}
+	cr_assert(zero(int, ret), "%s", loopback.failed);
 	try_release(&loopback, "munmap-part");
 	try_release(&loopback, "munmap-shared");
 	try_release(&loopback, "mremap-away");

@@ -86,6 +86,7 @@ static const struct row {
 	/* The hooks have failed. */
 	{ { AUTO, NEW_KERNEL }, MM_PRIVATE, { PARTLY(KERNEL) } },
 	{ { AUTO, NEW_KERNEL }, MM_PROGRAM_DATA, { MM_KERNEL_REFUSED } },
+	{ { AUTO, OLD_KERNEL, .unseen_calls = MM_CALLS_MPROTECT }, MM_PRIVATE, { MM_INLINE_CALL } },
 	{ { AUTO, NEW_KERNEL }, MM_FILE, { MM_INLINE_CALL } },
 	{ { AUTO, .importers = true }, MM_PRIVATE, { MM_NO_SOURCE } },
 	{ { AUTO }, MM_PRIVATE, { MM_NO_SOURCE } },

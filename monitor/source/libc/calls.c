@@ -353,7 +353,7 @@ bool mm_calls_handle(struct mm_call *call)
 		return attach(call);
 	case SYS_shmdt:
 		/* It names no length. Only FI_MEMMON_FILES=on has segments watched. */
-		if (mm_stats->coverage.files == MM_FILES_ALL)
+		if (mm_settings()->files == MM_FILES_ALL)
 			mm_table_flush_shared(MM_BY_MEMHOOKS);
 		return false;
 #ifdef SYS_fork

@@ -197,6 +197,8 @@ static void update(struct mm_coverage *coverage, bool first)
 	coverage->plain = complete && kind == MM_PLAIN;
 	coverage->scanning = complete && kind == MM_SCANNING;
 	coverage->unseen_calls = (uint8_t)mm_process_unseen_calls();
+	if (!complete && mm_mprotect_releases)
+		coverage->unseen_calls |= MM_CALLS_MPROTECT;
 }
 
 const struct mm_source mm_memhooks_source = {

@@ -59,6 +59,7 @@ enum mm_reason mm_uffd_admit(struct mm_request *request)
 	mm_uffd_drain_reader(MM_UFFD_PREEMPTION_TIMEOUT);
 	mm_uffd_set_relied_on(true);
 	request->watch.sources |= BIT;
+	request->watch.data[MM_BY_USERFAULTFD] = 0;
 	return MM_ACCEPTED;
 }
 
