@@ -11,6 +11,7 @@ _Atomic long allocations;
 /* The test build is linked with these in place of libc's. */
 void *__wrap_malloc(size_t size);
 void *__wrap_calloc(size_t count, size_t size);
+void *__wrap_aligned_alloc(size_t alignment, size_t size);
 void __wrap_free(void *p);
 int faulty_pthread_create(pthread_t *thread, const pthread_attr_t *attr, void *(*run)(void *),
 			  void *arg);
@@ -35,6 +36,16 @@ void *__wrap_calloc(size_t count, size_t size)
 void *__wrap_malloc(size_t size)
 {
 	return __wrap_calloc(1, size);
+}
+
+void *__wrap_aligned_alloc(size_t alignment, size_t size)
+{
+	long result;
+
+	if (intercepted(&(struct request){ ALLOCATION }, &result))
+		return NULL;
+	allocations++;
+	return aligned_alloc(alignment, size);
 }
 
 void __wrap_free(void *p)

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
 # The monitor and the provider once more, as one plugin that asks the test for the kernel's answers.
 wrapped = []
-foreach name : ['malloc', 'calloc', 'free']
+foreach name : ['malloc', 'calloc', 'aligned_alloc', 'free']
   wrapped += '-Wl,--wrap=' + name
 endforeach
 
