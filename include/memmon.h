@@ -16,7 +16,7 @@ extern "C" {
 struct memmon;
 struct memmon_watch;
 
-/* Has memmon watch CUDA's frees too, for the whole process; see fi_memmon_cuda(7). */
+/* Has memmon watch CUDA's frees too, for the whole process; see fi_memmon(7). */
 #define MEMMON_CUDA UINT64_C(1)
 /* The client registers each range right after watching it, and unwatches it if that fails. */
 #define MEMMON_PIN UINT64_C(2)
@@ -29,7 +29,7 @@ struct memmon_attr {
 	void *context;
 };
 
-/* Totals over all clients; see memmon_counters(3). */
+/* Totals over all clients. */
 struct memmon_counters {
 	size_t size; /* sizeof(struct memmon_counters) */
 	uint64_t watches; /* ranges accepted */

@@ -1,16 +1,18 @@
 # SPDX-License-Identifier: BSD-2-Clause
-install_man('fi_memmon.7', 'fi_memmon_cuda.7', 'fi_memmon_files.7',
-  'memmon.3', 'memmon_open.3', 'memmon_watch.3',
-  'memmon_report.3', 'memmon_counters.3')
+install_man('fi_memmon.7', 'memmon.3')
 if get_variable('with_command', false)
   install_man('fi_memmon.1')
 endif
 
-# Functions that share another's page.
-foreach name, page : {'close': 'open', 'unwatch': 'watch', 'valid': 'watch'}
+# Other names for those pages.
+foreach name : ['open', 'close', 'watch', 'unwatch', 'valid', 'valid_range', 'progress', 'report',
+  'flush', 'counters']
   configure_file(input: 'alias.in', output: 'memmon_@0@.3'.format(name),
-    configuration: {'PAGE': 'memmon_' + page},
-    install_dir: get_option('mandir') / 'man3')
+    configuration: {'PAGE': 'man3/memmon.3'}, install_dir: get_option('mandir') / 'man3')
+endforeach
+foreach name : ['cuda', 'files']
+  configure_file(input: 'alias.in', output: 'fi_memmon_@0@.7'.format(name),
+    configuration: {'PAGE': 'man7/fi_memmon.7'}, install_dir: get_option('mandir') / 'man7')
 endforeach
 
 examples = files('examples/regcache.c', 'examples/runtime.c')
