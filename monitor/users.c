@@ -3,6 +3,8 @@
  * A process whose main thread calls pthread_exit() ends with its last thread, so memmon's must not
  * outlive the program's. A user is a thread that has opened a client or asked for a watch. While
  * one lives, nothing needs to be done, and no thread wakes up to look.
+ *
+ * A user that ends by a raw exit system call goes unnoticed, and so does the end without /proc.
  */
 #include <errno.h>
 #include <fcntl.h>

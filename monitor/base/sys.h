@@ -96,7 +96,8 @@ int mm_fd_isolate(int kept);
 /*
  * Runs a function in a thread with an empty descriptor table, and waits for it. The program cannot
  * close what is opened there, and closing a file there drops none of its POSIX locks. Where there
- * can be no such thread, the caller's runs the function, with `apart` false.
+ * can be no such thread, the caller's runs the function, with `apart` false, and can drop such
+ * locks. That is so where close_range() and unshare() are both forbidden, as by Docker before 5.9.
  */
 void mm_run_apart(void (*run)(void *arg, bool apart), void *arg);
 

@@ -2,6 +2,9 @@
 /*
  * Searches a file's code for the bytes of a system call instruction. Most matches are part of
  * another instruction or of a table, and the bytes around them show it. graph.c gets the others.
+ *
+ * A call outside the executable sections, behind a jump that graph.c does not follow, or among what
+ * reads as data can be overlooked. Taking every match for a call would make libcrypto bypassing.
  */
 #include <errno.h>
 

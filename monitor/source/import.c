@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The import source. prov/importers.c talks to the runtimes, which report by memmon_report(). */
+/*
+ * The import source. prov/import/importers.c talks to the runtimes, which report by
+ * memmon_report(). They are told of the plugin's ranges only, so as the only source they can miss
+ * those of other clients.
+ */
 #include "source.h"
 
 static _Atomic bool running;

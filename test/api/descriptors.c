@@ -48,7 +48,7 @@ ParameterizedTest(struct variant *variant, descriptors, every_descriptor_is_clos
 		if (reused[0])
 			reused[0] = dup2(reused[0], highest);
 		discard_inline(p, LEN);
-		/* Behind a reused number, an event can be a moment late: see fi_memmon(7). */
+		/* Behind a reused number, an event can be a moment late: see reader.c. */
 		usleep(20000);
 		cr_assert(not(memmon_valid(watch)));
 		cr_assert(ne(ptr, mremap(split, 4 * LEN, 64 * LEN, MREMAP_MAYMOVE), MAP_FAILED));

@@ -117,7 +117,10 @@ static bool try_path(struct mm_file *file, const char *path, int flags)
 	return true;
 }
 
-/* Judges an unlinked file by the nearest folder above it that is still there. */
+/*
+ * Judges an unlinked file by the nearest folder above it that is still there. So a device whose
+ * node was unlinked can be taken for a regular file.
+ */
 static bool try_folders(struct mm_file *file)
 {
 	static char folder[PATH_MAX];

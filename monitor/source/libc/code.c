@@ -2,6 +2,9 @@
 /*
  * Finds the code that is mapped from files, by the loader or by the program, and has it scanned:
  * what is there at the start from /proc/self/maps, and what comes later in the hook on mmap().
+ *
+ * Code that is generated, written to a file after it was mapped, or brought into view by mremap()
+ * is not scanned. Counting it as bypassing would leave no process with a JIT or ctypes plain.
  */
 #include <dirent.h>
 #include <errno.h>

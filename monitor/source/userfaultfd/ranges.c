@@ -152,6 +152,7 @@ static void share_anon_vma(uintptr_t address, uintptr_t neighbour)
 /*
  * New memory beside a registered range is a mapping of its own. Once its first page fault has
  * given it an anon_vma of its own, the two never merge, and a growing heap would leak mappings.
+ * That cannot be prevented for an inline mmap(), or after MAP_POPULATE has made the first fault.
  */
 void mm_uffd_ranges_mapped(const struct mm_new_mapping *mapping)
 {
