@@ -77,11 +77,11 @@ if with_command
     install_rpath: '$ORIGIN/..',
   )
 
-  command = executable('fi_memmon', '../monitor/base/tree.c',
-    'tool/groups.c', 'tool/json.c', 'tool/print.c', 'tool/prometheus.c', 'tool/slow.c',
-    'tool/events.c', 'tool/launchers.c', 'tool/live.c', 'tool/main.c', 'tool/paths.c',
-    'tool/pinned.c', 'tool/process.c', 'tool/reader.c', 'tool/report.c', 'tool/run.c', 'tool/stat.c',
-    'tool/summary.c', 'tool/tracer.c', with_netlink ? 'tool/regions.c' : 'tool/regions_none.c',
+  command = executable('fi_memmon', 'tool/events.c', 'tool/groups.c', 'tool/json.c',
+    'tool/launchers.c', 'tool/live.c', 'tool/main.c', 'tool/paths.c', 'tool/pinned.c',
+    'tool/print.c', 'tool/process.c', 'tool/prometheus.c', 'tool/reader.c', 'tool/report.c',
+    'tool/run.c', 'tool/slow.c', 'tool/stat.c', 'tool/summary.c', 'tool/tracer.c',
+    with_netlink ? 'tool/regions.c' : 'tool/regions_none.c',
     c_args: [
       default_providers,
       '-DMM_TO_LIBDIR="@0@"'.format(bin_to_lib),

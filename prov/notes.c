@@ -39,16 +39,6 @@ void mm_note_why(enum mm_why why, const char *words)
 	notes->why = why;
 }
 
-void mm_note_verbs_alone(void)
-{
-	mm_notes(memmon_private_record())->verbs_alone = true;
-}
-
-void mm_note_started(void)
-{
-	mm_notes(memmon_private_record())->started = true;
-}
-
 /* Unlike open() and read(), syscall() is no cancellation point. */
 static uint64_t read_vm_pin(void)
 {

@@ -216,7 +216,7 @@ static void take_charge(const struct mm_settings *settings, const struct node *n
 	/* Where only verbs caches, and memmon does that for it, no protection is lost. */
 	served &= !node->has_hfi1 && !node->other;
 	if (served)
-		mm_note_verbs_alone();
+		mm_notes(memmon_private_record())->verbs_alone = true;
 	if (refusal.why == MM_WHY_MONITOR || served)
 		mm_note_why(refusal.why, refusal.words);
 	else

@@ -84,12 +84,6 @@ const void *mm_note_libfabric(const void *base, const char *path, uint32_t versi
 /* The first reason not to be the monitor stays, unless it would hide a fault that follows. */
 void mm_note_why(enum mm_why why, const char *words);
 
-/* Not being the monitor costs no protection, since only verbs caches, and memmon does that. */
-void mm_note_verbs_alone(void);
-
-/* A cache of libfabric's has taken memmon as its monitor. */
-void mm_note_started(void);
-
 /* Samples VmPin and RLIMIT_MEMLOCK. Safe in a signal handler. */
 void mm_note_pinned(void);
 

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: BSD-2-Clause
 # Every test prints TAP. The suite "native" runs on this machine, and "guest" over real verbs.
-loopback_source = files('../prov/tool/check/loopback.c')
+loopback_source = files('../prov/tool/check/loopback.c', 'lib/loopback.c')
 test_headers = [monitor_headers, include_directories('../prov/tool/check'),
   include_directories('lib')]
 # Built here too, since prov/ is left out of a build without libfabric.

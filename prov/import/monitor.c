@@ -304,7 +304,7 @@ static int start(struct fid_mem_monitor *monitor)
 	struct memmon *client;
 
 	cache.started = true;
-	mm_note_started();
+	mm_notes(memmon_private_record())->started = true;
 	if (!cache.enabled || cache.finished || cache.client)
 		return 0;
 	mm_importers_get();

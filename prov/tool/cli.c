@@ -28,9 +28,9 @@ static void take(const struct mm_option *option)
 {
 	if (option->flag)
 		*option->flag = true;
-	else if (!*option->value)
+	else if (!*option->value || option->if_repeated == MM_LAST_COUNTS)
 		*option->value = optarg;
-	else if (option->is_list)
+	else if (option->if_repeated == MM_JOIN_BY_COMMAS)
 		*option->value = mm_phrase("%s,%s", *option->value, optarg);
 	else
 		mm_refuse("--%s can be given only once", option->name);
@@ -79,15 +79,6 @@ json_t *mm_json_text(const char *bytes, size_t max)
 	string = json_loads(text.bytes, JSON_DECODE_ANY, NULL);
 	free(text.bytes);
 	return mm_need(string);
-}
-
-void mm_json_print(FILE *out, json_t *value)
-{
-	char *text = mm_need(json_dumps(value, JSON_COMPACT));
-
-	fprintf(out, "%s\n", text);
-	free(text);
-	json_decref(value);
 }
 
 bool mm_flush(FILE *out, const char *name)

@@ -70,10 +70,10 @@ static int by_fact(const void *left, const void *right, void *fact)
 	return strverscmp(a->facts[first], b->facts[first]) ?: mm_by_rank(left, right);
 }
 
-struct mm_group *mm_groups(const struct mm_group *whole, enum mm_fact fact)
+mm_group_list mm_groups(const struct mm_group *whole, enum mm_fact fact)
 {
 	struct mm_process **sorted = mm_array(whole->count, sizeof(void *));
-	MM_LIST(struct mm_group) groups = { 0 };
+	mm_group_list groups = { 0 };
 	size_t kept = 0;
 
 	for (size_t i = 0; i < whole->count; i++)
@@ -82,52 +82,40 @@ struct mm_group *mm_groups(const struct mm_group *whole, enum mm_fact fact)
 	qsort_r(sorted, kept, sizeof(void *), by_fact, &fact);
 	for (size_t i = 0; i < kept; i++) {
 		if (!i || sorted[i - 1]->facts[fact] != sorted[i]->facts[fact])
-			MM_APPEND(groups, (struct mm_group){ sorted[i]->facts[fact], sorted + i });
+			MM_APPEND(groups, (struct mm_group){ sorted[i]->facts[fact], sorted + i, 0,
+							     sorted[i]->odd & 1U << fact });
 		groups.at[groups.count - 1].count++;
 	}
-	MM_APPEND(groups, (struct mm_group){ NULL });
-	return mm_keep(groups.at);
+	mm_keep(groups.at);
+	return groups;
 }
 
-static int by_name(const void *left, const void *right)
+struct mm_runs mm_numbers(const struct mm_group *group, bool pids)
 {
-	return strverscmp(*(const char *const *)left, *(const char *const *)right);
-}
-
-struct mm_who mm_who(const struct mm_group *group)
-{
-	struct mm_who who = { .hosts = mm_array(group->count + 1, sizeof(char *)) };
+	struct mm_runs runs = { 0 };
 
 	for (size_t i = 0; i < group->count; i++) {
 		const struct mm_process *process = group->members[i];
+		int64_t number = pids ? process->pid : process->rank;
 
-		if (process->rank >= 0)
-			mm_runs_add(&who.ranks, process->rank, process->rank + 1);
-		else if (process->pid < INT32_MAX)
-			mm_runs_add(&who.pids, process->pid, process->pid + 1);
-		who.hosts[i] = process->host;
+		if (pids == (process->rank < 0) && number < INT32_MAX)
+			mm_runs_add(&runs, number, number + 1);
 	}
-	mm_runs_finish(&who.ranks);
-	mm_runs_finish(&who.pids);
-	qsort(who.hosts, group->count, sizeof(char *), by_name);
-	for (size_t i = 0; i < group->count; i++)
-		if (*who.hosts[i] &&
-		    (!who.host_count || who.hosts[i] != who.hosts[who.host_count - 1]))
-			who.hosts[who.host_count++] = who.hosts[i];
-	who.hosts[who.host_count] = NULL;
-	return who;
+	mm_runs_finish(&runs);
+	return runs;
 }
 
 const char *mm_group_name(const struct mm_group *group)
 {
-	struct mm_who who = mm_who(group);
-	const char *name = mm_phrase("%s%s%s", mm_runs_name(&who.ranks, "rank"),
-				     who.ranks.count && who.pids.count ? " and " : "",
-				     mm_runs_name(&who.pids, "pid"));
+	struct mm_runs ranks = mm_numbers(group, false), pids = mm_numbers(group, true);
+	mm_group_list hosts = mm_groups(group, MM_FACT_HOST);
+	const char *name =
+		mm_phrase("%s%s%s", mm_runs_name(&ranks, "rank"),
+			  ranks.count && pids.count ? " and " : "", mm_runs_name(&pids, "pid"));
 
-	for (size_t i = 0; i < who.host_count && i < MAX_NAMED_HOSTS; i++)
-		name = mm_phrase("%s%s%s", name, i ? ", " : " on ", who.hosts[i]);
-	if (who.host_count > MAX_NAMED_HOSTS)
-		name = mm_phrase("%s and %zu more", name, who.host_count - MAX_NAMED_HOSTS);
+	for (size_t i = 0; i < hosts.count && i < MAX_NAMED_HOSTS; i++)
+		name = mm_phrase("%s%s%s", name, i ? ", " : " on ", hosts.at[i].value);
+	if (hosts.count > MAX_NAMED_HOSTS)
+		name = mm_phrase("%s and %zu more", name, hosts.count - MAX_NAMED_HOSTS);
 	return name;
 }

@@ -4,12 +4,12 @@
 
 #define SUMMARY_FORMAT 1
 
-static json_t *numbers(const struct mm_runs *runs)
+static json_t *numbers(struct mm_runs runs)
 {
 	json_t *list = mm_need(json_array());
 
-	for (size_t i = 0; i < runs->count; i++)
-		for (size_t number = runs->at[i].start; number < runs->at[i].end; number++)
+	MM_FOR_EACH(run, runs)
+		for (size_t number = run->start; number < run->end; number++)
 			json_array_append_new(list, json_integer((json_int_t)number));
 	return list;
 }
@@ -17,16 +17,6 @@ static json_t *numbers(const struct mm_runs *runs)
 static json_t *number(int64_t count)
 {
 	return count == MM_NONE ? json_null() : json_integer(count);
-}
-
-/* `list` ends with NULL. */
-static json_t *strings(const char *const *list)
-{
-	json_t *array = json_array();
-
-	while (*list)
-		json_array_append_new(array, mm_json_string(*list++));
-	return array;
 }
 
 static json_t *total(const struct mm_summary *summary)
@@ -62,13 +52,17 @@ static json_t *differences(const struct mm_summary *summary)
 	json_t *list = json_array();
 
 	MM_FOR_EACH(entry, summary->differences) {
-		struct mm_who who = mm_who(entry->group);
+		mm_group_list groups = mm_groups(entry->group, MM_FACT_HOST);
+		json_t *hosts = json_array();
 
+		MM_FOR_EACH(host, groups)
+			json_array_append_new(hosts, json_string(host->value));
 		json_array_append_new(
-			list, json_pack("{s:s,s:o,s:s,s:o,s:o,s:o}", "what", entry->what, "value",
-					mm_json_string(entry->group->value), "usual", entry->usual,
-					"ranks", numbers(&who.ranks), "pids", numbers(&who.pids),
-					"hosts", strings(who.hosts)));
+			list, json_pack("{s:s,s:o,s:o,s:o,s:o,s:o}", "what", entry->what, "value",
+					mm_json_string(entry->group->value), "usual",
+					mm_json_string(entry->usual), "ranks",
+					numbers(mm_numbers(entry->group, false)), "pids",
+					numbers(mm_numbers(entry->group, true)), "hosts", hosts));
 	}
 	return list;
 }
@@ -85,6 +79,7 @@ static void put(FILE *out, const char *key, json_t *value)
 static void print_head(FILE *out, const struct mm_summary *summary, size_t *budget)
 {
 	const struct mm_process *peak = summary->most[MM_PEAK_PINNED];
+	json_t *slow = json_array();
 	const char *comma = "";
 
 	fprintf(out, "\"verdict\":\"%s\"", mm_verdicts[summary->verdict].name);
@@ -92,10 +87,12 @@ static void print_head(FILE *out, const struct mm_summary *summary, size_t *budg
 	put(out, "offenders", offenders(summary));
 	put(out, "peak_pinned", number(peak ? peak->figures[MM_PEAK_PINNED] : 0));
 	put(out, "differences", differences(summary));
-	put(out, "slow", strings(mm_hints(summary)));
+	for (const char **hint = mm_hints(summary); *hint; hint++)
+		json_array_append_new(slow, json_string(*hint));
+	put(out, "slow", slow);
 	if (summary->live)
 		return;
-	put(out, "duplicate_ranks", numbers(&summary->duplicates));
+	put(out, "duplicate_ranks", numbers(summary->duplicates));
 	put(out, "ranks_seen", number(summary->ranks_seen));
 	put(out, "size", number(summary->size && !summary->size_unknown ? summary->size : MM_NONE));
 	fputs(",\"missing_ranks\":[", out);
@@ -136,7 +133,7 @@ void mm_summary_print_json(FILE *out, const struct mm_summary *summary,
 	fprintf(out, "{\"memmon_summary\":%d,", SUMMARY_FORMAT);
 	print_head(out, summary, &budget);
 	if (summary->live)
-		put(out, "without_memmon", numbers(&list->without));
+		put(out, "without_memmon", numbers(list->without));
 	if (trace)
 		put(out, "trace", trace);
 	for (size_t i = 0; i < job_count; i++) {

@@ -48,7 +48,7 @@ static int read_records(struct mm_processes *list, long pid, const char *link)
 	last.vm_pin = mm_max(last.vm_pin, (uint64_t)pinned);
 	process = mm_processes_add_record(list, &last);
 	if (process)
-		process->pinned_now = pinned;
+		process->figures[MM_PINNED_NOW] = pinned;
 	return 0;
 }
 

@@ -55,6 +55,7 @@ static const char *counted(size_t count, const char *noun, const char *ending)
 /* As in "2 of 4 ranks on 1 host". */
 static const char *extent(const struct mm_summary *summary)
 {
+	size_t hosts = mm_groups(&summary->all, MM_FACT_HOST).count;
 	const char *seen = counted(summary->all.count, "process", "es");
 
 	if (summary->live)
@@ -62,7 +63,7 @@ static const char *extent(const struct mm_summary *summary)
 	if (summary->size && !summary->size_unknown)
 		seen = mm_phrase("%" PRId64 " of %s", summary->ranks_seen,
 				 counted((size_t)summary->size, "rank", "s"));
-	return mm_phrase("%s on %s", seen, counted(mm_who(&summary->all).host_count, "host", "s"));
+	return mm_phrase("%s on %s", seen, counted(hosts, "host", "s"));
 }
 
 void mm_verdict_print(FILE *out, const char *subject, const struct mm_summary *summary)
@@ -135,17 +136,14 @@ void mm_table_print(FILE *out, const struct mm_summary *summary, bool heading)
 static void print_fact(FILE *out, const struct mm_summary *summary, const char *label,
 		       const char *name, enum mm_fact fact)
 {
-	const struct mm_group *groups = mm_groups(&summary->all, fact);
+	mm_group_list groups = mm_groups(&summary->all, fact);
 
-	for (size_t i = 0; groups[i].value; i++) {
-		if (i == MAX_LINES) {
-			mm_line(out, LABEL "and more", "");
-			break;
-		}
+	for (size_t i = 0; i < mm_min(groups.count, MAX_LINES); i++)
 		mm_line(out, LABEL "%-*s%s%s", i ? "" : label, *name ? 13 : 0, name,
-			groups[i].value,
-			groups[1].value ? mm_phrase(" in %s", mm_group_name(&groups[i])) : "");
-	}
+			groups.at[i].value,
+			groups.count > 1 ? mm_phrase(" in %s", mm_group_name(&groups.at[i])) : "");
+	if (groups.count > MAX_LINES)
+		mm_line(out, LABEL "and more", "");
 }
 
 static const char *advice_for(const char *name)
@@ -186,7 +184,7 @@ static void print_pinned(FILE *out, const struct mm_summary *summary)
 	if (pinning)
 		mm_line(out, LABEL "%s at one process's peak, by the kernel's VmPin; limit: %s",
 			"pinned", mm_bytes(pinning->figures[MM_VM_PIN]),
-			mm_bytes(pinning->pinned_limit));
+			mm_bytes(pinning->figures[MM_PINNED_LIMIT]));
 	else if (caching)
 		mm_line(out, LABEL "%s at one process's peak", "cached",
 			mm_bytes(caching->figures[MM_PEAK_PINNED]));
@@ -210,13 +208,15 @@ static void print_counts(FILE *out, const struct mm_summary *summary)
 
 static void print_faults(FILE *out, const struct mm_summary *summary)
 {
-	const struct mm_group *group = mm_groups(&summary->all, MM_FACT_WHY);
+	mm_group_list whys = mm_groups(&summary->all, MM_FACT_WHY);
+	mm_group_list ends = mm_groups(&summary->all, MM_FACT_ABORT);
 
-	for (size_t i = 0; i < MAX_LINES && group[i].value; i++)
-		mm_line(out, "memmon %s %s: %s",
-			group[i].members[0]->why == MM_WHY_PARTIAL ? "did not protect"
-								   : "was not used by",
-			mm_group_name(&group[i]), group[i].value);
+	MM_FOR_EACH(group, whys)
+		if (group->odd && group - whys.at < MAX_LINES)
+			mm_line(out, "memmon %s %s: %s",
+				group->members[0]->why == MM_WHY_PARTIAL ? "did not protect"
+									 : "was not used by",
+				mm_group_name(group), group->value);
 	for (size_t i = 0; i < summary->differences.count; i++) {
 		const struct mm_difference *entry = &summary->differences.at[i];
 
@@ -231,9 +231,9 @@ static void print_faults(FILE *out, const struct mm_summary *summary)
 			mm_group_name(entry->group), entry->what, entry->group->value,
 			entry->usual);
 	}
-	group = mm_groups(&summary->all, MM_FACT_ABORT);
-	if (group->value)
-		mm_line(out, LABEL "%s", "aborted", mm_group_name(group));
+	MM_FOR_EACH(group, ends)
+		if (group->odd)
+			mm_line(out, LABEL "%s", "aborted", mm_group_name(group));
 	if (summary->missing.count)
 		mm_line(out, LABEL "%s", "no report", mm_runs_name(&summary->missing, "rank"));
 	if (summary->duplicates.count)
@@ -248,14 +248,11 @@ void mm_summary_print(FILE *out, const char *subject, const struct mm_summary *s
 {
 	bool details = verbose || !mm_verdict_passes(summary->verdict) ||
 		       summary->by_why[MM_WHY_NOT_CACHING];
-	unsigned int odd = 0;
 
-	for (size_t i = 0; i < summary->all.count; i++)
-		odd |= summary->all.members[i]->odd;
 	mm_verdict_print(out, subject, summary);
 	print_faults(out, summary);
 	print_counts(out, summary);
-	if (details || (odd & 1U << MM_FACT_CACHE))
+	if (details || (summary->odd & 1U << MM_FACT_CACHE))
 		print_fact(out, summary, "cache", "", MM_FACT_CACHE);
 	for (unsigned int i = 0; details && i < MM_SOURCES; i++)
 		print_fact(out, summary, i ? "" : "sources", mm_cause_names[i], i);

@@ -58,11 +58,11 @@ static int64_t count_in(const json_t *value)
 	return json_is_integer(value) && real >= 0 ? json_integer_value(value) : MM_NONE;
 }
 
+#define count_at(object, key) count_in(json_object_get(object, key))
+
 static int64_t count_or_zero(const json_t *object, const char *key)
 {
-	int64_t count = count_in(json_object_get(object, key));
-
-	return count == MM_NONE ? 0 : count;
+	return count_at(object, key) == MM_NONE ? 0 : count_at(object, key);
 }
 
 static bool holds_counts(json_t *object)
@@ -84,7 +84,7 @@ static const char *bad_member(const json_t *report)
 	static const char *const optional[] = { "rank", "size" };
 
 	for (size_t i = 0; i < MM_COUNT(counts); i++)
-		if (count_in(json_object_get(report, counts[i])) == MM_NONE)
+		if (count_at(report, counts[i]) == MM_NONE)
 			return counts[i];
 	for (size_t i = 0; i < MM_COUNT(groups); i++)
 		if (!holds_counts(json_object_get(report, groups[i])))
@@ -100,7 +100,7 @@ static const char *bad_member(const json_t *report)
 
 static const char *fault_in(const json_t *report)
 {
-	int64_t format = count_in(json_object_get(report, MM_REPORT_KEY));
+	int64_t format = count_at(report, MM_REPORT_KEY);
 	const char *bad = bad_member(report);
 
 	if (format != MM_NONE && format != MM_REPORT_FORMAT)
@@ -157,8 +157,8 @@ static void read_counts(struct mm_process *process, const json_t *report)
 
 static void set_fact(struct mm_process *process, enum mm_fact fact, const char *value, bool odd)
 {
-	process->facts[fact] = value ? mm_phrase("%s", value) : NULL;
-	*(odd ? &process->odd : &process->sound) |= 1U << fact;
+	process->facts[fact] = mm_phrase("%s", value);
+	process->odd |= odd ? 1U << fact : 0;
 }
 
 static void read_source(struct mm_process *process, enum mm_cause cause, const json_t *source)
@@ -227,10 +227,10 @@ static void read_state(struct mm_process *process, const json_t *report)
 		process->why = MM_WHY_BAD_SETTING;
 	meaning = &mm_meanings[process->why];
 	if (meaning->verdict == MM_PROTECTED)
-		set_fact(process, MM_FACT_WHY, NULL, false);
+		set_fact(process, MM_FACT_WHY, "used", false);
 	else
 		set_fact(process, MM_FACT_WHY, unused ?: meaning->words ?: meaning->role, true);
-	set_fact(process, MM_FACT_ABORT, aborted ? "abort" : NULL, aborted);
+	set_fact(process, MM_FACT_ABORT, aborted ? "abort" : "exit", aborted);
 	for (enum mm_cause i = 0; i < MM_SOURCES; i++)
 		read_source(process, i, json_object_get(sources, mm_cause_names[i]));
 	read_owners(process, json_object_get(report, "symbols"));
@@ -280,9 +280,8 @@ const char *mm_processes_add(struct mm_processes *list, const json_t *report, co
 	process = mm_array(1, sizeof(*process));
 	*process = (struct mm_process){
 		.pid = count_or_zero(report, "pid"),
-		.rank = count_in(json_object_get(report, "rank")),
-		.size = count_in(json_object_get(report, "size")),
-		.pinned_limit = count_in(json_object_get(report, "pinned_limit")),
+		.rank = count_at(report, "rank"),
+		.figures[MM_PINNED_LIMIT] = count_at(report, "pinned_limit"),
 		.step = text_in(report, "step", ""),
 		.host = text_in(report, "host", ""),
 		.program = text_in(report, "program", ""),
@@ -291,8 +290,11 @@ const char *mm_processes_add(struct mm_processes *list, const json_t *report, co
 		.bypass = text_in(report, "bypass", ""),
 		.forked = flag_in(report, "forked"),
 		.in_any_launch = !json_object_get(report, "size"),
+		.facts[MM_FACT_HOST] = text_in(report, "host", NULL),
 		.facts[MM_FACT_JOB] = text_in(report, "job", "none"),
 	};
+	if (process->rank >= 0 && count_or_zero(report, "size") > process->rank)
+		process->size = count_or_zero(report, "size");
 	read_counts(process, report);
 	read_state(process, report);
 	read_cache(process, report);

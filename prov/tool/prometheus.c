@@ -5,14 +5,16 @@
 static const struct {
 	enum mm_figure figure;
 	const char *name, *help;
-} counters[] = {
-	{ MM_HITS, "hits", "Lookups served from the cache." },
-	{ MM_CHECKED_HITS, "checked_hits", "Hits that cost a system call." },
-	{ MM_MISSES, "misses", "Lookups that needed a new registration." },
-	{ MM_EVICTED_FOR_COUNT, "entry_limit_evictions", "Evictions at FI_MR_CACHE_MAX_COUNT." },
-	{ MM_EVICTED_FOR_SIZE, "size_limit_evictions", "Evictions at FI_MR_CACHE_MAX_SIZE." },
-	{ MM_MEMLOCK_RETRIES, "memlock_retries", "Times that locked memory ran out." },
-	{ MM_MEMLOCK_FAILURES, "memlock_failures", "Registrations that failed for locked memory." },
+} metrics[] = {
+	{ MM_HITS, "hits_total", "Lookups served from the cache." },
+	{ MM_CHECKED_HITS, "checked_hits_total", "Hits that cost a system call." },
+	{ MM_MISSES, "misses_total", "Lookups that needed a new registration." },
+	{ MM_EVICTED_FOR_COUNT, "entry_limit_evictions_total", "Evictions at the cache's count." },
+	{ MM_EVICTED_FOR_SIZE, "size_limit_evictions_total", "Evictions at the cache's size." },
+	{ MM_MEMLOCK_RETRIES, "memlock_retries_total", "Times that locked memory ran out." },
+	{ MM_MEMLOCK_FAILURES, "memlock_failures_total", "Failures for lack of locked memory." },
+	{ MM_PINNED_NOW, "pinned_bytes", "The kernel's VmPin." },
+	{ MM_PINNED_LIMIT, "pinned_limit_bytes", "RLIMIT_MEMLOCK, if there is one." },
 };
 
 static const char *label(const char *name, const char *value)
@@ -29,11 +31,12 @@ static const char *label(const char *name, const char *value)
 }
 
 /* Starts a metric, and returns its name. */
-static const char *family(const char *stem, bool counter, const char *help)
+static const char *family(const char *stem, const char *help)
 {
-	const char *name = mm_phrase("memmon_%s%s", stem, counter ? "_total" : "");
+	const char *name = mm_phrase("memmon_%s", stem);
 
-	printf("# HELP %s %s\n# TYPE %s %s\n", name, help, name, counter ? "counter" : "gauge");
+	printf("# HELP %s %s\n# TYPE %s %s\n", name, help, name,
+	       strstr(stem, "_total") ? "counter" : "gauge");
 	return name;
 }
 
@@ -60,31 +63,24 @@ static void print_tallies(const struct mm_group *all, const char *name, unsigned
 void mm_prometheus_print(const struct mm_summary *summary, const struct mm_runs *without)
 {
 	const struct mm_group *all = &summary->all;
-	const char *name = family("processes", false, "Processes with memmon, by their state.");
+	const char *name = family("processes", "Processes with memmon, by their state.");
 	size_t count = 0;
 
 	for (enum mm_verdict state = 0; state <= MM_UNPROTECTED; state++)
 		printf("%s{state=\"%s\"} %zu\n", name, mm_verdicts[state].name,
 		       summary->by_verdict[state]);
-	name = family("processes_without", false,
-		      "Processes with libfabric and a device, but no memmon.");
+	name = family("processes_without", "Processes with libfabric and a device, but no memmon.");
 	for (size_t i = 0; i < without->count; i++)
 		count += mm_range_len(without->at[i]);
 	printf("%s %zu\n", name, count);
-	for (size_t i = 0; i < MM_COUNT(counters); i++) {
-		name = family(counters[i].name, true, counters[i].help);
+	for (size_t i = 0; i < MM_COUNT(metrics); i++) {
+		name = family(metrics[i].name, metrics[i].help);
 		for (size_t j = 0; j < all->count; j++)
 			sample(name, all->members[j], NULL,
-			       all->members[j]->figures[counters[i].figure]);
+			       all->members[j]->figures[metrics[i].figure]);
 	}
-	print_tallies(all, family("invalidations", true, "Cached ranges that went stale."),
+	print_tallies(all, family("invalidations_total", "Cached ranges that went stale."),
 		      MM_INVALIDATED, "cause");
-	print_tallies(all, family("declines", true, "Misses that were left uncached."), MM_DECLINED,
+	print_tallies(all, family("declines_total", "Misses that were left uncached."), MM_DECLINED,
 		      "reason");
-	name = family("pinned_bytes", false, "The kernel's VmPin.");
-	for (size_t i = 0; i < all->count; i++)
-		sample(name, all->members[i], NULL, all->members[i]->pinned_now);
-	name = family("pinned_limit_bytes", false, "RLIMIT_MEMLOCK, if there is one.");
-	for (size_t i = 0; i < all->count; i++)
-		sample(name, all->members[i], NULL, all->members[i]->pinned_limit);
 }

@@ -10,8 +10,8 @@ static const char usage[] =
 	"ranks to look at. A file may hold many reports, among other text; - is standard input.\n";
 
 static const struct mm_option options[] = {
-	{ 'J', "job", "only this job; \"none\" is for reports without an id", NULL, "ID",
-	  &only_job },
+	{ 'J', "job", "only this job; \"none\" is for reports without an id", NULL, "ID", &only_job,
+	  MM_ONLY_ONCE },
 	{ 'v', "verbose", "always show the processes, sources and owners", &verbose },
 	{ 'j', "json", "print JSON", &json },
 	{ 0 },
@@ -68,13 +68,13 @@ static enum mm_verdict show_several(struct mm_processes *list, const struct mm_s
 
 static int show(struct mm_processes *list)
 {
-	const struct mm_group *groups =
+	mm_group_list groups =
 		mm_groups(&(struct mm_group){ NULL, list->at, list->count }, MM_FACT_JOB);
 	MM_LIST(struct mm_summary) jobs = { 0 };
 
-	for (const struct mm_group *job = groups; job->value; job++)
+	MM_FOR_EACH(job, groups)
 		if (!only_job || !strcmp(job->value, only_job))
-			MM_APPEND(jobs, summarise_job(job, list->incomplete, !groups[1].value));
+			MM_APPEND(jobs, summarise_job(job, list->incomplete, groups.count == 1));
 	mm_keep(jobs.at);
 	if (!jobs.at) {
 		mm_complain("no report is of the job \"%s\"; without --job, the jobs are listed",

@@ -57,8 +57,8 @@ const char **mm_hints(const struct mm_summary *summary)
 		*next++ =
 			mm_phrase("locked memory ran out (limit: %s): entries were dropped %" PRId64
 				  " times, and %" PRId64 " registrations failed; raise ulimit -l",
-				  mm_bytes(locking->pinned_limit), total[MM_MEMLOCK_RETRIES],
-				  total[MM_MEMLOCK_FAILURES]);
+				  mm_bytes(locking->figures[MM_PINNED_LIMIT]),
+				  total[MM_MEMLOCK_RETRIES], total[MM_MEMLOCK_FAILURES]);
 	if (checking)
 		*next++ = mm_phrase("%" PRId64 " hits cost a system call, because %s",
 				    total[MM_CHECKED_HITS], blame(checking));

@@ -49,6 +49,7 @@ static mm_tallies add_tallies(const struct mm_group *group, enum mm_tally_kind k
 
 static void add_process(struct mm_summary *summary, const struct mm_process *process)
 {
+	summary->odd |= process->odd;
 	summary->by_why[process->why]++;
 	summary->by_verdict[mm_meanings[process->why].verdict]++;
 	for (size_t i = 0; i < MM_FIGURES; i++) {
@@ -58,77 +59,65 @@ static void add_process(struct mm_summary *summary, const struct mm_process *pro
 	}
 }
 
-/* A rank's place in one mpirun or srun. */
-struct place {
-	const char *job, *step;
-	int64_t size, rank;
-	bool forked;
-};
-
-static int by_launch(const struct place *a, const struct place *b)
+/* A launch is one mpirun or srun. */
+static int by_launch(const struct mm_process *a, const struct mm_process *b)
 {
-	return strcmp(a->job, b->job) ?: strcmp(a->step, b->step) ?: MM_COMPARE(a->size, b->size);
+	return strcmp(a->facts[MM_FACT_JOB], b->facts[MM_FACT_JOB]) ?: strcmp(a->step, b->step) ?: MM_COMPARE(a->size, b->size);
 }
 
 static int by_place(const void *left, const void *right)
 {
-	const struct place *a = left, *b = right;
+	const struct mm_process *a = *(void *const *)left, *b = *(void *const *)right;
 
 	return by_launch(a, b) ?: MM_COMPARE(a->rank, b->rank) ?: a->forked - b->forked;
 }
 
 /* Each launch is checked apart, so that one mpirun's rank does not stand in for another's. */
-static void find_gaps(struct mm_summary *summary, struct place *places, size_t count)
+static void find_gaps(struct mm_summary *summary, struct mm_process **ranked, size_t count)
 {
-	qsort(places, count, sizeof(*places), by_place);
-	for (const struct place *place = places; place < places + count; place++) {
-		int64_t previous =
-			place > places && !by_launch(place, place - 1) ? place[-1].rank : -1;
+	qsort(ranked, count, sizeof(void *), by_place);
+	for (size_t i = 0; i < count; i++) {
+		const struct mm_process *p = ranked[i];
+		int64_t previous = i && !by_launch(p, ranked[i - 1]) ? ranked[i - 1]->rank : -1;
 
-		if (place->rank == previous && !place->forked)
-			mm_runs_add(&summary->duplicates, place->rank, place->rank + 1);
-		if (place->size)
-			mm_runs_add(&summary->missing, previous + 1, place->rank);
-		if (place + 1 == places + count || by_launch(place, place + 1))
-			mm_runs_add(&summary->missing, place->rank + 1, place->size);
+		if (p->rank == previous && !p->forked)
+			mm_runs_add(&summary->duplicates, p->rank, p->rank + 1);
+		if (p->size)
+			mm_runs_add(&summary->missing, previous + 1, p->rank);
+		if (i + 1 == count || by_launch(p, ranked[i + 1]))
+			mm_runs_add(&summary->missing, p->rank + 1, p->size);
 	}
-}
-
-static struct place place_of(const struct mm_process *process)
-{
-	return (struct place){ process->facts[MM_FACT_JOB], process->step,
-			       process->size > process->rank ? process->size : 0, process->rank,
-			       process->forked };
+	qsort(ranked, count, sizeof(void *), mm_by_rank);
+	mm_runs_finish(&summary->missing);
+	mm_runs_finish(&summary->duplicates);
 }
 
 static void count_ranks(struct mm_summary *summary)
 {
-	struct place *places = mm_array(summary->all.count, sizeof(*places)), largest = { 0 };
 	struct mm_process **ranked = summary->all.members;
+	const struct mm_process *largest = *ranked;
 	size_t count = summary->all.count, run = 0;
 
 	for (; count && (*ranked)->rank < 0; count--)
 		ranked++;
 	for (size_t i = 0; i < count; i++)
-		if (place_of(ranked[i]).size > largest.size)
-			largest = place_of(ranked[i]);
-	summary->size = largest.size;
+		largest = ranked[i]->size > largest->size ? ranked[i] : largest;
+	summary->size = largest->size;
 	for (size_t i = 0; i < count; i++) {
-		int64_t rank = ranked[i]->rank;
+		struct mm_process *p = ranked[i];
 
-		places[i] = ranked[i]->in_any_launch && rank < largest.size ? largest
-									    : place_of(ranked[i]);
-		places[i].rank = rank;
+		if (p->in_any_launch && p->rank < largest->size &&
+		    p->facts[MM_FACT_JOB] == largest->facts[MM_FACT_JOB]) {
+			p->size = largest->size;
+			p->step = largest->step;
+		}
 		/* Every command of a batch script has rank 0, but no size or step. */
-		summary->size_unknown |=
-			!places[i].size && (rank || *places[i].step || ranked[i]->in_any_launch);
+		summary->size_unknown |= !p->size && (p->rank || *p->step || p->in_any_launch);
 		/* Without a size, a single report says nothing about the ranks below it. */
 		if (summary->all.count > 1)
-			mm_runs_add(&summary->missing, i ? ranked[i - 1]->rank + 1 : 0, rank);
+			mm_runs_add(&summary->missing, i ? ranked[i - 1]->rank + 1 : 0, p->rank);
 	}
-	find_gaps(summary, places, count);
-	mm_runs_finish(&summary->missing);
-	mm_runs_finish(&summary->duplicates);
+	find_gaps(summary, ranked, count);
 	for (size_t i = 0; i < count; i++) {
 		size_t rank = (size_t)ranked[i]->rank;
 
@@ -168,7 +157,7 @@ struct mm_summary mm_summarise(struct mm_process **processes, size_t count, unsi
 		add_process(&summary, processes[i]);
 	for (enum mm_tally_kind kind = 0; kind < MM_TALLY_KINDS; kind++)
 		summary.tallies[kind] = add_tallies(&summary.all, kind);
-	if (!summary.live)
+	if (count && !summary.live)
 		count_ranks(&summary);
 	summary.doubt = doubt_about(&summary, flags);
 	if (summary.by_verdict[MM_UNPROTECTED])
@@ -189,59 +178,51 @@ static double hit_rate(const struct mm_process *process)
 	return lookups < MIN_LOOKUPS ? -1 : hits / lookups;
 }
 
-/* Sets MM_FACT_RATE, and returns the rate that it is measured by. */
-static double judge_rates(const struct mm_group *all)
+/* Sets MM_FACT_RATE. */
+static void judge_rates(struct mm_summary *summary)
 {
 	double best = 0, lowest = 1;
 
-	for (size_t i = 0; i < all->count; i++) {
-		double rate = hit_rate(all->members[i]);
+	for (size_t i = 0; i < summary->all.count; i++) {
+		double rate = hit_rate(summary->all.members[i]);
 
 		best = rate > best ? rate : best;
 		lowest = rate >= 0 && rate < lowest ? rate : lowest;
 	}
-	for (size_t i = 0; i < all->count; i++) {
-		struct mm_process *process = all->members[i];
+	for (size_t i = 0; i < summary->all.count; i++) {
+		struct mm_process *process = summary->all.members[i];
+		bool low = hit_rate(process) >= 0 && hit_rate(process) < best - RATE_DISTANCE;
 
-		if (hit_rate(process) >= best - RATE_DISTANCE || hit_rate(process) < 0) {
-			process->sound |= 1U << MM_FACT_RATE;
-			continue;
-		}
-		process->odd |= 1U << MM_FACT_RATE;
-		process->facts[MM_FACT_RATE] = mm_phrase("down to %.0f%%", 100 * lowest);
+		process->facts[MM_FACT_RATE] =
+			mm_phrase("%s to %.0f%%", low ? "down" : "up", 100 * (low ? lowest : best));
+		process->odd |= low ? 1U << MM_FACT_RATE : 0;
+		summary->odd |= process->odd;
 	}
-	return best;
 }
 
 void mm_summary_compare(struct mm_summary *summary)
 {
-	double best = judge_rates(&summary->all);
-	const struct mm_difference kinds[] = {
-		[MM_FACT_OWNERS] = { MM_FACT_OWNERS, "owners", "all calls seen" },
-		[MM_FACT_RATE] = { MM_FACT_RATE, "hit rate",
-				   mm_phrase("up to %.0f%%", 100 * best) },
-		[MM_FACT_WHY] = { MM_FACT_WHY, "memmon", "used" },
-		[MM_FACT_ABORT] = { MM_FACT_ABORT, "ended by", "exit" },
-	};
-	unsigned int odd = 0, sound = 0;
+	static const char *const subjects[] = { [MM_FACT_OWNERS] = "owners",
+						[MM_FACT_RATE] = "hit rate",
+						[MM_FACT_WHY] = "memmon",
+						[MM_FACT_ABORT] = "ended by" };
 
-	for (size_t i = 0; i < summary->all.count; i++) {
-		odd |= summary->all.members[i]->odd;
-		sound |= summary->all.members[i]->sound;
-	}
-	for (unsigned int fact = 0; fact < MM_COUNT(kinds); fact++) {
-		struct mm_difference entry = kinds[fact];
+	judge_rates(summary);
+	for (unsigned int fact = 0; fact < MM_COUNT(subjects); fact++) {
+		const char *what = subjects[fact] ?: mm_phrase("source %s", mm_cause_names[fact]);
+		const struct mm_group *usual = NULL;
+		mm_group_list groups = { 0 };
 
-		if (!(odd & sound & 1U << fact))
-			continue;
-		if (fact < MM_SOURCES)
-			entry = (struct mm_difference){
-				fact, mm_phrase("source %s", mm_cause_names[fact]), "on"
-			};
-		for (entry.group = mm_groups(&summary->all, fact); entry.group->value;
-		     entry.group++)
-			if (entry.group->members[0]->odd & 1U << fact)
-				MM_APPEND(summary->differences, entry);
+		if (summary->odd & 1U << fact)
+			groups = mm_groups(&summary->all, fact);
+		MM_FOR_EACH(group, groups)
+			if (!group->odd && (!usual || group->count > usual->count))
+				usual = group;
+		MM_FOR_EACH(group, groups)
+			if (group->odd && usual)
+				MM_APPEND(
+					summary->differences,
+					(struct mm_difference){ fact, what, usual->value, group });
 	}
 	mm_keep(summary->differences.at);
 }

@@ -25,6 +25,8 @@ enum mm_figure {
 	MM_EVICTED_FOR_SIZE,
 	MM_MEMLOCK_RETRIES,
 	MM_MEMLOCK_FAILURES,
+	MM_PINNED_LIMIT, /* or MM_NONE */
+	MM_PINNED_NOW, /* from live.c */
 	MM_INVALIDATIONS,
 	MM_DECLINES,
 	MM_FIGURES,
@@ -39,6 +41,7 @@ enum mm_fact {
 	MM_FACT_KIND,
 	MM_FACT_CACHE,
 	MM_FACT_JOB,
+	MM_FACT_HOST,
 	MM_FACTS,
 };
 
@@ -53,17 +56,17 @@ typedef MM_LIST(struct mm_tally) mm_tallies;
 
 /* Equal strings have equal addresses. */
 struct mm_process {
-	int64_t pid, rank, size, pinned_limit; /* or MM_NONE */
+	int64_t pid, rank, size; /* the rank may be MM_NONE, and the size 0 */
 	const char *step, *host, *program, *kind, *bypasser, *bypass;
 	enum mm_why why;
 	bool forked, in_any_launch; /* the first release wrote no size and no step */
 	bool uses_userfaultfd;
 	int64_t figures[MM_FIGURES];
 	const char *facts[MM_FACTS]; /* in words, or NULL */
-	unsigned int odd, sound; /* bits of the facts that are a reason to look at it, or are not */
+	unsigned int odd; /* bits of the facts that are a reason to look at it */
 	mm_tallies tallies[MM_TALLY_KINDS];
 	off_t offset, len; /* of its JSON in the spool */
-	int64_t regions, region_bytes, pinned_now; /* from live.c, or MM_NONE */
+	int64_t regions, region_bytes; /* from live.c, or MM_NONE */
 };
 
 /* Numbers in runs, which mm_runs_finish() sorts and joins. */
@@ -107,28 +110,24 @@ struct mm_group {
 	const char *value;
 	struct mm_process **members; /* by rank */
 	size_t count;
+	bool odd;
 };
 
-/* The list ends with a group that has no value. */
-struct mm_group *mm_groups(const struct mm_group *whole, enum mm_fact fact);
+typedef MM_LIST(struct mm_group) mm_group_list;
+mm_group_list mm_groups(const struct mm_group *whole, enum mm_fact fact);
 
 /* For qsort(), on pointers to processes. */
 int mm_by_rank(const void *left, const void *right);
 
-struct mm_who {
-	struct mm_runs ranks, pids; /* the pids of those that have no rank */
-	const char **hosts; /* ends with NULL */
-	size_t host_count;
-};
-
-struct mm_who mm_who(const struct mm_group *group);
+/* The ranks of a group, or with `pids`, the pids of its processes that have no rank. */
+struct mm_runs mm_numbers(const struct mm_group *group, bool pids);
 
 /* As in "ranks 0-3, 7 on n1, n2" or "pid 812". */
 const char *mm_group_name(const struct mm_group *group);
 
 /* summary.c */
 
-/* A group to look at, because it is odd in a fact in which others are sound. */
+/* A group to look at, because it is odd in a fact in which others are not. */
 struct mm_difference {
 	enum mm_fact fact;
 	const char *what, *usual;
@@ -142,6 +141,7 @@ struct mm_summary {
 	const char *doubt; /* why it is MM_UNVERIFIED */
 	size_t by_verdict[MM_UNPROTECTED + 1], by_why[MM_WHYS];
 
+	unsigned int odd; /* in any process */
 	int64_t total[MM_FIGURES];
 	const struct mm_process *most[MM_FIGURES]; /* NULL if the total is 0 */
 	mm_tallies tallies[MM_TALLY_KINDS]; /* the largest first */

@@ -33,7 +33,7 @@ struct mm_option {
 	const char *name, *help;
 	bool *flag;
 	const char *argument, **value;
-	bool is_list; /* it may be repeated, and its values are joined by commas */
+	enum { MM_LAST_COUNTS, MM_ONLY_ONCE, MM_JOIN_BY_COMMAS } if_repeated;
 };
 
 /* Returns the other arguments. It answers --help, and refuses bad options. */
@@ -43,9 +43,6 @@ char **mm_parse(int argc, char **argv, const char *usage, const struct mm_option
 /* A JSON string of at most `max` bytes, whatever they are; null if `bytes` is NULL. */
 json_t *mm_json_text(const char *bytes, size_t max);
 #define mm_json_string(text) mm_json_text(text, SIZE_MAX)
-
-/* Prints a value on one line, and takes it over. */
-void mm_json_print(FILE *out, json_t *value);
 
 /* Returns false, after a message, if any output was lost. */
 bool mm_flush(FILE *out, const char *name);
@@ -85,7 +82,7 @@ void mm_forget(void);
 	((list).at = mm_grow((list).at, (list).count, sizeof(__typeof__(*(list).at))), \
 	 (list).at[(list).count++] = __VA_ARGS__)
 #define MM_FOR_EACH(item, list) \
-	for (__auto_type item = (list).at; (item) && (item) < (list).at + (list).count; (item)++)
+	for (__auto_type(item) = (list).at; (item) && (item) < (list).at + (list).count; (item)++)
 #define MM_LIST(type) \
 	struct { \
 		__typeof__(type) *at; \

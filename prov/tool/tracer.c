@@ -6,37 +6,8 @@
 #define BATCH 1024
 
 /* Why a release may have gone unseen. */
-enum gap {
-	NO_REGISTRATION,
-	UNTRACED,
-	NO_HOOKS,
-	NO_USERFAULTFD,
-	NO_RECORD,
-	DECLINED,
-	FILES,
-	FORKED,
-	FLUSHED,
-	SHARED,
-	LOST,
-	OTHER_RANKS,
-	GAPS
-};
-
-static const struct {
+struct gap {
 	const char *code, *words;
-} gaps[GAPS] = {
-	{ "no_registration", "no registration that pins pages was traced" },
-	{ "untraced", "a process's cache registered memory past the trace" },
-	{ "no_hooks", "memhooks did not run in a process that registered memory" },
-	{ "no_userfaultfd", "userfaultfd did not run in a process that may bypass libc" },
-	{ "no_record", "a process that registered memory left no statistics" },
-	{ "declined", "some registered memory could not be watched" },
-	{ "files", "a file was registered, and its truncation is not traced" },
-	{ "forked", "after a fork, userfaultfd does not watch older registrations" },
-	{ "flushed", "watches were dropped as a precaution, or a release's range was not seen" },
-	{ "shared", "shared memory may have been released through another mapping" },
-	{ "lost", "events were lost" },
-	{ "other_ranks", "not every rank of the job was seen on this node" },
 };
 
 /* The stale registrations that one library made. */
@@ -55,26 +26,27 @@ static struct {
 	struct mm_ring *ring;
 	const char *path;
 	FILE *file;
-	bool failed, has_gap[GAPS];
+	bool failed;
 	uint64_t start, waiting_since, events, lost;
 	MM_LIST(struct culprit) culprits;
+	MM_LIST(struct gap) gaps;
 	MM_LIST(struct pinner) pinners;
 } tracer;
 
 /* After a failure the events are still read, so that the program never waits for the disk. */
-static void check_file(bool flush)
+static void flush(void)
 {
-	if (!tracer.failed && (flush || ferror(tracer.file)))
-		tracer.failed = !mm_flush(tracer.file, tracer.path);
+	tracer.failed = tracer.failed || !mm_flush(tracer.file, tracer.path);
 }
 
 static void write_line(json_t *line)
 {
-	if (tracer.failed)
-		json_decref(line);
-	else
-		mm_json_print(tracer.file, line);
-	check_file(false);
+	char *text = mm_need(json_dumps(line, JSON_COMPACT));
+
+	if (!tracer.failed && fprintf(tracer.file, "%s\n", text) < 0)
+		flush();
+	free(text);
+	json_decref(line);
 }
 
 static void preload(void)
@@ -205,7 +177,8 @@ bool mm_tracer_drain(void)
 
 	while (done < BATCH && step())
 		done++;
-	check_file(done < BATCH);
+	if (done < BATCH)
+		flush();
 	return done;
 }
 
@@ -218,45 +191,55 @@ static void drain_to_end(void)
 	catch_up_on_drops(tracer.ring->lost, mm_ring_time() - tracer.start);
 }
 
+static void gap_if(bool applies, const char *code, const char *words)
+{
+	MM_FOR_EACH(known, tracer.gaps)
+		applies &= strcmp(known->code, code) != 0;
+	if (applies)
+		MM_APPEND(tracer.gaps, (struct gap){ code, words });
+}
+
 void mm_tracer_review(const struct mm_record *record)
 {
 	const struct mm_stats *stats = &record->stats;
 	bool hooks = stats->sources[MM_BY_MEMHOOKS].status == MM_RUNNING;
-	bool plain = stats->process == MM_PLAIN, *has_gap = tracer.has_gap;
+	bool plain = stats->process == MM_PLAIN;
+	bool dropped = stats->invalidated[MM_BY_FLUSH] || stats->invalidated[MM_BY_EVICTION];
+	bool cached = mm_stats_misses(stats) && (mm_notes(record)->started || stats->cache.domains);
 	struct pinner *pinner;
 
 	drain_to_end();
 	pinner = find_pinner(record->pid);
-	has_gap[UNTRACED] |= !pinner && mm_stats_misses(stats) &&
-			     (mm_notes(record)->started || stats->cache.domains);
+	gap_if(!pinner && cached, "untraced", "a process's cache registered memory past the trace");
 	if (!pinner || !mm_notes(record)->traced)
 		return;
 	pinner->reviewed = true;
-	has_gap[NO_HOOKS] |= !hooks;
-	has_gap[NO_USERFAULTFD] |= hooks && !mm_sources_suffice(stats);
-	has_gap[FORKED] |= !plain && stats->invalidated[MM_BY_FORK];
-	has_gap[FLUSHED] |=
-		stats->blind_releases ||
-		(!plain && (stats->invalidated[MM_BY_FLUSH] || stats->invalidated[MM_BY_EVICTION]));
-	has_gap[SHARED] |= stats->shared_flushes != 0;
-	has_gap[DECLINED] |= mm_stats_misses(stats) > stats->watches;
-	has_gap[FILES] |= stats->file_watches != 0;
+	gap_if(!hooks, "no_hooks", "memhooks did not run in a process that registered memory");
+	gap_if(hooks && !mm_sources_suffice(stats), "no_userfaultfd",
+	       "userfaultfd did not run in a process that may bypass libc");
+	gap_if(!plain && stats->invalidated[MM_BY_FORK], "forked",
+	       "after a fork, userfaultfd does not watch older registrations");
+	gap_if(stats->blind_releases || (!plain && dropped), "flushed",
+	       "watches were dropped as a precaution, or a release's range was not seen");
+	gap_if(stats->shared_flushes, "shared", "another mapping may have released shared memory");
+	gap_if(mm_stats_misses(stats) > stats->watches, "declined", "some memory was not watched");
+	gap_if(stats->file_watches, "files", "a file was registered; its truncation is not traced");
 }
 
 void mm_tracer_finish(bool whole_job)
 {
 	drain_to_end();
 	mm_pinned_forget_all();
-	check_file(true);
+	flush();
 	if (fclose(tracer.file) && !tracer.failed) {
 		mm_complain("cannot write %s: %m", tracer.path);
 		tracer.failed = true;
 	}
-	for (size_t i = 0; i < tracer.pinners.count; i++)
-		tracer.has_gap[NO_RECORD] |= !tracer.pinners.at[i].reviewed;
-	tracer.has_gap[NO_REGISTRATION] = !tracer.pinners.count;
-	tracer.has_gap[LOST] = tracer.lost;
-	tracer.has_gap[OTHER_RANKS] = !whole_job;
+	MM_FOR_EACH(pinner, tracer.pinners)
+		gap_if(!pinner->reviewed, "no_record", "a traced process left no statistics");
+	gap_if(!tracer.pinners.count, "no_registration", "no registration was seen to pin pages");
+	gap_if(tracer.lost, "lost", "events were lost");
+	gap_if(!whole_job, "other_ranks", "not every rank of the job was seen on this node");
 }
 
 json_t *mm_tracer_json(void)
@@ -270,9 +253,8 @@ json_t *mm_tracer_json(void)
 				    json_pack("{s:I,s:o}", "count", (json_int_t)culprit->count,
 					      "first", first));
 	}
-	for (enum gap gap = 0; gap < GAPS; gap++)
-		if (tracer.has_gap[gap])
-			json_object_set_new(found, gaps[gap].code, json_string(gaps[gap].words));
+	MM_FOR_EACH(gap, tracer.gaps)
+		json_object_set_new(found, gap->code, json_string(gap->words));
 	return mm_need(json_pack("{s:I,s:I,s:b,s:o,s:o}", "events", (json_int_t)tracer.events,
 				 "lost", (json_int_t)tracer.lost, "written", !tracer.failed,
 				 "stale", stale, "gaps", found));
@@ -284,13 +266,12 @@ void mm_tracer_print(FILE *out, bool protected)
 
 	if (tracer.culprits.count)
 		result = "pages were released under live registrations";
-	else if (memchr(tracer.has_gap, true, sizeof(tracer.has_gap)))
+	else if (tracer.gaps.count)
 		result = "it CANNOT TELL whether a registration went stale";
 	mm_line(out, "%-13s%" PRIu64 " events, %" PRIu64 " lost%s; %s", "trace", tracer.events,
 		tracer.lost, tracer.failed ? ", not all written" : "", result);
-	for (enum gap gap = 0; gap < GAPS; gap++)
-		if (tracer.has_gap[gap])
-			mm_line(out, "%-13s%s", "not seen", gaps[gap].words);
+	MM_FOR_EACH(gap, tracer.gaps)
+		mm_line(out, "%-13s%s", "not seen", gap->words);
 	MM_FOR_EACH(culprit, tracer.culprits) {
 		const struct mm_event *made = &culprit->first;
 

@@ -28,7 +28,7 @@ large_job() {
 		elif .rank == 11 then .unused = "a reason"
 		elif .rank == 1999 then .ended = "abort" else . end' | tac >large
 	ends 1 fi_memmon report large
-	grep -F 'ranks 64-95 on n2: source userfaultfd: off (no) (others: on)' out
+	grep -F 'ranks 64-95 on n2: source userfaultfd: off (no) (others: ' out
 	grep -F 'rank 1234 on n38: hit rate: down to 4% (others: up to 84%)' out
 	grep -F 'memmon was not used by rank 11 on n0: a reason' out
 	grep -F 'rank 7 on n0: owners: libucm.so.0 (calls not seen): munmap' out

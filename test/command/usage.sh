@@ -43,10 +43,11 @@ check 'unknown letter' refused 2 '-x is not an option' report -xj file
 check 'missing value' refused 2 '--trace needs a value' run --trace
 check 'run without a program' refused 2 'needs a command' run --
 check 'report without a file' refused 2 'needs the files' report
+check 'two jobs' refused 2 '--job can be given only once' report -J 1 --job 2 file
 check 'bad pid' refused 2 '"12x" is not a pid' stat 12x
 check 'two pids' refused 2 'one pid at most' stat 1 2
 check 'bad interval' refused 2 '"nan" is not an interval' stat -i nan
 check 'bad count' refused 2 '"0" is not a count' stat -c 0
-check 'unknown code' refused 2 '"stail" is not the code' check --accept stale,stail
+check 'unknown code' refused 2 '"stail" is not the code' check --accept stale,stail -a hung
 check 'unknown requirement' refused 2 '"card" cannot be required' check --require card
 check 'unknown release' refused 2 '"unmap"' check unmap

@@ -58,8 +58,8 @@ struct mm_job {
 struct mm_job *mm_jobs_create(size_t count);
 void mm_jobs_run(struct mm_job *jobs, size_t count);
 
-/* In the child: notes what went wrong, and returns MM_FAILED. */
-enum mm_outcome mm_job_fail(struct mm_job *job, const char *step, const char *why);
+/* In the child: ends the job as MM_FAILED, or with a `why` of NULL, as MM_UNSUPPORTED. */
+_Noreturn void mm_job_fail(struct mm_job *job, const char *step, const char *why);
 
 /* loading.c: whether a libfabric loads the plugin, as seen in a fresh process. */
 

@@ -59,6 +59,6 @@ int mm_result_finish(void)
 					   ? "No findings, within the limits noted above."
 					   : "No findings.");
 	if (mm_request.json)
-		mm_json_print(stdout, json_incref(result));
+		puts(mm_keep(mm_need(json_dumps(result, JSON_COMPACT))));
 	return mm_exit_status(remarks[FINDING].count);
 }

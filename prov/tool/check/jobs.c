@@ -17,10 +17,12 @@ struct mm_job *mm_jobs_create(size_t count)
 	return mm_need(jobs == MAP_FAILED ? NULL : jobs);
 }
 
-enum mm_outcome mm_job_fail(struct mm_job *job, const char *step, const char *why)
+void mm_job_fail(struct mm_job *job, const char *step, const char *why)
 {
-	snprintf(job->text, sizeof(job->text), "%s: %s", step, why);
-	return MM_FAILED;
+	if (why)
+		snprintf(job->text, sizeof(job->text), "%s: %s", step, why);
+	job->outcome = why ? MM_FAILED : MM_UNSUPPORTED;
+	_exit(0);
 }
 
 /* One of libfabric's libraries catches these as it loads, to leave a backtrace in a file. */
@@ -37,6 +39,7 @@ static void restore_signals(void)
 
 static _Noreturn void be_child(struct mm_job *job)
 {
+	job->outcome = MM_CRASHED;
 	restore_signals();
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0 });
@@ -53,12 +56,12 @@ static bool start(struct mm_job *job)
 {
 	pid_t pid;
 
-	job->outcome = MM_CRASHED;
+	job->outcome = MM_FAILED;
 	pid = fork();
 	if (!pid)
 		be_child(job);
 	if (pid < 0)
-		job->outcome = mm_job_fail(job, "fork", strerror(errno));
+		snprintf(job->text, sizeof(job->text), "fork: %m");
 	job->pid = pid;
 	return pid > 0;
 }
@@ -75,9 +78,9 @@ static bool reap(struct mm_job *jobs, size_t count)
 		jobs[i].pid = 0;
 		if (WIFSIGNALED(status)) {
 			jobs[i].outcome = WTERMSIG(status) == SIGALRM ? MM_HUNG : MM_CRASHED;
-			mm_job_fail(&jobs[i], "killed",
-				    jobs[i].outcome == MM_HUNG ? "no answer in time"
-							       : strsignal(WTERMSIG(status)));
+			snprintf(jobs[i].text, sizeof(jobs[i].text), "killed: %s",
+				 jobs[i].outcome == MM_HUNG ? "no answer in time"
+							    : strsignal(WTERMSIG(status)));
 		}
 		return true;
 	}

@@ -17,8 +17,8 @@
 #define TIMEOUT_SECONDS 20
 #define RETRY_MS 5
 
-/* Calls libfabric, and keeps the name of the first call that fails. */
-#define TRY(loopback, function, ...) note(loopback, #function, (int)function(__VA_ARGS__))
+/* Calls libfabric unless the caller's `ret` holds an error, and keeps the name of a failed call. */
+#define TRY(function, ...) (ret = ret ?: note(loopback, #function, (int)function(__VA_ARGS__)))
 
 static int note(struct mm_loopback *loopback, const char *name, int ret)
 {
@@ -44,40 +44,38 @@ struct fi_info *mm_loopback_hints(unsigned int type)
 
 int mm_loopback_open_domain(struct mm_loopback *loopback, struct fi_info *hints)
 {
-	int ret;
+	int ret = 0;
 
 	*loopback = (struct mm_loopback){ 0 };
 	if (!hints)
 		return note(loopback, "fi_allocinfo", -FI_ENOMEM);
-	ret = TRY(loopback, fi_getinfo, API_VERSION, NULL, NULL, 0, hints, &loopback->info);
+	TRY(fi_getinfo, API_VERSION, NULL, NULL, 0, hints, &loopback->info);
 	fi_freeinfo(hints);
-	ret = ret ?: TRY(loopback, fi_fabric, loopback->info->fabric_attr, &loopback->fabric, NULL);
-	return ret
-		       ?: TRY(loopback, fi_domain, loopback->fabric, loopback->info,
-			      &loopback->domain, NULL);
+	TRY(fi_fabric, loopback->info->fabric_attr, &loopback->fabric, NULL);
+	return TRY(fi_domain, loopback->fabric, loopback->info, &loopback->domain, NULL);
 }
 
 static int open_endpoint(struct mm_loopback *loopback, struct fi_info *info, struct fid_ep **ep)
 {
-	int ret = TRY(loopback, fi_endpoint, loopback->domain, info, ep, NULL);
+	int ret = 0;
 
-	ret = ret ?: TRY(loopback, fi_ep_bind, *ep, &loopback->eq->fid, 0);
-	ret = ret ?: TRY(loopback, fi_ep_bind, *ep, &loopback->cq->fid, FI_TRANSMIT | FI_RECV);
-	return ret ?: TRY(loopback, fi_enable, *ep);
+	TRY(fi_endpoint, loopback->domain, info, ep, NULL);
+	TRY(fi_ep_bind, *ep, &loopback->eq->fid, 0);
+	TRY(fi_ep_bind, *ep, &loopback->cq->fid, FI_TRANSMIT | FI_RECV);
+	return TRY(fi_enable, *ep);
 }
 
 static int start_listening(struct mm_loopback *loopback)
 {
 	struct fi_eq_attr eq = { .wait_obj = FI_WAIT_UNSPEC };
 	struct fi_cq_attr cq = { .format = FI_CQ_FORMAT_CONTEXT, .size = 16 };
-	int ret = TRY(loopback, fi_eq_open, loopback->fabric, &eq, &loopback->eq, NULL);
+	int ret = 0;
 
-	ret = ret ?: TRY(loopback, fi_cq_open, loopback->domain, &cq, &loopback->cq, NULL);
-	ret = ret
-		      ?: TRY(loopback, fi_passive_ep, loopback->fabric, loopback->info,
-			     &loopback->listener, NULL);
-	ret = ret ?: TRY(loopback, fi_pep_bind, loopback->listener, &loopback->eq->fid, 0);
-	return ret ?: TRY(loopback, fi_listen, loopback->listener);
+	TRY(fi_eq_open, loopback->fabric, &eq, &loopback->eq, NULL);
+	TRY(fi_cq_open, loopback->domain, &cq, &loopback->cq, NULL);
+	TRY(fi_passive_ep, loopback->fabric, loopback->info, &loopback->listener, NULL);
+	TRY(fi_pep_bind, loopback->listener, &loopback->eq->fid, 0);
+	return TRY(fi_listen, loopback->listener);
 }
 
 static int call_listener(struct mm_loopback *loopback)
@@ -91,12 +89,10 @@ static int call_listener(struct mm_loopback *loopback)
 	hints->dest_addrlen = loopback->info->src_addrlen;
 	hints->dest_addr = malloc(hints->dest_addrlen);
 	ret = hints->dest_addr ? 0 : note(loopback, "malloc", -FI_ENOMEM);
-	ret = ret
-		      ?: TRY(loopback, fi_getname, &loopback->listener->fid, hints->dest_addr,
-			     &hints->dest_addrlen);
-	ret = ret ?: TRY(loopback, fi_getinfo, API_VERSION, NULL, NULL, 0, hints, &route);
+	TRY(fi_getname, &loopback->listener->fid, hints->dest_addr, &hints->dest_addrlen);
+	TRY(fi_getinfo, API_VERSION, NULL, NULL, 0, hints, &route);
 	ret = ret ?: open_endpoint(loopback, route, &loopback->reader);
-	ret = ret ?: TRY(loopback, fi_connect, loopback->reader, route->dest_addr, NULL, 0);
+	TRY(fi_connect, loopback->reader, route->dest_addr, NULL, 0);
 	fi_freeinfo(route);
 	fi_freeinfo(hints);
 	return ret;
@@ -110,48 +106,32 @@ int mm_loopback_connect(struct mm_loopback *loopback)
 		struct fi_eq_cm_entry entry;
 		uint32_t event = 0;
 
-		ret = TRY(loopback, fi_eq_sread, loopback->eq, &event, &entry, sizeof(entry),
-			  TIMEOUT_SECONDS * 1000, 0);
+		TRY(fi_eq_sread, loopback->eq, &event, &entry, sizeof(entry),
+		    TIMEOUT_SECONDS * 1000, 0);
 		ends += !ret && event == FI_CONNECTED;
 		if (ret || event != FI_CONNREQ)
 			continue;
 		ret = open_endpoint(loopback, entry.info, &loopback->target);
-		ret = ret ?: TRY(loopback, fi_accept, loopback->target, NULL, 0);
+		TRY(fi_accept, loopback->target, NULL, 0);
 		fi_freeinfo(entry.info);
 	}
 	if (ret)
 		return ret;
 	loopback->sink = mmap(NULL, MM_LOOPBACK_MAX_READ, PROT_READ | PROT_WRITE,
 			      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	return TRY(loopback, fi_mr_reg, loopback->domain, loopback->sink, MM_LOOPBACK_MAX_READ,
-		   ACCESS, 0, 0, 0, &loopback->sink_mr, NULL);
-}
-
-void mm_loopback_close(struct mm_loopback *loopback)
-{
-	/* Each of these begins with its struct fid. */
-	void *const objects[] = { loopback->reader,  loopback->target, loopback->listener,
-				  loopback->sink_mr, loopback->cq,     loopback->domain,
-				  loopback->eq,	     loopback->fabric };
-
-	for (size_t i = 0; i < sizeof(objects) / sizeof(*objects); i++)
-		if (objects[i])
-			fi_close(objects[i]);
-	if (loopback->sink)
-		munmap(loopback->sink, MM_LOOPBACK_MAX_READ);
-	fi_freeinfo(loopback->info);
-	*loopback = (struct mm_loopback){ 0 };
+	return TRY(fi_mr_reg, loopback->domain, loopback->sink, MM_LOOPBACK_MAX_READ, ACCESS, 0, 0,
+		   0, &loopback->sink_mr, NULL);
 }
 
 int mm_loopback_key(struct mm_loopback *loopback, const void *addr, size_t len, uint64_t *key)
 {
 	struct fid_mr *mr;
-	int ret = TRY(loopback, fi_mr_reg, loopback->domain, addr, len, ACCESS, 0, 0, 0, &mr, NULL);
+	int ret = 0;
 
-	if (ret)
+	if (TRY(fi_mr_reg, loopback->domain, addr, len, ACCESS, 0, 0, 0, &mr, NULL))
 		return ret;
 	*key = fi_mr_key(mr);
-	return TRY(loopback, fi_close, &mr->fid);
+	return TRY(fi_close, &mr->fid);
 }
 
 int mm_loopback_cached(struct mm_loopback *loopback, const void *addr, size_t len, int timeout_ms)
@@ -189,17 +169,16 @@ int mm_loopback_reads_current(struct mm_loopback *loopback, void *addr, size_t l
 {
 	static _Atomic unsigned int writes;
 	struct fid_mr *mr;
-	int ret;
+	int ret = 0;
 
 	if (len > MM_LOOPBACK_MAX_READ)
 		return note(loopback, "fi_read", -FI_EMSGSIZE);
 	memset(addr, (int)(1 + writes++ % 255), len);
 	memset(loopback->sink, 0, len);
-	ret = TRY(loopback, fi_mr_reg, loopback->domain, addr, len, ACCESS, 0, 0, 0, &mr, NULL);
-	if (ret)
+	if (TRY(fi_mr_reg, loopback->domain, addr, len, ACCESS, 0, 0, 0, &mr, NULL))
 		return ret;
-	ret = TRY(loopback, fi_read, loopback->reader, loopback->sink, len,
-		  fi_mr_desc(loopback->sink_mr), 0, (uintptr_t)addr, fi_mr_key(mr), NULL);
+	TRY(fi_read, loopback->reader, loopback->sink, len, fi_mr_desc(loopback->sink_mr), 0,
+	    (uintptr_t)addr, fi_mr_key(mr), NULL);
 	ret = ret ?: await_completion(loopback);
 	fi_close(&mr->fid);
 	return ret ?: !memcmp(loopback->sink, addr, len);

@@ -11,11 +11,11 @@ static const char usage[] =
 
 static const struct mm_option options[] = {
 	{ 'p', "program", "also judge a program's libfabric and libraries", NULL, "FILE",
-	  &mm_request.program },
+	  &mm_request.program, MM_ONLY_ONCE },
 	{ 'r', "require", "insist on device, default, memhooks or userfaultfd", NULL, "LIST",
-	  &mm_request.required, true },
+	  &mm_request.required, MM_JOIN_BY_COMMAS },
 	{ 'a', "accept", "do not count the findings with these codes", NULL, "LIST",
-	  &mm_request.accepted, true },
+	  &mm_request.accepted, MM_JOIN_BY_COMMAS },
 	{ 'q', "quick", "try only two releases, for a prolog", &mm_request.quick },
 	{ 's', "stock", "try libfabric's own monitors too, given a device", &mm_request.stock },
 	{ 'j', "json", "print JSON", &mm_request.json },

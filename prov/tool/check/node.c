@@ -79,7 +79,9 @@ static enum mm_outcome start_connected(struct mm_job *job)
 	int ret = mm_connect_first_domain(&loopback);
 
 	start_sources(job);
-	return ret ? mm_job_fail(job, loopback.failed, fi_strerror(-ret)) : MM_SEEN;
+	if (ret)
+		mm_job_fail(job, loopback.failed, fi_strerror(-ret));
+	return MM_SEEN;
 }
 
 void mm_read_settings(void)
@@ -95,7 +97,7 @@ void mm_read_settings(void)
 static enum mm_outcome start_bypassing(struct mm_job *job)
 {
 	if (mm_inline_load())
-		return mm_job_fail(job, "dlopen", dlerror());
+		mm_job_fail(job, "dlopen", dlerror() ?: "failed");
 	mm_read_settings();
 	return start_sources(job);
 }

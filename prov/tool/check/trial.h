@@ -76,7 +76,7 @@ struct fi_info *mm_loopback_hints(unsigned int type);
  */
 int mm_loopback_open_domain(struct mm_loopback *loopback, struct fi_info *hints);
 int mm_loopback_connect(struct mm_loopback *loopback);
-void mm_loopback_close(struct mm_loopback *loopback);
+void mm_loopback_close(struct mm_loopback *loopback); /* in test/lib/loopback.c */
 
 /* Registers a buffer and closes the registration. The same key twice means a cache hit. */
 int mm_loopback_key(struct mm_loopback *loopback, const void *addr, size_t len, uint64_t *key);

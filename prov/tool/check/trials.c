@@ -79,9 +79,18 @@ int mm_connect_first_domain(struct mm_loopback *loopback)
 	return ret == -FI_ENODATA && !loopback->info ? connect_by(loopback, FI_FORMAT_UNSPEC) : ret;
 }
 
-static enum mm_outcome step_failed(struct mm_job *job, const char *step, int error)
+/* These end the job if a step has failed. */
+static void need(struct mm_job *job, const char *step, int error)
 {
-	return error == -ENOTSUP ? MM_UNSUPPORTED : mm_job_fail(job, step, strerror(-error));
+	if (error)
+		mm_job_fail(job, step, error == -ENOTSUP ? NULL : strerror(-error));
+}
+
+static int need_verbs(struct mm_job *job, const struct mm_loopback *loopback, int ret)
+{
+	if (ret < 0)
+		mm_job_fail(job, loopback->failed, fi_strerror(-ret));
+	return ret;
 }
 
 /* vmsplice() holds on to a page as a device would. Returns the pipe to read it from, or -1. */
@@ -104,25 +113,20 @@ static bool page_was_kept(const struct mm_buffer *buffer, int held)
 
 static enum mm_outcome ask_sources(struct mm_job *job)
 {
-	const struct mm_release *release = job->release;
 	struct memmon_watch *watch = NULL;
 	struct mm_buffer buffer = { 0 };
-	const struct mm_column *monitor = job->column;
 	struct memmon *client;
-	int ret = configure(monitor), held = -1;
+	int held = -1;
 
-	if (!monitor->sources)
+	need(job, "preparing", configure(job->column));
+	if (!job->column->sources)
 		mm_read_settings();
-	ret = ret ?: memmon_open(NULL, &client) ?: release->make(&buffer);
-	if (ret)
-		return step_failed(job, "preparing", ret);
+	need(job, "preparing", memmon_open(NULL, &client) ?: job->release->make(&buffer));
 	memset(buffer.addr, 1, buffer.len);
 	memmon_watch(client, buffer.addr, buffer.len, &watch);
-	if (release->protects && (held = hold_first_page(&buffer)) < 0)
+	if (job->release->protects && (held = hold_first_page(&buffer)) < 0)
 		return MM_UNSUPPORTED;
-	ret = release->replace(&buffer);
-	if (ret)
-		return step_failed(job, "releasing", ret);
+	need(job, "releasing", job->release->replace(&buffer));
 	if (!watch)
 		return MM_UNCACHED;
 	return memmon_valid(watch) && (held < 0 || !page_was_kept(&buffer, held)) ? MM_STALE
@@ -131,35 +135,22 @@ static enum mm_outcome ask_sources(struct mm_job *job)
 
 static enum mm_outcome read_by_rdma(struct mm_job *job)
 {
-	const struct mm_release *release = job->release;
 	struct mm_buffer buffer = { 0 };
-	struct mm_loopback loopback;
-	int ret, cached;
+	struct mm_loopback loop;
+	int cached;
 
-	ret = configure(job->column);
-	if (ret)
-		return step_failed(job, "preparing", ret);
-	ret = mm_connect_first_domain(&loopback);
-	if (ret)
-		return mm_job_fail(job, loopback.failed, fi_strerror(-ret));
+	need(job, "preparing", configure(job->column));
+	need_verbs(job, &loop, mm_connect_first_domain(&loop));
 	alarm(TIMEOUT_SECONDS);
-	ret = release->make(&buffer);
-	if (ret)
-		return step_failed(job, "preparing", ret);
-	ret = mm_loopback_reads_current(&loopback, buffer.addr, buffer.len);
-	if (!ret)
-		return mm_job_fail(job, "fi_read", "wrong data, before any release");
-	cached = ret < 0 ? ret
-			 : mm_loopback_cached(&loopback, buffer.addr, buffer.len, CACHE_TIMEOUT_MS);
-	if (cached < 0)
-		return mm_job_fail(job, loopback.failed, fi_strerror(-cached));
-	ret = release->replace(&buffer);
-	if (ret)
-		return step_failed(job, "releasing", ret);
-	ret = mm_loopback_reads_current(&loopback, buffer.addr, buffer.len);
-	if (ret < 0)
-		return mm_job_fail(job, loopback.failed, fi_strerror(-ret));
-	return !ret ? MM_STALE : cached ? MM_SEEN : MM_UNCACHED;
+	need(job, "preparing", job->release->make(&buffer));
+	if (!need_verbs(job, &loop, mm_loopback_reads_current(&loop, buffer.addr, buffer.len)))
+		mm_job_fail(job, "fi_read", "wrong data, before any release");
+	cached = mm_loopback_cached(&loop, buffer.addr, buffer.len, CACHE_TIMEOUT_MS);
+	need_verbs(job, &loop, cached);
+	need(job, "releasing", job->release->replace(&buffer));
+	if (!need_verbs(job, &loop, mm_loopback_reads_current(&loop, buffer.addr, buffer.len)))
+		return MM_STALE;
+	return cached ? MM_SEEN : MM_UNCACHED;
 }
 
 static bool matches(const struct mm_release *release, char *const *patterns)
@@ -199,15 +190,13 @@ void mm_trials_choose(char *const *patterns)
 /* Returns the code of the finding that a trial amounts to, or NULL. */
 static const char *code_of(const struct mm_job *job)
 {
-	const struct mm_release *release = job->release;
-	const struct mm_column *monitor = job->column;
+	bool stale = job->outcome == MM_STALE;
 
-	if (job->outcome < MM_STALE || (job->outcome == MM_STALE && monitor->has_known_gaps))
+	if (job->outcome < MM_STALE || (stale && job->column->has_known_gaps))
 		return NULL;
-	if (monitor->stock)
+	if (job->column->stock)
 		return "stock";
-	return job->outcome == MM_STALE && release->bypasses ? "stale_inline"
-							     : outcomes[job->outcome].code;
+	return stale && job->release->bypasses ? "stale_inline" : outcomes[job->outcome].code;
 }
 
 static bool is_alike(const struct mm_job *a, const struct mm_job *b)
@@ -221,17 +210,16 @@ static void assess(const struct mm_job *jobs, size_t count)
 	size_t unsupported = 0;
 
 	for (const struct mm_job *job = jobs; job < jobs + count; job++) {
-		const struct mm_column *monitor = job->column;
 		const struct mm_job *first = NULL;
 		size_t times = 0;
 
-		unsupported += job->outcome == MM_UNSUPPORTED && monitor == jobs->column;
+		unsupported += job->outcome == MM_UNSUPPORTED && job->column == jobs->column;
 		for (size_t i = 0; i < count; i++)
 			if (is_alike(job, &jobs[i]) && !times++)
 				first = &jobs[i];
 		if (first == job && code_of(job))
 			mm_finding(code_of(job), "%s: %s in %zu of the trials, first %s%s%s",
-				   monitor->name, outcomes[job->outcome].code, times,
+				   job->column->name, outcomes[job->outcome].code, times,
 				   job->release->name, job->text[0] ? ": " : "", job->text);
 	}
 	if (unsupported)

@@ -32,25 +32,27 @@ void *mm_call_real(void *_Atomic *known, const char *name)
 	return *known;
 }
 
-void mm_call_begin(struct mm_traced *call, const char *name, enum mm_event_kind kind,
-		   const struct ibv_context *device, const void *caller)
+struct mm_traced mm_call_begin(const char *name, enum mm_event_kind kind,
+			       const struct ibv_context *device, const void *caller)
 {
 	int saved_errno = errno;
+	struct mm_traced call = { .event = { .kind = kind, .device = (uintptr_t)device },
+				  .outermost = !depth++ && mm_ring_ready() };
 	struct link_map *object;
 	Dl_info info;
 
-	*call = (struct mm_traced){ .event = { .kind = kind, .device = (uintptr_t)device },
-				    .outermost = !depth++ && mm_ring_ready() };
-	MM_COPY_NAME(call->event.call, name);
-	if (call->outermost && dladdr1(caller, &info, (void **)&object, RTLD_DL_LINKMAP)) {
+	/* The wrappers in extended.c cannot have the names of the inline functions. */
+	MM_COPY_NAME(call.event.call, strstr(name, "ibv_"));
+	if (call.outermost && dladdr1(caller, &info, (void **)&object, RTLD_DL_LINKMAP)) {
 		/* For the program, dladdr() gives argv[0], which need not be a path. */
-		MM_COPY_NAME(call->event.library, object->l_name[0]
-							  ? info.dli_fname
-							  : (const char *)getauxval(AT_EXECFN));
+		MM_COPY_NAME(call.event.library, object->l_name[0]
+							 ? info.dli_fname
+							 : (const char *)getauxval(AT_EXECFN));
 		/* The byte before the return address makes addr2line name the call's line. */
-		call->event.offset = (uintptr_t)caller - 1 - object->l_addr;
+		call.event.offset = (uintptr_t)caller - 1 - object->l_addr;
 	}
 	errno = saved_errno;
+	return call;
 }
 
 void mm_call_end(struct mm_traced *call, int error)

@@ -6,8 +6,7 @@
 
 #define ENTRY(name) __typeof__(((struct verbs_context *)NULL)->name) name
 
-/* Entries are never freed, so no lock is needed; a context at the same address takes the record
- * over. */
+/* Never freed, so no lock is needed. A context at the same address takes an entry over. */
 static struct driver {
 	const struct ibv_context *context;
 	struct driver *next;
@@ -37,56 +36,45 @@ struct ibv_qp *mm_qp_made(struct mm_traced *call, struct ibv_qp *qp)
 	return mm_call_made(call, qp);
 }
 
-static struct ibv_pd *alloc_parent_domain(struct ibv_context *context,
-					  struct ibv_parent_domain_init_attr *attr)
+static struct ibv_pd *on_ibv_alloc_parent_domain(struct ibv_context *context,
+						 struct ibv_parent_domain_init_attr *attr)
 {
-	struct mm_traced call;
-
-	MM_BEGIN_AS(&call, "ibv_alloc_parent_domain", MM_EVENT_PD, context);
-	return mm_call_made(&call, driver_of(context)->alloc_parent_domain(context, attr));
+	return MM_TRACE(MM_EVENT_PD, context, mm_call_made,
+			driver_of(context)->alloc_parent_domain(context, attr));
 }
 
-static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr)
+static struct ibv_cq_ex *on_ibv_create_cq_ex(struct ibv_context *context,
+					     struct ibv_cq_init_attr_ex *attr)
 {
-	struct mm_traced call;
-
-	MM_BEGIN_AS(&call, "ibv_create_cq_ex", MM_EVENT_CQ, context);
-	return mm_call_made(&call, driver_of(context)->create_cq_ex(context, attr));
+	return MM_TRACE(MM_EVENT_CQ, context, mm_call_made,
+			driver_of(context)->create_cq_ex(context, attr));
 }
 
-static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
+static struct ibv_qp *on_ibv_create_qp_ex(struct ibv_context *context,
+					  struct ibv_qp_init_attr_ex *attr)
 {
-	struct mm_traced call;
-
-	MM_BEGIN_AS(&call, "ibv_create_qp_ex", MM_EVENT_QP, context);
-	return mm_qp_made(&call, driver_of(context)->create_qp_ex(context, attr));
+	return MM_TRACE(MM_EVENT_QP, context, mm_qp_made,
+			driver_of(context)->create_qp_ex(context, attr));
 }
 
-static struct ibv_qp *open_qp(struct ibv_context *context, struct ibv_qp_open_attr *attr)
+static struct ibv_qp *on_ibv_open_qp(struct ibv_context *context, struct ibv_qp_open_attr *attr)
 {
-	struct mm_traced call;
-
-	MM_BEGIN_AS(&call, "ibv_open_qp", MM_EVENT_QP, context);
-	return mm_qp_made(&call, driver_of(context)->open_qp(context, attr));
+	return MM_TRACE(MM_EVENT_QP, context, mm_qp_made,
+			driver_of(context)->open_qp(context, attr));
 }
 
-static struct ibv_mr *reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t offset,
-				size_t length, unsigned int access)
+static struct ibv_mr *on_ibv_reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t offset,
+				       size_t length, unsigned int access)
 {
-	struct mm_traced call;
-
-	MM_BEGIN_AS(&call, "ibv_reg_dm_mr", MM_EVENT_MR, pd->context);
-	return mm_region_made(&call, pd,
-			      driver_of(pd->context)->reg_dm_mr(pd, dm, offset, length, access),
-			      NULL, length, false);
+	return MM_TRACE(MM_EVENT_MR, pd->context, mm_region_made, pd,
+			driver_of(pd->context)->reg_dm_mr(pd, dm, offset, length, access), NULL,
+			length, false);
 }
 
-static struct ibv_mr *alloc_null_mr(struct ibv_pd *pd)
+static struct ibv_mr *on_ibv_alloc_null_mr(struct ibv_pd *pd)
 {
-	struct mm_traced call;
-
-	MM_BEGIN_AS(&call, "ibv_alloc_null_mr", MM_EVENT_MR, pd->context);
-	return mm_region_made(&call, pd, driver_of(pd->context)->alloc_null_mr(pd), NULL, 0, false);
+	return MM_TRACE(MM_EVENT_MR, pd->context, mm_region_made, pd,
+			driver_of(pd->context)->alloc_null_mr(pd), NULL, 0, false);
 }
 
 static struct driver *add_driver(const struct ibv_context *context)
@@ -108,9 +96,9 @@ static struct driver *add_driver(const struct ibv_context *context)
 	do { \
 		struct verbs_context *table = verbs_get_ctx_op(context, name); \
 \
-		if (table && table->name != (name)) { \
+		if (table && table->name != on_ibv_##name) { \
 			driver->name = table->name; \
-			table->name = name; \
+			table->name = on_ibv_##name; \
 		} \
 	} while (0)
 

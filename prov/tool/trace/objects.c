@@ -19,57 +19,41 @@ static struct ibv_context *opened(struct mm_traced *call, struct ibv_context *co
 
 MM_EXPORT struct ibv_context *ibv_open_device(struct ibv_device *device)
 {
-	struct mm_traced call;
-
-	MM_BEGIN(&call, MM_EVENT_DEVICE, NULL);
-	return opened(&call, MM_REAL(ibv_open_device)(device));
+	return MM_TRACE(MM_EVENT_DEVICE, NULL, opened, MM_REAL(ibv_open_device)(device));
 }
 
 MM_EXPORT struct ibv_context *ibv_import_device(int cmd_fd)
 {
-	struct mm_traced call;
-
-	MM_BEGIN(&call, MM_EVENT_DEVICE, NULL);
-	return opened(&call, MM_REAL(ibv_import_device)(cmd_fd));
+	return MM_TRACE(MM_EVENT_DEVICE, NULL, opened, MM_REAL(ibv_import_device)(cmd_fd));
 }
 
 MM_EXPORT int ibv_close_device(struct ibv_context *context)
 {
-	struct mm_traced call;
-
-	MM_BEGIN(&call, MM_EVENT_DEVICE, NULL);
-	return mm_call_destroyed(&call, (uintptr_t)context, MM_REAL(ibv_close_device)(context));
+	return MM_TRACE(MM_EVENT_DEVICE, NULL, mm_call_destroyed, (uintptr_t)context,
+			MM_REAL(ibv_close_device)(context));
 }
 
 MM_EXPORT struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
 {
-	struct mm_traced call;
-
-	MM_BEGIN(&call, MM_EVENT_PD, context);
-	return mm_call_made(&call, MM_REAL(ibv_alloc_pd)(context));
+	return MM_TRACE(MM_EVENT_PD, context, mm_call_made, MM_REAL(ibv_alloc_pd)(context));
 }
 
 MM_EXPORT struct ibv_pd *ibv_import_pd(struct ibv_context *context, uint32_t pd_handle)
 {
-	struct mm_traced call;
-
-	MM_BEGIN(&call, MM_EVENT_PD, context);
-	return mm_call_made(&call, MM_REAL(ibv_import_pd)(context, pd_handle));
+	return MM_TRACE(MM_EVENT_PD, context, mm_call_made,
+			MM_REAL(ibv_import_pd)(context, pd_handle));
 }
 
 MM_EXPORT int ibv_dealloc_pd(struct ibv_pd *pd)
 {
-	struct mm_traced call;
-
-	MM_BEGIN(&call, MM_EVENT_PD, pd->context);
-	return mm_call_destroyed(&call, (uintptr_t)pd, MM_REAL(ibv_dealloc_pd)(pd));
+	return MM_TRACE(MM_EVENT_PD, pd->context, mm_call_destroyed, (uintptr_t)pd,
+			MM_REAL(ibv_dealloc_pd)(pd));
 }
 
 MM_EXPORT void ibv_unimport_pd(struct ibv_pd *pd)
 {
-	struct mm_traced call;
+	struct mm_traced call = MM_BEGIN(MM_EVENT_PD, pd->context);
 
-	MM_BEGIN(&call, MM_EVENT_PD, pd->context);
 	MM_REAL(ibv_unimport_pd)(pd);
 	mm_call_destroyed(&call, (uintptr_t)pd, 0);
 }
@@ -77,34 +61,26 @@ MM_EXPORT void ibv_unimport_pd(struct ibv_pd *pd)
 MM_EXPORT struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context,
 				       struct ibv_comp_channel *channel, int comp_vector)
 {
-	struct mm_traced call;
-
-	MM_BEGIN(&call, MM_EVENT_CQ, context);
-	return mm_call_made(&call,
-			    MM_REAL(ibv_create_cq)(context, cqe, cq_context, channel, comp_vector));
+	return MM_TRACE(MM_EVENT_CQ, context, mm_call_made,
+			MM_REAL(ibv_create_cq)(context, cqe, cq_context, channel, comp_vector));
 }
 
 MM_EXPORT int ibv_destroy_cq(struct ibv_cq *cq)
 {
-	struct mm_traced call;
-
-	MM_BEGIN(&call, MM_EVENT_CQ, cq->context);
-	return mm_call_destroyed(&call, (uintptr_t)cq, MM_REAL(ibv_destroy_cq)(cq));
+	return MM_TRACE(MM_EVENT_CQ, cq->context, mm_call_destroyed, (uintptr_t)cq,
+			MM_REAL(ibv_destroy_cq)(cq));
 }
 
 MM_EXPORT struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
 {
-	struct mm_traced call;
-
-	MM_BEGIN(&call, MM_EVENT_QP, pd->context);
-	return mm_qp_made(&call, MM_REAL(ibv_create_qp)(pd, qp_init_attr));
+	return MM_TRACE(MM_EVENT_QP, pd->context, mm_qp_made,
+			MM_REAL(ibv_create_qp)(pd, qp_init_attr));
 }
 
 MM_EXPORT int ibv_destroy_qp(struct ibv_qp *qp)
 {
-	struct mm_traced call;
+	struct mm_traced call = MM_BEGIN(MM_EVENT_QP, qp->context);
 
-	MM_BEGIN(&call, MM_EVENT_QP, qp->context);
 	call.event.qp_num = qp->qp_num;
 	return mm_call_destroyed(&call, (uintptr_t)qp, MM_REAL(ibv_destroy_qp)(qp));
 }

@@ -48,51 +48,40 @@ struct ibv_mr *mm_region_made(struct mm_traced *call, const struct ibv_pd *pd, s
 
 MM_EXPORT struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int access)
 {
-	struct mm_traced call;
-
-	MM_BEGIN(&call, MM_EVENT_MR, pd->context);
-	return mm_region_made(&call, pd, MM_REAL(ibv_reg_mr)(pd, addr, length, access), addr,
-			      length, !(access & IBV_ACCESS_ON_DEMAND));
+	return MM_TRACE(MM_EVENT_MR, pd->context, mm_region_made, pd,
+			MM_REAL(ibv_reg_mr)(pd, addr, length, access), addr, length,
+			!(access & IBV_ACCESS_ON_DEMAND));
 }
 
 MM_EXPORT struct ibv_mr *ibv_reg_mr_iova(struct ibv_pd *pd, void *addr, size_t length,
 					 uint64_t iova, int access)
 {
-	struct mm_traced call;
-
-	MM_BEGIN(&call, MM_EVENT_MR, pd->context);
-	return mm_region_made(&call, pd, MM_REAL(ibv_reg_mr_iova)(pd, addr, length, iova, access),
-			      addr, length, !(access & IBV_ACCESS_ON_DEMAND));
+	return MM_TRACE(MM_EVENT_MR, pd->context, mm_region_made, pd,
+			MM_REAL(ibv_reg_mr_iova)(pd, addr, length, iova, access), addr, length,
+			!(access & IBV_ACCESS_ON_DEMAND));
 }
 
 MM_EXPORT struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length,
 					  uint64_t iova, unsigned int access)
 {
-	struct mm_traced call;
-
-	MM_BEGIN(&call, MM_EVENT_MR, pd->context);
-	return mm_region_made(&call, pd, MM_REAL(ibv_reg_mr_iova2)(pd, addr, length, iova, access),
-			      addr, length, !(access & IBV_ACCESS_ON_DEMAND));
+	return MM_TRACE(MM_EVENT_MR, pd->context, mm_region_made, pd,
+			MM_REAL(ibv_reg_mr_iova2)(pd, addr, length, iova, access), addr, length,
+			!(access & IBV_ACCESS_ON_DEMAND));
 }
 
 MM_EXPORT struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length,
 					   uint64_t iova, int fd, int access)
 {
-	struct mm_traced call;
-
-	MM_BEGIN(&call, MM_EVENT_MR, pd->context);
-	return mm_region_made(&call, pd,
-			      MM_REAL(ibv_reg_dmabuf_mr)(pd, offset, length, iova, fd, access),
-			      (void *)(uintptr_t)iova, length, false);
+	return MM_TRACE(MM_EVENT_MR, pd->context, mm_region_made, pd,
+			MM_REAL(ibv_reg_dmabuf_mr)(pd, offset, length, iova, fd, access),
+			(void *)(uintptr_t)iova, length, false);
 }
 
 MM_EXPORT struct ibv_mr *ibv_import_mr(struct ibv_pd *pd, uint32_t mr_handle)
 {
-	struct mm_traced call;
-	struct ibv_mr *mr;
+	struct mm_traced call = MM_BEGIN(MM_EVENT_MR, pd->context);
+	struct ibv_mr *mr = MM_REAL(ibv_import_mr)(pd, mr_handle);
 
-	MM_BEGIN(&call, MM_EVENT_MR, pd->context);
-	mr = MM_REAL(ibv_import_mr)(pd, mr_handle);
 	return mm_region_made(&call, pd, mr, NULL, mr ? mr->length : 0, false);
 }
 
@@ -100,10 +89,9 @@ MM_EXPORT int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void
 			   size_t length, int access)
 {
 	bool moves = flags & IBV_REREG_MR_CHANGE_TRANSLATION, changed;
-	struct mm_traced call;
+	struct mm_traced call = MM_BEGIN(MM_EVENT_MR, mr->context);
 	int ret;
 
-	MM_BEGIN(&call, MM_EVENT_MR, mr->context);
 	ret = MM_REAL(ibv_rereg_mr)(mr, flags, pd, addr, length, access);
 	changed = !ret || ret == IBV_REREG_MR_ERR_DO_FORK_OLD;
 	call.event.pd = (uintptr_t)mr->pd;
@@ -116,11 +104,10 @@ MM_EXPORT int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void
 
 MM_EXPORT int ibv_dereg_mr(struct ibv_mr *mr)
 {
-	struct mm_traced call;
+	struct mm_traced call = MM_BEGIN(MM_EVENT_MR, mr->context);
 	bool watched;
 	int ret;
 
-	MM_BEGIN(&call, MM_EVENT_MR, mr->context);
 	describe(&call, mr, mr->addr, mr->length);
 	/* The watch goes first: afterwards, another thread's registration can have this address. */
 	watched = call.outermost && mm_trace_unwatch(mr);
@@ -132,9 +119,8 @@ MM_EXPORT int ibv_dereg_mr(struct ibv_mr *mr)
 
 MM_EXPORT void ibv_unimport_mr(struct ibv_mr *mr)
 {
-	struct mm_traced call;
+	struct mm_traced call = MM_BEGIN(MM_EVENT_MR, mr->context);
 
-	MM_BEGIN(&call, MM_EVENT_MR, mr->context);
 	describe(&call, mr, mr->addr, mr->length);
 	MM_REAL(ibv_unimport_mr)(mr);
 	mm_call_destroyed(&call, call.event.object, 0);

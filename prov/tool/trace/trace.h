@@ -28,13 +28,18 @@ struct mm_traced {
 	bool outermost; /* libibverbs calls itself, and only the program's call is traced */
 };
 
-/* Both belong in the wrapper, whose name and caller they take. */
-#define MM_BEGIN(call, kind, device) MM_BEGIN_AS(call, __func__, kind, device)
-#define MM_BEGIN_AS(call, name, kind, device) \
-	mm_call_begin(call, name, kind, device, __builtin_return_address(0))
+/* These belong in the wrapper, whose name and caller they take. */
+#define MM_BEGIN(kind, device) mm_call_begin(__func__, kind, device, __builtin_return_address(0))
 
-void mm_call_begin(struct mm_traced *call, const char *name, enum mm_event_kind kind,
-		   const struct ibv_context *device, const void *caller);
+/* Begins a call, and only then evaluates the arguments of `end`, among which is the real call. */
+#define MM_TRACE(kind, device, end, ...) \
+	({ \
+		struct mm_traced traced = MM_BEGIN(kind, device); \
+		end(&traced, __VA_ARGS__); \
+	})
+
+struct mm_traced mm_call_begin(const char *name, enum mm_event_kind kind,
+			       const struct ibv_context *device, const void *caller);
 
 /* These end a call and return its result, with errno as libibverbs left it. */
 void *mm_call_made(struct mm_traced *call, void *object);
