@@ -17,7 +17,6 @@ static bool initialised;
 static void before_fork(void)
 {
 	mm_fork_page->forks++;
-	mm_notifier_drain();
 	/* Lets a thread finish that is making a watch, or patching. */
 	for (int tries = 0; tries < LOCK_TRIES; tries++) {
 		if (mm_mutex_timedlock(&mm_fork_page->control, MM_CONTROL_LOCK)) {
@@ -26,6 +25,7 @@ static void before_fork(void)
 		}
 	}
 	mm_table_flush(MM_BY_FORK, "the process has forked");
+	mm_notifier_drain();
 }
 
 static void after_fork_in_parent(void)

@@ -24,7 +24,11 @@ void mm_notifier_hurry(void);
 /* Waits until no callback of this client runs, unless the caller is that callback. */
 void mm_notifier_wait(struct memmon *client);
 
-/* Before a fork, so that the child does not inherit a lock that a callback held. */
+/*
+ * Before a fork, so that the child does not inherit a lock that a callback held. Clients with
+ * MEMMON_PIN get their callbacks first: the child then has the pages that verbs' fork safety would
+ * hide from it, and none of its parent's closed registrations to destroy.
+ */
 void mm_notifier_drain(void);
 
 /* users.c: lets the process end with the program's last thread. */

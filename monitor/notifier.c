@@ -31,6 +31,11 @@ static bool is_calling(struct memmon *client)
 	return mm_read_once(&client->calling.owner) == mm_thread_id();
 }
 
+static bool is_notifier(void)
+{
+	return pthread_equal(self, pthread_self());
+}
+
 /* Runs the callbacks that are due now, and no later ones. Returns whether there were any. */
 static bool call_back(struct memmon *client, bool at_once)
 {
@@ -48,7 +53,7 @@ static bool call_back(struct memmon *client, bool at_once)
 		if (notice.stale)
 			notice.stale(notice.context, notice.addr, notice.len);
 		/* The callback has forked, and this is the child. */
-		if (mm_generation() != generation && !at_once)
+		if (mm_generation() != generation && is_notifier())
 			pthread_exit(NULL);
 		if (mm_generation() != generation)
 			return true;
@@ -67,7 +72,8 @@ static bool deliver(void)
 	delivering = true;
 	for (struct memmon *client = mm_clients; client; client = client->older)
 		if (client->due)
-			any |= call_back(client, false);
+			any |= call_back(client,
+					 mm_fork_page->forks && client->pinning == MM_WILL_PIN);
 	delivering = false;
 	passes++;
 	if (flushers)
@@ -205,12 +211,22 @@ void mm_notifier_wait(struct memmon *client)
 		mm_sleep(POLL);
 }
 
+static bool holds_up_a_fork(void)
+{
+	for (struct memmon *client = mm_clients; client && state == RUNNING; client = client->older)
+		if (client->due && client->pinning == MM_WILL_PIN && !is_calling(client))
+			return true;
+	return delivering;
+}
+
 void mm_notifier_drain(void)
 {
-	/* The wait is bounded: the callback may want a lock that the forking thread holds. */
+	/* The wait is bounded: a callback may want a lock that the forking thread holds. */
 	long deadline = mm_time(CLOCK_MONOTONIC) + FORK_TIMEOUT;
 
-	while (delivering && !pthread_equal(self, pthread_self()) &&
-	       mm_time(CLOCK_MONOTONIC) < deadline)
+	while (mm_generation() && !is_notifier() && holds_up_a_fork() &&
+	       mm_time(CLOCK_MONOTONIC) < deadline) {
+		mm_wake_notifier(true);
 		mm_sleep(POLL);
+	}
 }

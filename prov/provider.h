@@ -154,7 +154,7 @@ static inline void mm_nap(void)
 	syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &(struct timespec){ 0, MM_NAP }, NULL);
 }
 
-/* Gives up after a second: exit() or fork() may have interrupted the mutex's holder. */
+/* Gives up after a second: exit() may have interrupted the mutex's holder. */
 static inline bool mm_lock_briefly(pthread_mutex_t *mutex)
 {
 	struct timespec deadline;

@@ -26,7 +26,7 @@ TAILQ_HEAD(mm_watch_list, memmon_watch);
 struct memmon {
 	alignas(64) _Atomic size_t due; /* callbacks that are queued or running */
 	_Atomic bool open;
-	uint8_t pinning; /* enum mm_pinning, for memmon_watch() */
+	_Atomic uint8_t pinning; /* enum mm_pinning, for memmon_watch() */
 	struct memmon *older; /* in mm_clients */
 	struct memmon *next; /* among the closed ones */
 	struct mm_mutex calling; /* held while its callbacks run; it comes before all other locks */

@@ -138,32 +138,6 @@ void mm_domains_unlock(void)
 	pthread_mutex_unlock(&lock);
 }
 
-static void each_cache(void (*visit)(struct mm_cache *cache))
-{
-	struct mm_domain *domain;
-
-	if (!mm_lock_briefly(&lock))
-		return;
-	LIST_FOREACH(domain, &domains, link)
-	if (domain->has_cache)
-		visit(&domain->cache);
-	pthread_mutex_unlock(&lock);
-}
-
-static void empty(struct mm_cache *cache)
-{
-	mm_cache_trim(cache, SIZE_MAX);
-}
-
-/*
- * A fork makes every entry stale in any case. Deregistering first gives the child the pages that
- * fork safety would hide from it, and leaves it none of its parent's registrations to destroy.
- */
-static void before_fork(void)
-{
-	each_cache(empty);
-}
-
 /* The parent's domains are not the child's to look after, and its other threads are not there. */
 static void after_fork_in_child(void)
 {
@@ -179,7 +153,7 @@ static void after_fork_in_child(void)
 
 static void handle_forks(void)
 {
-	pthread_atfork(before_fork, NULL, after_fork_in_child);
+	pthread_atfork(NULL, NULL, after_fork_in_child);
 }
 
 void mm_domains_add(struct mm_domain *domain)
@@ -212,5 +186,12 @@ static void stop(struct mm_cache *cache)
 
 void mm_domains_finish(void)
 {
-	each_cache(stop);
+	struct mm_domain *domain;
+
+	if (!mm_lock_briefly(&lock))
+		return;
+	LIST_FOREACH(domain, &domains, link)
+	if (domain->has_cache)
+		stop(&domain->cache);
+	pthread_mutex_unlock(&lock);
 }

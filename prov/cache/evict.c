@@ -97,8 +97,7 @@ size_t mm_cache_trim(struct mm_cache *cache, size_t bytes)
 	struct mm_entry *doomed = NULL;
 	size_t before, trimmed;
 
-	if (!mm_lock_briefly(&cache->lock))
-		return 0;
+	pthread_mutex_lock(&cache->lock);
 	/* What other threads are deregistering may be all that is needed. */
 	mm_entries_await(cache);
 	before = cache->size;

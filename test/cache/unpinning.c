@@ -90,6 +90,10 @@ static void lock_pool(void)
 	pthread_mutex_lock(&pool_lock);
 }
 
+static void ignore(void *context, const void *addr, size_t len)
+{
+}
+
 static void *fork_once(void *unused)
 {
 	pid_t child = fork();
@@ -102,11 +106,16 @@ static void *fork_once(void *unused)
 
 Test(unpinning, flush_under_a_lock_that_a_fork_waits_for)
 {
+	struct memmon_watch *watch;
+	struct memmon *client;
 	pthread_t thread;
 
 	cr_assert(zero(int, pthread_atfork(lock_pool, NULL, NULL)));
 	begin(NULL, 0);
-	open_mr(domains, buffer, LEN, ALL_ACCESS);
+	cr_assert(zero(int,
+		       memmon_open(&(struct memmon_attr){ sizeof(struct memmon_attr), 0, ignore },
+				   &client)));
+	cr_assert(zero(int, memmon_watch(client, buffer, LEN, &watch)));
 	pthread_mutex_lock(&pool_lock);
 	cr_assert(zero(int, pthread_create(&thread, NULL, fork_once, NULL)));
 	while (!forking)
