@@ -107,6 +107,8 @@ ParameterizedTestParameters(examples, both_caches_see)
 ParameterizedTest(struct variant *variant, examples, both_caches_see)
 {
 	const struct mm_release *release = &mm_releases[variant->row];
+	/* memmon declines System V segments. */
+	const bool cached = strcmp(release->name, "shmdt") != 0;
 	struct regcache *cache;
 	struct mm_buffer buffer;
 	uint32_t key;
@@ -119,8 +121,9 @@ ParameterizedTest(struct variant *variant, examples, both_caches_see)
 	cr_assert(ne(ptr, cache, NULL));
 	run_step(release->make, &buffer);
 	key = read_back(cache, &buffer);
-	cr_assert(eq(u32, read_back(cache, &buffer), key));
-	cr_assert(domain_caches(&loopback, buffer.addr, buffer.len, CACHE_TIMEOUT_MS));
+	cr_assert(eq(int, read_back(cache, &buffer) == key, cached));
+	cr_assert(eq(int, domain_caches(&loopback, buffer.addr, buffer.len, CACHE_TIMEOUT_MS),
+		     cached));
 	run_step(release->replace, &buffer);
 	read_back(cache, &buffer);
 	cr_assert(domain_is_current(&loopback, buffer.addr, buffer.len));
