@@ -14,6 +14,7 @@ plugin = shared_library('memmon-fi',
   'cache/verbs.c', 'import/importers.c', 'import/monitor.c', 'import/purge.c', 'import/slot.c',
   'dontfork.c', 'fid.c', 'format.c', 'intel.c', 'libfabric.c', 'log.c', 'node.c', 'notes.c',
   'peek.c', 'provider.c', 'providers.c', 'ranges.c', 'report.c', 'state.c', 'symtab.c', 'text.c',
+  c_args: monitor_args,
   include_directories: provider_headers,
   # It links no libfabric, and calls the copy that loaded it.
   dependencies: [libfabric.partial_dependency(compile_args: true, includes: true), threads, dl],

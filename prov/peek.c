@@ -15,8 +15,11 @@ void mm_peek_close(struct mm_peek *peek)
 
 bool mm_peek(struct mm_peek *peek, void *to, const void *from)
 {
-	long written = syscall(SYS_write, peek->ends[1], from, sizeof(void *));
+	long written;
 
+	mm_tools_probing(true);
+	written = syscall(SYS_write, peek->ends[1], from, sizeof(void *));
+	mm_tools_probing(false);
 	/* What was written is read in any case, or it would be taken for the next word. */
 	return written > 0 &&
 	       syscall(SYS_read, peek->ends[0], to, sizeof(void *)) == sizeof(void *);

@@ -27,6 +27,15 @@ static inline void mm_tools_code_changed(const void *addr, size_t len)
 {
 	VALGRIND_DISCARD_TRANSLATIONS(addr, len);
 }
+
+/* Around system calls that are given addresses which may be bad. */
+static inline void mm_tools_probing(bool begins)
+{
+	if (begins)
+		VALGRIND_DISABLE_ERROR_REPORTING;
+	else
+		VALGRIND_ENABLE_ERROR_REPORTING;
+}
 #else
 /* Valgrind would go on running its translations of the old code. */
 #define MM_TOOLS_CAN_PATCH (!mm_tools_valgrind())
@@ -43,6 +52,10 @@ static inline void mm_tools_defined(const void *addr, size_t len)
 }
 
 static inline void mm_tools_code_changed(const void *addr, size_t len)
+{
+}
+
+static inline void mm_tools_probing(bool begins)
 {
 }
 #endif
