@@ -11,18 +11,13 @@ unset FI_MEMMON_FILES
 
 # Every assertion here needs the hooks.
 tests_the_sources() {
-	local files=seen
-	# A sanitizer's runtime calls mremap() past libc, so files are declined.
-	[[ $sanitizers == none ]] || files=uncached
 	fi_memmon check --json munmap mprotect shmat-remap 'file-*' inline-munmap >result || true
 	holds result '.[0] | .in_charge and .loaded_by_default and (.rdma | not)
 		and .sources.memhooks.running and (.trials | length) == 6
-		and (.trials | del(.["inline-munmap", "file-punch", "file-truncate"])
+		and (.trials | del(.["inline-munmap"])
 			| all(.memmon == "seen" and .["memmon, bypassing"] == "seen"))
 		and .trials.munmap["memhooks alone"] == "seen"
 		and .trials["inline-munmap"]["memhooks alone"] == "stale"'
-	holds result "[.[0].trials[\"file-punch\", \"file-truncate\"][\"memmon\", \"memmon, bypassing\"]]
-		| unique == [\"$files\"]"
 }
 
 tries_both_kinds_of_process() {

@@ -40,9 +40,7 @@ stopped_reader() {
 }
 
 all_clear_needs_evidence() {
-	local clear='no pages were released under a live registration' file_gap=files
-	# A sanitizer's runtime calls mremap() past libc, so files are declined.
-	[[ $sanitizers == none ]] || file_gap=declined
+	local clear='no pages were released under a live registration'
 	FI_MEMMON_FILES=auto ends 0 fi_memmon run -t trace plant-standin sound
 	grep "$clear" err
 	FI_MEMMON_SOURCES=off ends 0 fi_memmon run -t trace plant-standin
@@ -51,7 +49,7 @@ all_clear_needs_evidence() {
 	FI_MEMMON_SOURCES=memhooks ends 0 fi_memmon run -j -t trace plant-standin sound
 	holds err '.[0].trace.gaps | keys == ["no_userfaultfd"]'
 	FI_MEMMON_FILES=auto ends 0 fi_memmon run -j -o summary -t trace plant-standin file
-	holds summary ".[0].trace.gaps | keys == [\"$file_gap\"]"
+	holds summary '.[0].trace.gaps | keys == ["files"]'
 	ends 0 fi_memmon run -j -t trace plant-standin alias
 	holds err '.[0].trace.gaps | keys == ["files", "shared"]'
 	ends 0 fi_memmon run -j -t trace plant-standin flush
