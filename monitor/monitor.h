@@ -37,9 +37,12 @@ void mm_notifier_drain(void);
 void mm_users_add(void);
 void mm_users_exclude(void);
 
-/* Once none is left, the notifier must ask from time to time whether it is the last thread. */
+/*
+ * Once none is left, the notifier must ask from time to time whether the main thread has ended
+ * too. If so, every watch goes stale, and memmon's threads are stopped.
+ */
 bool mm_users_are_gone(void);
-bool mm_users_outlived(void);
+bool mm_users_outlived(void (*stop_notifier)(void));
 
 /* sources.c; under the control lock. */
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The thread that runs clients' callbacks, so that no release ever waits for a client's lock. */
 #include <errno.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
 
@@ -88,9 +89,31 @@ static bool should_stop(void)
 	return atomic_compare_exchange_strong(&state, &expected, STOPPED);
 }
 
+static void *outlast(void *notifier)
+{
+	long pid = mm_syscall(SYS_getpid);
+	sigset_t none;
+
+	while (!mm_syscall(SYS_tgkill, pid, notifier, 0))
+		mm_sleep(POLL);
+	sigemptyset(&none);
+	pthread_sigmask(SIG_SETMASK, &none, NULL);
+	return NULL;
+}
+
+/* The last thread runs the program's exit handlers, which expect a usual stack, and signals. */
+static void hand_over(void)
+{
+	pthread_t thread;
+
+	if (!pthread_create(&thread, NULL, outlast, (void *)mm_syscall(SYS_gettid)))
+		pthread_detach(thread);
+}
+
 static void *run(void *unused)
 {
 	void *volatile block;
+	bool outlived = false;
 	long round = 0;
 
 	self = pthread_self();
@@ -112,20 +135,26 @@ static void *run(void *unused)
 			round = SHORTEST_ROUND;
 		else if (round < LONGEST_ROUND)
 			round *= 2;
+		/* A callback's miss may have started everything again. */
+		outlived = outlived && mm_users_outlived(mm_notifier_stop);
 		if (should_stop())
-			return unused;
+			break;
 		mm_queue_next_round(&busy);
 		if (!busy && !mm_fork_page->forks) {
-			if (!mm_wait(&mm_wakeup, MM_IDLE,
-				     mm_users_are_gone() ? LONELY_POLL : MM_FOREVER) &&
-			    mm_users_outlived())
-				mm_notifier_stop();
+			outlived = !mm_wait(&mm_wakeup, MM_IDLE,
+					    mm_users_are_gone() ? LONELY_POLL : MM_FOREVER) &&
+				   mm_users_outlived(mm_notifier_stop);
+			if (outlived)
+				mm_notifier_hurry();
 			round = 0;
 		} else if (atomic_compare_exchange_strong(&mm_wakeup, &expected, MM_TIMED) ||
 			   expected == MM_TIMED) {
 			mm_wait(&mm_wakeup, MM_TIMED, round);
 		}
 	}
+	if (outlived)
+		hand_over();
+	return unused;
 }
 
 int mm_notifier_start(void)

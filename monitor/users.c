@@ -8,7 +8,6 @@
  */
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/stat.h>
 
 #include "monitor.h"
 
@@ -21,25 +20,24 @@ static bool has_key;
 static uint32_t counted_generation;
 static _Atomic size_t users;
 
+/* The generation in which the notifier runs, or 0. */
+static _Atomic uint32_t notifier_generation;
+
 /*
  * userfaultfd's reader lacks the program's descriptors, so the exit handlers must not run in it. It
- * ends with the last user, and the next miss starts it again.
+ * ends before the notifier or, without one, with the last user. The next miss starts it again.
  */
-static void count_out(size_t leaving)
+static void end_user(void *value)
 {
-	mm_mutex_lock(&mm_fork_page->control, MM_CONTROL_LOCK);
-	users -= leaving;
-	if (!users)
-		mm_userfaultfd_source.stop();
-	mm_mutex_unlock(&mm_fork_page->control, MM_CONTROL_LOCK);
-}
-
-static void end_user(void *generation)
-{
-	if ((uintptr_t)generation != mm_generation())
+	if (value == NO_USER)
+		notifier_generation = 0;
+	if ((uintptr_t)value != mm_generation())
 		return;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
-	count_out(1);
+	mm_mutex_lock(&mm_fork_page->control, MM_CONTROL_LOCK);
+	if (!--users && notifier_generation != mm_generation())
+		mm_userfaultfd_source.stop();
+	mm_mutex_unlock(&mm_fork_page->control, MM_CONTROL_LOCK);
 	mm_wake_notifier(false);
 }
 
@@ -63,8 +61,8 @@ void mm_users_add(void)
 
 void mm_users_exclude(void)
 {
-	if (has_key)
-		pthread_setspecific(key, NO_USER);
+	if (has_key && !pthread_setspecific(key, NO_USER))
+		notifier_generation = mm_generation();
 }
 
 bool mm_users_are_gone(void)
@@ -72,18 +70,25 @@ bool mm_users_are_gone(void)
 	return !users;
 }
 
-/* These calls need no descriptor. A main thread that has ended stays listed, without its "exe". */
-bool mm_users_outlived(void)
+/*
+ * Other threads may still run, such as io_uring's, which only exit() ends. They lose little by
+ * this: their next miss starts memmon's threads again.
+ */
+bool mm_users_outlived(void (*stop_notifier)(void))
 {
-	const nlink_t two_threads = 4;
-	struct stat tasks = { 0 };
+	bool outlived;
 	char byte;
 
-	if (mm_syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", &byte, 1) != -ENOENT ||
-	    mm_syscall(SYS_newfstatat, AT_FDCWD, "/proc/self/task", &tasks, 0))
+	/* A main thread that has ended has no "exe". This call needs no descriptor. */
+	if (mm_syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", &byte, 1) != -ENOENT)
 		return false;
-	/* A callback's miss may have started the reader again. */
-	if (tasks.st_nlink == two_threads + 1)
-		count_out(0);
-	return tasks.st_nlink == two_threads;
+	mm_mutex_lock(&mm_fork_page->control, MM_CONTROL_LOCK);
+	outlived = !users;
+	if (outlived) {
+		mm_table_flush(MM_BY_FLUSH, "the main thread and all that had a miss have ended");
+		mm_userfaultfd_source.stop();
+		stop_notifier();
+	}
+	mm_mutex_unlock(&mm_fork_page->control, MM_CONTROL_LOCK);
+	return outlived;
 }

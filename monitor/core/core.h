@@ -143,6 +143,7 @@ extern struct mm_table {
 	_Atomic unsigned int listeners; /* MM_SOURCE() bits */
 	const struct mm_source *const *sources; /* indexed by enum mm_cause */
 	mm_observer *_Atomic observer;
+	_Atomic unsigned int userfaultfds_made; /* by calls that the hooks saw */
 	_Atomic bool fork_safety; /* libibverbs keeps registered pages MADV_DONTFORK */
 	alignas(64) struct mm_tree live;
 	_Atomic size_t shared; /* live watches whose pages another mapping can discard */
@@ -207,6 +208,9 @@ void mm_table_mapped(const struct mm_new_mapping *mapping);
 
 /* Calls let_go() of each source that listens. Returns whether one has, and none has failed. */
 bool mm_table_let_go(struct mm_range pages);
+
+/* Has the table flushed as its lock is next taken or given up. No watch is valid until then. */
+void mm_table_request_flush(void);
 
 /* Takes the table lock with mm_mutex_timedlock(). If that fails, it requests a flush instead. */
 bool mm_table_timedlock(void);

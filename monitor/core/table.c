@@ -124,7 +124,7 @@ static void serve_flush_requests(void)
 
 	if (requests == mm_read_once(&mm_table.flush_requests_served))
 		return;
-	flush(MM_BY_FLUSH, "a release could not get the table lock");
+	flush(MM_BY_FLUSH, "a release could not get the table lock, or took an alias");
 	mm_table.flush_requests_served = requests;
 }
 
@@ -134,12 +134,17 @@ void mm_table_lock(void)
 	serve_flush_requests();
 }
 
+void mm_table_request_flush(void)
+{
+	mm_table.flush_requests++;
+	mm_wake_notifier(false);
+}
+
 bool mm_table_timedlock(void)
 {
 	if (mm_mutex_timedlock(&table.lock, MM_TABLE_LOCK))
 		return true;
-	mm_table.flush_requests++;
-	mm_wake_notifier(false);
+	mm_table_request_flush();
 	return false;
 }
 

@@ -2,6 +2,7 @@
 /* What is the program's own: the loader's locks, its descriptors and file locks, and its end. */
 #include <link.h>
 #include <semaphore.h>
+#include <signal.h>
 
 #include "kinds.h"
 #include "patchers.h"
@@ -159,12 +160,25 @@ static void *work_on(void *unused)
 	return unused;
 }
 
+static void need_a_usual_thread(void)
+{
+	volatile char frame[1536 << 10];
+	sigset_t blocked;
+
+	for (size_t at = sizeof(frame); at; at -= 1024)
+		frame[at - 1] = 0;
+	pthread_sigmask(SIG_SETMASK, NULL, &blocked);
+	if (sigismember(&blocked, SIGTERM) || frame[1023])
+		_exit(1);
+}
+
 /* The text is written only by exit(), which needs the program's descriptors for that. */
 static void end_main_thread(const void *worker)
 {
 	pthread_t thread;
 
 	fputs("end", fdopen(output[1], "w"));
+	atexit(need_a_usual_thread);
 	open_and_watch(fresh(LEN));
 	if (worker)
 		cr_assert(zero(int, pthread_create(&thread, NULL, work_on, NULL)));
@@ -203,6 +217,28 @@ Test(end, during_the_background_scan)
 {
 	load(LIBRARY("large"));
 	check_process_ends(false);
+}
+
+static struct memmon_watch *kept;
+
+static void *watch_and_end(void *p)
+{
+	open_and_watch(p);
+	kept = client_watch(p, LEN);
+	return NULL;
+}
+
+VARIANTS(end, of_a_task_keeps_its_watches, both_kinds)
+ParameterizedTest(struct variant *variant, end, of_a_task_keeps_its_watches)
+{
+	pthread_t thread;
+
+	need_userfaultfd();
+	variant_apply(variant);
+	cr_assert(zero(int, pthread_create(&thread, NULL, watch_and_end, fresh(LEN))));
+	cr_assert(zero(int, pthread_join(thread, NULL)));
+	usleep(300000);
+	cr_assert(eq(int, memmon_valid(kept), 1));
 }
 
 VARIANTS(end, of_one_thread_leaves_the_others_served, both_kinds)

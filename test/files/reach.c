@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Memory without a file's name that another process can reach, and so discard. */
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/shm.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -204,4 +206,60 @@ ParameterizedTest(struct variant *variant, reach, a_sparse_file_stays_sparse)
 	cr_assert(zero(int, fstat(file.fd, &after)));
 	cr_assert(eq(long, after.st_blocks, before.st_blocks));
 	client_watch(memset(p, 1, LARGE), LARGE);
+}
+
+/* It is from before memmon's start, and so gets an alias. */
+static char *older_shared_memory(size_t len)
+{
+	char *p = mmap(NULL, len, RW, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+	need_hooks();
+	need_no_sanitizer();
+	cr_assert(ne(ptr, p, MAP_FAILED));
+	return memset(p, 1, len);
+}
+
+Test(reach, an_alias_gives_way_to_a_fixed_mapping)
+{
+	char *p = older_shared_memory(LEN), *alias = NULL, line[512];
+	struct memmon_watch *watch;
+	FILE *maps;
+
+	client_open("auto");
+	watch = client_watch(p, LEN);
+	maps = fopen("/proc/self/maps", "re");
+	while (fgets(line, sizeof(line), maps))
+		if (strstr(line, " ---s "))
+			alias = (char *)strtoul(line, NULL, 16);
+	fclose(maps);
+	cr_assert(ne(ptr, alias, NULL));
+	cr_assert(eq(ptr, mmap(alias, LEN, RW, PRIVATE | MAP_FIXED, -1, 0), alias));
+	cr_assert(zero(int, memmon_valid(watch)));
+	cr_assert(zero(int, memmon_unwatch(watch)));
+	cr_assert(zero(int, msync(alias, LEN, 0)));
+}
+
+Test(reach, aliases_take_little_of_a_limited_address_space)
+{
+	const size_t len = 64UL << 20, limit = 1UL << 30;
+	char *p = older_shared_memory(len);
+
+	client_open("auto");
+	cr_assert(zero(int, setrlimit(RLIMIT_AS, &(struct rlimit){ limit, limit })));
+	cr_assert(eq(int, client_refusal(p, len), ENOTSUP));
+	cr_assert(zero(int, client_refusal(p, LEN)));
+}
+
+Test(reach, no_alias_is_made_beside_the_programs_userfaultfd)
+{
+	char *p = older_shared_memory(LEN);
+	int fd;
+
+	need_userfaultfd();
+	client_open("auto");
+	cr_assert(zero(int, client_refusal(p, LEN)));
+	fd = open_userfaultfd();
+	cr_assert(eq(int, client_refusal(p, LEN), ENOTSUP));
+	close(fd);
+	cr_assert(zero(int, client_refusal(p, LEN)));
 }

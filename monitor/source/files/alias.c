@@ -6,6 +6,7 @@
  * all of its page table entries, the file still has the same pages.
  */
 #include <errno.h>
+#include <sys/resource.h>
 
 #include "files.h"
 
@@ -13,8 +14,14 @@
 #define DEFAULT_MAP_COUNT 65530
 /* Aliases take at most this fraction of vm.max_map_count. */
 #define MAP_COUNT_SHARE 16
+/* An alias counts again in the process's RSS and address space, so they take these at most. */
+#define MEMORY_SHARE 16
+#define RLIMIT_AS_SHARE 64
 
-static _Atomic size_t count;
+static _Atomic size_t count, bytes;
+
+/* Under the control lock: mm_table.userfaultfds_made + 1 when the program last had none. */
+static unsigned int none_since;
 
 /*
  * A program may unmap memory and expect to find the hole again, so an alias must not fill one. The
@@ -32,6 +39,26 @@ static uintptr_t next_hint(size_t len)
 	return hint;
 }
 
+static size_t byte_limit(void)
+{
+	struct rlimit address_space = { RLIM_INFINITY };
+	static size_t memory;
+
+	memory = memory ?: (size_t)sysconf(_SC_PHYS_PAGES) * mm_page_size;
+	getrlimit(RLIMIT_AS, &address_space);
+	return mm_min(memory / MEMORY_SHARE, address_space.rlim_cur / RLIMIT_AS_SHARE);
+}
+
+/* If the range is registered with it, mremap() would send it an event, and wait for the answer. */
+static bool program_has_userfaultfd(const struct mm_coverage *coverage)
+{
+	unsigned int now = mm_table.userfaultfds_made + 1;
+
+	if (none_since != now && mm_count_userfaultfds() <= coverage->userfaultfd)
+		none_since = now;
+	return none_since != now;
+}
+
 static enum mm_reason reserve(struct mm_alias *alias, size_t len)
 {
 	static size_t limit;
@@ -40,7 +67,7 @@ static enum mm_reason reserve(struct mm_alias *alias, size_t len)
 	if (!limit)
 		limit = mm_read_number("/proc/sys/vm/max_map_count", DEFAULT_MAP_COUNT) /
 			MAP_COUNT_SHARE;
-	if (count >= limit)
+	if (count >= limit || bytes + len > byte_limit())
 		return MM_FILE_LIMIT;
 	start = mm_syscall(SYS_mmap, next_hint(len), len, PROT_NONE,
 			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -49,6 +76,7 @@ static enum mm_reason reserve(struct mm_alias *alias, size_t len)
 	alias->reserved = mm_pages((uintptr_t)start, len);
 	alias->used = mm_pages((uintptr_t)start, 0);
 	count++;
+	bytes += len;
 	return MM_ACCEPTED;
 }
 
@@ -88,7 +116,8 @@ enum mm_reason mm_alias_add(struct mm_alias *alias, struct mm_range pages,
 	struct mm_range to;
 
 	/* Valgrind's mremap() cannot duplicate. */
-	if (request->coverage.valgrind || !mm_pagemap_open())
+	if (request->coverage.valgrind || program_has_userfaultfd(&request->coverage) ||
+	    !mm_pagemap_open())
 		return MM_NO_HANDLE;
 	/* Populating would allocate what a sparse file lacks. Pinning maps the pages for next time.
 	 */
@@ -125,11 +154,12 @@ void mm_alias_unmap(struct mm_alias *alias)
 	if (mm_range_empty(alias->reserved))
 		return;
 	mm_syscall(SYS_munmap, alias->reserved.start, mm_range_len(alias->reserved));
+	bytes -= mm_range_len(alias->reserved);
 	alias->reserved.end = alias->reserved.start;
 	count--;
 }
 
 void mm_alias_reset(void)
 {
-	count = 0;
+	count = bytes = none_since = 0;
 }

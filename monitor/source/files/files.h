@@ -23,6 +23,9 @@ struct mm_file {
 struct mm_file mm_file_identify(const struct mm_mapping *mapping);
 bool mm_file_search(struct mm_file *file);
 
+/* Under the control lock. */
+size_t mm_count_userfaultfds(void);
+
 /* The rest of handle.c is safe in a hook. */
 
 /* The file of a descriptor that mmap() was just given. It has no handle after an error. */

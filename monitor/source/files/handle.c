@@ -137,8 +137,9 @@ static bool try_folders(struct mm_file *file)
 }
 
 /* Compares names first, since fstat() can wait for a server. */
-static bool try_descriptor(struct mm_file *file, int folder, const char *number)
+static bool try_descriptor(void *arg, int folder, const char *number)
 {
+	struct mm_file *file = arg;
 	static char target[PATH_MAX];
 	long len = mm_syscall(SYS_readlinkat, folder, number, target, sizeof(target));
 	char link[64];
@@ -150,7 +151,8 @@ static bool try_descriptor(struct mm_file *file, int folder, const char *number)
 	return try_path(file, link, 0);
 }
 
-bool mm_file_search(struct mm_file *file)
+/* Visits the process's descriptors until `visit` returns true, and returns whether it did. */
+static bool each_descriptor(bool (*visit)(void *arg, int folder, const char *number), void *arg)
 {
 	long folder = mm_syscall(SYS_openat, AT_FDCWD, MM_FD_FOLDER, O_DIRECTORY | O_CLOEXEC), len;
 	static alignas(struct dirent64) char entries[4096];
@@ -162,12 +164,35 @@ bool mm_file_search(struct mm_file *file)
 		for (long at = 0; at < len && !found;) {
 			const struct dirent64 *entry = (void *)(entries + at);
 
-			found = try_descriptor(file, (int)folder, entry->d_name);
+			found = visit(arg, (int)folder, entry->d_name);
 			at += entry->d_reclen;
 		}
 	}
 	mm_syscall(SYS_close, folder);
 	return found;
+}
+
+bool mm_file_search(struct mm_file *file)
+{
+	return each_descriptor(try_descriptor, file);
+}
+
+static bool count_userfaultfd(void *count, int folder, const char *number)
+{
+	static const char wanted[] = "anon_inode:[userfaultfd]";
+	char target[sizeof(wanted) + 1] = "";
+
+	mm_syscall(SYS_readlinkat, folder, number, target, sizeof(wanted));
+	*(size_t *)count += !strcmp(target, wanted);
+	return false;
+}
+
+size_t mm_count_userfaultfds(void)
+{
+	size_t count = 0;
+
+	each_descriptor(count_userfaultfd, &count);
+	return count;
 }
 
 struct mm_file mm_file_identify(const struct mm_mapping *mapping)

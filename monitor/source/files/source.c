@@ -11,13 +11,14 @@
 
 /* What is kept for a watch, whose word points here. */
 struct record {
-	struct mm_node node; /* for the pool */
+	struct mm_node node; /* in `aliases`, while it has one */
 	struct mm_inotify_set set;
 	struct mm_alias alias;
 };
 
 /* Under the table lock. */
 static struct mm_pool pool = { .record_size = sizeof(struct record) };
+static struct mm_tree aliases;
 
 /* Of the request between admit() and subscribe(). Under the control lock. */
 static struct record pending;
@@ -51,6 +52,7 @@ static void reset(void)
 	mm_pagemap_close();
 	mm_alias_reset();
 	pool.free = NULL;
+	memset(&aliases, 0, sizeof(aliases));
 }
 
 static void describe(struct mm_request *request)
@@ -158,6 +160,8 @@ static enum mm_reason subscribe(struct mm_request *request)
 	mm_count(&mm_stats->file_watches);
 	record->set = pending.set;
 	record->alias = pending.alias;
+	if (!mm_range_empty(record->alias.reserved))
+		mm_tree_insert(&aliases, &record->node, record->alias.reserved);
 	request->watch.data[MM_BY_FILES] = (uintptr_t)record;
 	return MM_ACCEPTED;
 }
@@ -165,16 +169,28 @@ static enum mm_reason subscribe(struct mm_request *request)
 /* The alias goes at once, or it would keep a deleted file alive. */
 static void expire(struct memmon_watch *watch, struct mm_range pages)
 {
-	mm_alias_unmap(&record_of(watch)->alias);
+	struct record *record = record_of(watch);
+
+	if (record != &pending && !mm_range_empty(record->alias.reserved))
+		mm_tree_remove(&aliases, &record->node);
+	mm_alias_unmap(&record->alias);
 }
 
 static void unsubscribe(struct memmon_watch *watch, struct mm_range pages)
 {
 	struct record *record = record_of(watch);
 
-	mm_alias_unmap(&record->alias);
+	expire(watch, pages);
 	if (record != &pending)
 		mm_pool_put(&pool, &record->node);
+}
+
+/* A program that takes an area which it knows to be free, by MAP_FIXED, must find no alias there.
+ */
+static void release(struct mm_range pages, enum mm_timing timing)
+{
+	if (timing == MM_WILL_UNMAP && mm_tree_first(&aliases, pages))
+		mm_table_request_flush();
 }
 
 static bool valid(struct memmon_watch *watch, struct mm_range bytes)
@@ -210,6 +226,8 @@ const struct mm_source mm_files_source = {
 	.subscribe = subscribe,
 	.expire = expire,
 	.unsubscribe = unsubscribe,
+	.release = release,
+	.ranges = &aliases,
 	.valid = valid,
 	.mapped = mapped,
 };

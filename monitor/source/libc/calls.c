@@ -366,6 +366,9 @@ bool mm_calls_handle(struct mm_call *call)
 		mm_vma_cache_discard();
 		mm_table_flush(MM_BY_FORK, "the process has forked");
 		return false;
+	case SYS_userfaultfd:
+		mm_table.userfaultfds_made += make(call);
+		return true;
 	case SYS_remap_file_pages:
 		release(pages_at(a[0], a[1]), MM_WILL_UNMAP);
 		return false;
