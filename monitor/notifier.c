@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The thread that runs clients' callbacks, so that no release ever waits for a client's lock. */
 #include <errno.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
 
@@ -89,27 +88,6 @@ static bool should_stop(void)
 	return atomic_compare_exchange_strong(&state, &expected, STOPPED);
 }
 
-static void *outlast(void *notifier)
-{
-	long pid = mm_syscall(SYS_getpid);
-	sigset_t none;
-
-	while (!mm_syscall(SYS_tgkill, pid, notifier, 0))
-		mm_sleep(POLL);
-	sigemptyset(&none);
-	pthread_sigmask(SIG_SETMASK, &none, NULL);
-	return NULL;
-}
-
-/* The last thread runs the program's exit handlers, which expect a usual stack, and signals. */
-static void hand_over(void)
-{
-	pthread_t thread;
-
-	if (!pthread_create(&thread, NULL, outlast, (void *)mm_syscall(SYS_gettid)))
-		pthread_detach(thread);
-}
-
 static void *run(void *unused)
 {
 	void *volatile block;
@@ -152,8 +130,7 @@ static void *run(void *unused)
 			mm_wait(&mm_wakeup, MM_TIMED, round);
 		}
 	}
-	if (outlived)
-		hand_over();
+	mm_thread_hand_over();
 	return unused;
 }
 

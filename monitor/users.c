@@ -6,9 +6,6 @@
  *
  * A user that ends by a raw exit system call goes unnoticed, and so does the end without /proc.
  */
-#include <errno.h>
-#include <fcntl.h>
-
 #include "monitor.h"
 
 /* A thread's value is the generation in which it became a user, or NO_USER. */
@@ -77,10 +74,8 @@ bool mm_users_are_gone(void)
 bool mm_users_outlived(void (*stop_notifier)(void))
 {
 	bool outlived;
-	char byte;
 
-	/* A main thread that has ended has no "exe". This call needs no descriptor. */
-	if (mm_syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", &byte, 1) != -ENOENT)
+	if (!mm_main_thread_ended())
 		return false;
 	mm_mutex_lock(&mm_fork_page->control, MM_CONTROL_LOCK);
 	outlived = !users;

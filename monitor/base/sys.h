@@ -87,6 +87,14 @@ size_t mm_read_number(const char *path, size_t fallback);
 /* thread.c: starts a thread that takes none of the program's signals. */
 int mm_thread_start(pthread_t *thread, void *(*run)(void *), void *arg);
 
+bool mm_main_thread_ended(void);
+
+/*
+ * For a thread that is about to end, and may be the last. That one runs the program's exit
+ * handlers, which expect a usual stack, and signals; so a thread that has both outlasts the caller.
+ */
+void mm_thread_hand_over(void);
+
 /*
  * Gives the calling thread a descriptor table of its own, with only `kept` in it, or with -1 none.
  * It must not be the process's last thread, in which glibc runs the program's exit handlers.

@@ -116,3 +116,32 @@ void mm_run_apart(void (*run)(void *arg, bool apart), void *arg)
 	if (!job.done)
 		run(arg, false);
 }
+
+bool mm_main_thread_ended(void)
+{
+	char byte;
+
+	/* It stays listed, without its "exe". This call needs no descriptor. */
+	return mm_syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", &byte, 1) == -ENOENT;
+}
+
+static void *outlast(void *tid)
+{
+	long pid = mm_syscall(SYS_getpid);
+	sigset_t none;
+
+	while (!mm_syscall(SYS_tgkill, pid, tid, 0))
+		mm_sleep(WAIT);
+	sigemptyset(&none);
+	pthread_sigmask(SIG_SETMASK, &none, NULL);
+	return NULL;
+}
+
+void mm_thread_hand_over(void)
+{
+	pthread_t thread;
+
+	if (mm_main_thread_ended() &&
+	    !pthread_create(&thread, NULL, outlast, (void *)mm_syscall(SYS_gettid)))
+		pthread_detach(thread);
+}

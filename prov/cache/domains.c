@@ -91,6 +91,13 @@ int mm_domain_register(struct mm_domain *domain, const struct fi_mr_attr *attr, 
 	size_t len = host && attr->iov_count ? attr->mr_iov->iov_len : 0;
 	int ret = call_verbs(domain, attr, flags, own_cache, mr);
 
+	/*
+	 * Under fork safety, libibverbs fails the first registration of part of a huge page, and
+	 * not the second. Verbs' own cache tries again after any error, and programs have come to
+	 * work so.
+	 */
+	if (ret == -FI_EINVAL && len && !own_cache)
+		ret = call_verbs(domain, attr, flags, own_cache, mr);
 	if (is_shortage(ret) && domain->has_cache)
 		ret = retry(domain, attr, flags, own_cache, len, mr);
 	/* The monitor does this for the misses of verbs' own cache. */

@@ -2,9 +2,11 @@
 /* Watching must leave a program's stack, heaps and mappings as they would have been. */
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/vfs.h>
 
 #include "client.h"
 #include "patchers.h"
@@ -196,8 +198,12 @@ ParameterizedTest(struct variant *variant, harm, a_file_that_was_mapped_in_two_s
 	client_open_as(variant);
 	for (int flags = MAP_SHARED; flags <= MAP_PRIVATE; flags++) {
 		char path[] = "/var/tmp/memmon-test-XXXXXX";
+		struct statfs system;
 
 		check_move_of_two_steps(memfd_create("file", 0), flags);
+		/* On overlayfs the two steps do not merge without memmon either. */
+		if (!statfs("/var/tmp", &system) && system.f_type == OVERLAYFS_SUPER_MAGIC)
+			continue;
 		check_move_of_two_steps(mkstemp(path), flags);
 		cr_assert(zero(int, unlink(path)));
 	}

@@ -171,6 +171,7 @@ static void *run(void *unused)
 	mm_syscall(SYS_prctl, PR_SET_NAME, "memmon-scan");
 	mm_run_apart(scan_all, &(struct pass){ .in_background = true });
 	thread_runs = false;
+	mm_thread_hand_over();
 	return unused;
 }
 
