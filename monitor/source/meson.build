@@ -4,7 +4,7 @@ monitor_sources += files('import.c', 'userfaultfd/budget.c', 'userfaultfd/open.c
   'userfaultfd/watch.c')
 if with_hooks
   monitor_sources += files('ucx.c', 'libc/bypass.c', 'libc/calls.c', 'libc/code.c',
-    'libc/dontfork.c', 'libc/hooks.c', 'libc/loader.c', 'libc/probe.c')
+    'libc/dontfork.c', 'libc/hooks.c', 'libc/loader.c', 'libc/probe.c', 'libc/uring.c')
 else
   monitor_sources += files('libc/none.c')
 endif

@@ -1,5 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Which processes are plain, what makes one bypassing, and that no release is lost in between. */
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
 #include "kinds.h"
 
 #define IO_URING_SETUP 425
@@ -237,6 +242,47 @@ Test(plain, io_uring_is_no_concern_where_it_is_forbidden)
 	load(LIBRARY("ring"));
 	cr_assert(memmon_valid(watch));
 	check_kernel_is_unused();
+}
+
+static void check_filter_that_kills(void)
+{
+	int dumpable = prctl(PR_GET_DUMPABLE);
+	sigset_t signals;
+
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGCHLD);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	kill_on_call(IO_URING_SETUP);
+	open_plain();
+	load(LIBRARY("ring"));
+	cr_assert(eq(u32, kind(), MM_PLAIN));
+	cr_assert(eq(int, waitpid(-1, NULL, __WALL | WNOHANG), -1));
+	cr_assert(eq(int, sigtimedwait(&signals, NULL, &(struct timespec){ 0 }), -1));
+	cr_assert(eq(int, prctl(PR_GET_DUMPABLE), dumpable));
+}
+
+Test(plain, io_uring_under_a_filter_that_kills)
+{
+	check_filter_that_kills();
+}
+
+Test(plain, io_uring_under_a_filter_that_kills_and_a_fixed_core_limit)
+{
+	cr_assert(zero(int, setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 })));
+	check_filter_that_kills();
+}
+
+Test(bypassing, inline_io_uring_under_a_filter_that_allows_it)
+{
+	uint32_t parameters[30] = { 0 };
+
+	need_plain_program();
+	if (close((int)syscall(IO_URING_SETUP, 1, parameters)))
+		cr_skip("no io_uring here");
+	kill_on_call(SYS_reboot);
+	open_plain();
+	load(LIBRARY("ring"));
+	check_bypassing("libring.so", "io_uring_setup");
 }
 
 Test(bypassing, inline_io_uring_where_it_is_allowed)

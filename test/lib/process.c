@@ -170,8 +170,8 @@ void need_threads_after_fork(void)
 #endif
 }
 
-/* Fails one system call and one ioctl request. */
-static void forbid(unsigned int number, unsigned int request, unsigned int error)
+/* Answers one system call and one ioctl request with a seccomp action. */
+static void answer(unsigned int number, unsigned int request, unsigned int action)
 {
 	struct sock_filter steps[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
@@ -180,13 +180,23 @@ static void forbid(unsigned int number, unsigned int request, unsigned int error
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[1])),
 		BPF_JUMP(BPF_JMP | BPF_JEQ, request, 1, 0),
 		BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
-		BPF_STMT(BPF_RET, SECCOMP_RET_ERRNO | error),
+		BPF_STMT(BPF_RET, action),
 	};
 	struct sock_fprog filter = { MM_COUNT(steps), steps };
 
 	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
 	    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter))
 		cr_skip("no seccomp here");
+}
+
+static void forbid(unsigned int number, unsigned int request, unsigned int error)
+{
+	answer(number, request, SECCOMP_RET_ERRNO | error);
+}
+
+void kill_on_call(unsigned int number)
+{
+	answer(number, 0, SECCOMP_RET_KILL_PROCESS);
 }
 
 void forbid_userfaultfd(void)

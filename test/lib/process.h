@@ -48,6 +48,7 @@ void forbid_pread(void);
 void forbid_procmap_query(void);
 void forbid_uffd_unregister(void);
 void forbid_writable_code(void);
+void kill_on_call(unsigned int number);
 
 /* Sends standard error to a file; the second call returns what was written since. */
 void capture_stderr(void);

@@ -98,17 +98,6 @@ void mm_process_scanned(unsigned int deferred_scans)
 	mm_process_publish();
 }
 
-/*
- * Where the call is allowed, it fails on the null pointer. Code that was scanned while it was
- * forbidden is not scanned again if a sysctl allows it later.
- */
-bool mm_io_uring_is_allowed(void)
-{
-	long ret = mm_syscall(MM_IO_URING_SETUP, 0, NULL);
-
-	return ret != -ENOSYS && ret != -EPERM && ret != -EACCES;
-}
-
 struct finding {
 	bool brk_is_reported;
 	bool unknown_is_harmless;

@@ -53,11 +53,8 @@ enum mm_process_kind mm_process_kind(void);
 /* The enum mm_calls that have been found so far. */
 unsigned int mm_process_unseen_calls(void);
 
-/* Makes the process bypassing: `who` does `what`. Safe in a hook, like the next three. */
+/* Makes the process bypassing: `who` does `what`. Safe in a hook, like the next two. */
 void mm_process_bypasses(unsigned int calls, const char *who, const char *what);
-
-/* Whether the kernel and the sandbox let a ring be set up. */
-bool mm_io_uring_is_allowed(void);
 
 /* An executable mapping, and where to read it. */
 struct mm_code {
@@ -81,6 +78,9 @@ unsigned int mm_process_deferred_scans(void);
 void mm_process_scanned(unsigned int deferred_scans);
 
 void mm_process_publish(void);
+
+/* uring.c; safe in a hook. Whether the kernel and the sandbox let a ring be set up, or may. */
+bool mm_io_uring_is_allowed(void);
 
 /* dontfork.c; safe in a hook. */
 
