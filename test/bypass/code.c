@@ -94,6 +94,39 @@ ParameterizedTest(struct variant *variant, mapped, bare_code_that_is_harmless)
 	cr_assert(eq(u32, kind(), MM_PLAIN));
 }
 
+#define SPARSE (64UL << 20)
+
+ParameterizedTestParameters(mapped, large_sparse_code)
+{
+	return each_way();
+}
+
+ParameterizedTest(struct variant *variant, mapped, large_sparse_code)
+{
+	int fd = memfd_create("code", 0);
+	struct stat before, after;
+	char *p, *code;
+
+	need_plain_program();
+	cr_assert(zero(int, ftruncate(fd, SPARSE)));
+	cr_assert(eq(long, pwrite(fd, discard, sizeof(discard), SPARSE / 2), sizeof(discard)));
+	cr_assert(zero(int, fstat(fd, &before)));
+	if (!(variant->row & FIRST))
+		open_plain();
+	code = mmap(NULL, SPARSE, variant->row & BY_MPROTECT ? PROT_READ : CODE,
+		    variant->row & SHARED ? MAP_SHARED : MAP_PRIVATE, fd, 0);
+	if (variant->row & BY_MPROTECT)
+		cr_assert(zero(int, mprotect(code, SPARSE, CODE)));
+	if (variant->row & FIRST)
+		client_open("auto");
+	await_scan();
+	p = fresh(LEN);
+	check_discard_is_seen((function *)(code + SPARSE / 2), p, client_watch(p, LEN));
+	check_bypassing("memfd:code", "inline madvise");
+	cr_assert(zero(int, fstat(fd, &after)));
+	cr_assert(eq(long, after.st_blocks, before.st_blocks));
+}
+
 static void map_library(const char *path)
 {
 	int fd = open(path, O_RDONLY);

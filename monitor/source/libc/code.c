@@ -13,6 +13,7 @@
 #include <sys/auxv.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/sysinfo.h>
 
 #include "libc.h"
 
@@ -93,22 +94,68 @@ bool mm_code_may_be_file(struct mm_range pages)
 	       !mm_range_empty(pages);
 }
 
+/* Reading a hole of such a file through its mapping would allocate a page. */
+static bool is_shmem(const struct mm_mapping *mapping)
+{
+	return strstr(mapping->name, "/memfd:") == mapping->name ||
+	       strstr(mapping->name, "/dev/shm/") == mapping->name;
+}
+
+static bool swap_is_unused(void)
+{
+	struct sysinfo info = { 0 };
+
+	return !mm_syscall(SYS_sysinfo, &info) && info.freeswap == info.totalswap;
+}
+
+/* Scans each run of pages that are in memory. Returns false if other pages may hold code. */
+static bool scan_resident(const struct pass *pass, struct mm_code code)
+{
+	struct mm_range all = code.part;
+	unsigned char resident[1024] = "";
+	bool complete = true, no_swap = swap_is_unused();
+
+	for (uintptr_t at = all.start, i = 0; at < all.end; at += mm_page_size) {
+		size_t len = mm_min(all.end - at, sizeof(resident) * mm_page_size);
+
+		/* With ENOMEM, a part has been unmapped, and reading will tell which. */
+		if (!i && mm_syscall(SYS_mincore, at, len, resident))
+			memset(resident, 1, sizeof(resident));
+		if (!(resident[i] & 1)) {
+			code.part.end = at;
+			if (!mm_range_empty(code.part))
+				mm_process_scan(pass->scan, &code, pass->may_defer);
+			code.part = (struct mm_range){ at + mm_page_size, all.end };
+			complete = false;
+		}
+		i = (i + 1) % sizeof(resident);
+	}
+	if (!mm_range_empty(code.part))
+		mm_process_scan(pass->scan, &code, pass->may_defer);
+	/* mincore() does not tell a hole from a page in swap. */
+	return complete || (no_swap && swap_is_unused());
+}
+
+static long open_memory(void)
+{
+	return mm_syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/mem", O_RDONLY | O_CLOEXEC);
+}
+
 /*
- * For a file that has been deleted or replaced. A large shared one is a compiler's room for the
- * code that it generates, and reading would allocate all of that.
+ * For a file that has been deleted or replaced. A large one may be a compiler's sparse room for
+ * the code that it generates, and reading would allocate all of that.
  */
 static void scan_memory(const struct pass *pass, const struct mm_mapping *mapping)
 {
-	long fd;
+	struct mm_code code = { (int)open_memory(), mapping->range, mapping->name, true };
+	bool is_large = mm_range_len(mapping->range) > MM_SMALL_CODE_SIZE;
 
-	if (mapping->shared && mm_range_len(mapping->range) > MM_SMALL_CODE_SIZE)
-		return;
-	fd = mm_syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/mem", O_RDONLY | O_CLOEXEC);
-	mm_process_scan(pass->scan,
-			&(struct mm_code){ (int)fd, mapping->range, mapping->name, true },
-			pass->may_defer);
-	if (fd >= 0)
-		mm_syscall(SYS_close, fd);
+	if (!is_large || (!is_shmem(mapping) && (!mapping->shared || mapping->device_major)))
+		mm_process_scan(pass->scan, &code, pass->may_defer);
+	else if (!is_shmem(mapping) || !scan_resident(pass, code))
+		mm_process_bypasses(MM_CALLS_UNKNOWN, mapping->name, "cannot be read");
+	if (code.fd >= 0)
+		mm_syscall(SYS_close, code.fd);
 }
 
 static bool visit(const struct mm_mapping *mapping, void *arg)
