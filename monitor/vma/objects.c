@@ -145,6 +145,31 @@ static bool has_name_of(const struct mm_object *object, const struct mm_mapping 
 	return !strcmp(names[0], names[1]);
 }
 
+/*
+ * Whether the object is an ELF file with a PT_LOAD segment in the range, or else `unreadable`.
+ * Another thread may unmap the header, so the kernel copies it.
+ */
+static bool loads(const struct mm_object *object, struct mm_range range, bool unreadable)
+{
+	alignas(ElfW(Phdr)) char copy[2048] = "";
+	struct iovec to = { copy, sizeof(copy) };
+	struct iovec from = { (void *)object->header.range.start, sizeof(copy) };
+	struct dl_phdr_info elf;
+
+	if (mm_syscall(SYS_process_vm_readv, mm_syscall(SYS_gettid), &to, 1, &from, 1) < 0)
+		return unreadable;
+	if (!parse_header(object, copy, sizeof(copy), &elf))
+		return false;
+	for (const ElfW(Phdr) *s = elf.dlpi_phdr; s < elf.dlpi_phdr + elf.dlpi_phnum; s++) {
+		uintptr_t start = elf.dlpi_addr + s->p_vaddr;
+
+		if (s->p_type == PT_LOAD &&
+		    mm_range_overlaps(range, (struct mm_range){ start, start + s->p_memsz }))
+			return true;
+	}
+	return false;
+}
+
 /* A file of data that the program has mapped with PROT_EXEC looks like a library's code. */
 unsigned int mm_object_kind(const struct mm_mapping *mapping)
 {
@@ -157,25 +182,18 @@ unsigned int mm_object_kind(const struct mm_mapping *mapping)
 		return mapping->kind;
 	if (is_program(object))
 		return MM_PROGRAM_DATA | executable;
-	return executable ? mapping->kind : MM_LIBRARY_DATA;
+	return executable || !loads(object, mapping->range, false) ? mapping->kind
+								   : MM_LIBRARY_DATA;
 }
 
-/* Only the ELF header tells where .bss ends. Another thread may unmap it, so the kernel copies. */
+/* Only the ELF header tells where .bss ends. */
 bool mm_vma_in_library(struct mm_range range)
 {
 	const struct mm_object *object = object_below(range.end - 1);
-	alignas(ElfW(Phdr)) char copy[2048] = "";
-	struct iovec to = { copy, sizeof(copy) }, from = to;
-	struct dl_phdr_info elf;
 
 	if (!object || is_program(object))
 		return !object && !mm_objects_list();
-	from.iov_base = (void *)object->header.range.start;
-	if (range.start < object->end ||
-	    mm_syscall(SYS_process_vm_readv, mm_syscall(SYS_gettid), &to, 1, &from, 1) < 0)
-		return true;
-	return parse_header(object, copy, sizeof(copy), &elf) &&
-	       !mm_range_empty(mm_segment(&elf, PT_LOAD, range.start));
+	return range.start < object->end || loads(object, range, true);
 }
 
 /* On overlayfs with xino=on, fstat() gives another inode number than /proc/self/maps does. */

@@ -149,6 +149,23 @@ Test(mapped, elf_file_is_scanned_as_the_loaders)
 	check_bypassing("libdiscarder.so", "inline madvise");
 }
 
+Test(mapped, data_beside_code_is_no_library)
+{
+	int fd = memfd_create("image", 0);
+	struct memmon_watch *watch;
+	char *p;
+
+	cr_assert(zero(int, ftruncate(fd, (off_t)(2 * LEN))));
+	p = mmap(NULL, 2 * LEN, RW, MAP_PRIVATE, fd, 0);
+	cr_assert(zero(int, mprotect(p, LEN, CODE)));
+	memset(p + LEN, 1, LEN);
+	open_plain();
+	/* Declining it is as right as seeing the truncation. */
+	watch = client_refusal(p + LEN, LEN) ? NULL : client_watch(p + LEN, LEN);
+	cr_assert(zero(int, ftruncate(fd, (off_t)LEN)));
+	cr_assert(not(watch && memmon_valid(watch)));
+}
+
 static void map_in_child(const void *unused)
 {
 	map_code(discard, 0);
