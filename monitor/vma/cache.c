@@ -154,6 +154,21 @@ bool mm_vma_cache_first(struct mm_range range, struct mm_mapping *mapping)
 	return entry || !current;
 }
 
+bool mm_vma_cache_peek(struct mm_range range, struct mm_mapping *mapping)
+{
+	struct entry *entry;
+	bool found;
+
+	if (state != CURRENT || !mm_mutex_timedlock(&cache.lock, MM_VMA_LOCK))
+		return false;
+	entry = (struct entry *)mm_tree_first(&entries, range);
+	found = state == CURRENT && entry && mm_range_contains(mm_node_range(&entry->node), range);
+	if (found)
+		*mapping = entry->mapping;
+	mm_mutex_unlock(&cache.lock, MM_VMA_LOCK);
+	return found;
+}
+
 void mm_vma_cache_discard(void)
 {
 	state = EMPTY;

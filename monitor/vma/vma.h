@@ -127,6 +127,9 @@ bool mm_vma_cache_fill(bool anew);
 /* The lowest entry that overlaps the range. */
 bool mm_vma_cache_first(struct mm_range range, struct mm_mapping *mapping);
 
+/* The mapping that holds all of the range, as it was noted, if one is known. Safe in a hook. */
+bool mm_vma_cache_peek(struct mm_range range, struct mm_mapping *mapping);
+
 /* The hooks may have missed a mapping. */
 void mm_vma_cache_discard(void);
 

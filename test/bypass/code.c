@@ -213,6 +213,33 @@ Test(mapped, a_busy_compiler_costs_no_watch)
 	cr_assert(zero(int, pthread_join(thread, NULL)));
 }
 
+static void check_compiling_costs_no_watch(int flags, int fd)
+{
+	struct memmon_watch *watch;
+	void *page;
+
+	open_plain();
+	watch = client_watch(fresh(LEN), LEN);
+	page = mmap(NULL, PAGE, RW, MAP_SHARED | flags, fd, 0);
+	memcpy(page, harmless, sizeof(harmless));
+	cr_assert(zero(int, mprotect(page, PAGE, CODE)));
+	cr_assert(memmon_valid(watch));
+	cr_assert(eq(u32, kind(), MM_PLAIN));
+}
+
+Test(mapped, nor_one_in_shared_anonymous_memory)
+{
+	check_compiling_costs_no_watch(MAP_ANONYMOUS, -1);
+}
+
+Test(mapped, nor_one_in_a_memfd)
+{
+	int fd = memfd_create("code", 0);
+
+	cr_assert(zero(int, ftruncate(fd, (off_t)PAGE)));
+	check_compiling_costs_no_watch(0, fd);
+}
+
 /* As in `apptainer --writable-tmpfs`: the layers are on two file systems. */
 Test(overlay, libc_is_not_taken_for_replaced)
 {

@@ -215,6 +215,17 @@ void mm_process_scan(struct mm_scan *scan, const struct mm_code *code, bool may_
 		known[known_count++ % MM_COUNT(known)] = identity;
 }
 
+bool mm_process_is_harmless(int fd, struct mm_range part)
+{
+	struct mm_scan *scan = mm_scan_create();
+	struct finding finding = { 0 };
+	bool read = mm_scan_open_bare(scan, fd, part) >= 0 &&
+		    !mm_scan_run(scan, NULL, find_bypassing_call, &finding);
+
+	mm_scan_destroy(scan);
+	return read && !(finding.calls & ~flushed_for);
+}
+
 bool mm_libc_file_bypasses(const char *path, char *what, size_t size)
 {
 	static const char *const hooked[] = { "libc.so", "libc-2.", "ld-linux", "ld-2.",

@@ -157,7 +157,7 @@ static bool protect(struct mm_call *call)
 		tell_of_growth(pages);
 	/* A call that fails may have changed its first mappings. */
 	if (may_be_code)
-		mm_process_defer_scan();
+		mm_code_protected(pages);
 	return true;
 }
 

@@ -158,6 +158,29 @@ static void scan_memory(const struct pass *pass, const struct mm_mapping *mappin
 		mm_syscall(SYS_close, code.fd);
 }
 
+/*
+ * A compiler that writes to shared memory calls mprotect() all the time, so its code is read at
+ * once. A private mapping may be a library's, whose file tells more than its pages.
+ */
+void mm_code_protected(struct mm_range pages)
+{
+	struct mm_mapping mapping;
+	bool harmless = false;
+	long fd;
+
+	if (mm_vma_cache_peek(pages, &mapping) && mapping.shared) {
+		if (mapping.kind == MM_SHARED)
+			return;
+		fd = mm_range_len(pages) <= MM_SMALL_CODE_SIZE ? open_memory() : -1;
+		if (fd >= 0) {
+			harmless = mm_process_is_harmless((int)fd, pages);
+			mm_syscall(SYS_close, fd);
+		}
+	}
+	if (!harmless)
+		mm_process_defer_scan();
+}
+
 static bool visit(const struct mm_mapping *mapping, void *arg)
 {
 	struct mm_range part = { mapping->offset, mapping->offset + mm_range_len(mapping->range) };

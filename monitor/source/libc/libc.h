@@ -70,6 +70,9 @@ struct mm_code {
  */
 void mm_process_scan(struct mm_scan *scan, const struct mm_code *code, bool may_defer);
 
+/* Whether this part of a file, taken as bare code, can be read and has no call that is news. */
+bool mm_process_is_harmless(int fd, struct mm_range part);
+
 /* Has the next miss scan all code that is new. Until that has ended, nothing is cached. */
 void mm_process_defer_scan(void);
 
@@ -104,6 +107,9 @@ void mm_code_mapped(int fd, struct mm_range part);
 
 /* In a hook: false if these pages, which are becoming executable, are of no file. */
 bool mm_code_may_be_file(struct mm_range pages);
+
+/* In a hook: pages for which that was true have become executable. */
+void mm_code_protected(struct mm_range pages);
 
 /* The rest runs under the control lock. */
 
