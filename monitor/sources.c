@@ -107,8 +107,10 @@ void mm_sources_update(struct mm_coverage *coverage, bool for_watch)
 		mm_patch_check_accept();
 	}
 	/* Only the hooks on the loader tell of objects that come and go. */
-	if (first || !mm_stats->coverage.loader)
+	if (first || !mm_stats->coverage.loader) {
 		mm_objects_version++;
+		mm_gpu_version++;
+	}
 	for (size_t i = 0; i < MM_SOURCES; i++)
 		if (mm_sources[i]->update)
 			mm_sources[i]->update(coverage, first);

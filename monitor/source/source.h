@@ -23,6 +23,13 @@ bool mm_libc_saw_dontfork(struct mm_range range);
 /* Whether loading this file would make a process bypassing, and if so, by doing what. */
 bool mm_libc_file_bypasses(const char *path, char *what, size_t size);
 
+/* cuda/memory.c; safe in a hook. */
+
+/* Whoever maps a GPU's driver or device, or may have missed that, raises this. It is never 0. */
+extern _Atomic unsigned long mm_gpu_version;
+
+bool mm_gpu_is_driver(const char *path);
+
 /* import.c: whether any runtime reports its releases. Every watch goes stale. */
 void mm_import_set_running(bool any);
 

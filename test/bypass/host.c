@@ -84,6 +84,34 @@ Test(loader, nor_for_the_background_scan)
 	cr_assert(eq(u32, kind(), MM_PLAIN));
 }
 
+static long count_reads(void)
+{
+	int fd = open("/proc/thread-self/io", O_RDONLY);
+	char text[256] = "";
+
+	if (fd < 0)
+		cr_skip("no I/O accounting here");
+	cr_assert(gt(long, read(fd, text, sizeof(text) - 1), 0));
+	close(fd);
+	return strtol(strstr(text, "syscr:") + strlen("syscr:"), NULL, 10);
+}
+
+/* Reading /proc/self/maps takes milliseconds among many mappings. */
+Test(loader, a_miss_after_dlopen_reads_no_maps)
+{
+	char *p = fresh(LEN);
+	long before, idle;
+
+	open_plain();
+	client_watch(fresh(LEN), LEN);
+	dlclose(load(LIBRARY("harmless")));
+	idle = count_reads();
+	before = count_reads();
+	idle = before - idle;
+	client_watch(p, LEN);
+	cr_assert(eq(long, count_reads() - before, idle));
+}
+
 static int lock_file(const char *path)
 {
 	int fd = open(path, O_RDONLY);

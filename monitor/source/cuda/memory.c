@@ -16,11 +16,25 @@ static const char *const other_drivers[] = { "libhsa-runtime64", "libhsakmt", "l
 /* Never cleared: a driver's memory can outlast dlclose(). */
 static bool any_vendor, other_vendor;
 
+_Atomic unsigned long mm_gpu_version = 1;
+
+static bool is_other_driver(const char *path)
+{
+	for (size_t i = 0; i < MM_COUNT(other_drivers); i++)
+		if (mm_path_is_named(path, other_drivers[i]))
+			return true;
+	return false;
+}
+
+bool mm_gpu_is_driver(const char *path)
+{
+	return is_other_driver(path) || mm_path_is_named(path, MM_CUDA_LIBRARY);
+}
+
 /* A driver that was loaded under another name still maps its device. */
 static bool find_driver(const struct mm_mapping *mapping, void *unused)
 {
-	for (size_t i = 0; (mapping->kind & MM_EXECUTABLE) && i < MM_COUNT(other_drivers); i++)
-		other_vendor |= mm_path_is_named(mapping->name, other_drivers[i]);
+	other_vendor |= (mapping->kind & MM_EXECUTABLE) && is_other_driver(mapping->name);
 	any_vendor |= other_vendor || mm_path_is_named(mapping->name, MM_CUDA_LIBRARY) ||
 		      (mapping->kind & MM_NVIDIA) || strstr(mapping->name, "/dev/dri/");
 	return true;
@@ -29,7 +43,7 @@ static bool find_driver(const struct mm_mapping *mapping, void *unused)
 static bool has_driver(void)
 {
 	static unsigned long searched_version;
-	unsigned long version = mm_objects_version;
+	unsigned long version = mm_gpu_version;
 
 	if (version == searched_version)
 		return any_vendor;

@@ -179,9 +179,8 @@ static __attribute__((noinline)) void note_other(struct mm_new_mapping *made)
 		mapping.kind = (made->flags & MAP_TYPE) == MAP_SHARED ? MM_SHARED : 0;
 	} else if (!mm_syscall(SYS_fstat, made->fd, &st)) {
 		mapping.kind = MM_FILE | (made->protection & PROT_EXEC ? MM_EXECUTABLE : 0);
-		/* The CUDA source looks for a GPU's device whenever this version changes. */
 		if (major(st.st_rdev) == NVIDIA_MAJOR || major(st.st_rdev) == DRM_MAJOR)
-			mm_objects_version++;
+			mm_gpu_version++;
 		mapping.inode = st.st_ino;
 		mapping.device_major = major(st.st_dev);
 		mapping.device_minor = minor(st.st_dev);

@@ -59,6 +59,9 @@ void mm_code_mapped(int fd, struct mm_range part)
 
 	snprintf(link, sizeof(link), "/proc/thread-self/fd/%d", fd);
 	mm_syscall(SYS_readlinkat, AT_FDCWD, link, path, sizeof(path) - 1);
+	/* A path that fills the buffer has lost its end. */
+	if (!path[0] || path[sizeof(path) - 2] || mm_gpu_is_driver(path))
+		mm_gpu_version++;
 	scan_file(scan, (struct mm_code){ fd, part, path[0] ? path : "a library" }, true);
 	mm_scan_destroy(scan);
 }

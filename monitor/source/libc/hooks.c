@@ -170,6 +170,7 @@ static void start(void)
 	/* The hooks see code being mapped and a ring being set up, but only from now on. */
 	if (complete && !was_complete) {
 		mm_objects_version++;
+		mm_gpu_version++;
 		mm_process_defer_scan();
 		mm_code_scan();
 		mm_code_find_io_uring();
