@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Code that the program maps by itself, and files whose inode numbers differ from the maps'. */
+#include <sys/personality.h>
+
 #include "kinds.h"
 
 #define CODE (PROT_READ | PROT_EXEC)
@@ -164,6 +166,13 @@ Test(mapped, data_beside_code_is_no_library)
 	watch = client_refusal(p + LEN, LEN) ? NULL : client_watch(p + LEN, LEN);
 	cr_assert(zero(int, ftruncate(fd, (off_t)LEN)));
 	cr_assert(not(watch && memmon_valid(watch)));
+}
+
+Test(mapped, nothing_of_memmons_under_read_implies_exec)
+{
+	personality(READ_IMPLIES_EXEC);
+	open_plain();
+	client_check_monitor();
 }
 
 static void map_in_child(const void *unused)

@@ -167,6 +167,8 @@ static void start(void)
 		loader_hooked = mm_loader_hook(is_hooked);
 		scanned = true;
 	}
+	/* Under READ_IMPLIES_EXEC, the scan would take the patcher's view of a file for code. */
+	mm_patch_done();
 	/* The hooks see code being mapped and a ring being set up, but only from now on. */
 	if (complete && !was_complete) {
 		mm_objects_version++;
@@ -175,7 +177,6 @@ static void start(void)
 		mm_code_scan();
 		mm_code_find_io_uring();
 	}
-	mm_patch_done();
 	mm_process_publish();
 }
 
