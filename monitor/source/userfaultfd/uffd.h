@@ -93,6 +93,9 @@ void mm_uffd_ranges_prune(struct mm_range area, size_t max_size);
 
 /* The ops release() and, without the lock, mapped(). */
 void mm_uffd_ranges_mapped(const struct mm_new_mapping *mapping);
+
+/* Whether the pages are all that the latest mmap() of private memory has made. */
+bool mm_uffd_is_newest_mapping(struct mm_range pages);
 void mm_uffd_ranges_release(struct mm_range pages, enum mm_timing timing);
 
 size_t mm_uffd_ranges_count(void);

@@ -16,6 +16,7 @@ static struct mm_uffd_plan plan;
 /*
  * The pieces of a mapping that had no page when it was split never merge again. A write fault
  * that changes nothing prevents that: FUTEX_WAKE_OP adds zero to a word, or fails if it may not.
+ * A buffer that is a whole new mapping, as malloc()'s large ones are, is no piece and needs none.
  */
 static void fault_in(uintptr_t page)
 {
@@ -48,7 +49,8 @@ enum mm_reason mm_uffd_admit(struct mm_request *request)
 	plan.range.start = mm_max(plan.range.start, region->data_end);
 	if ((region->kind & MM_PRIVATE) &&
 	    (!mm_uffd_counts_events() ||
-	     (request->watch.pinning < MM_PINNED && plan.how == MM_PART))) {
+	     (request->watch.pinning < MM_PINNED && plan.how == MM_PART &&
+	      !mm_uffd_is_newest_mapping(pages)))) {
 		fault_in(pages.start);
 		if (region->several || region->guessed || !mm_uffd_counts_events())
 			fault_in(pages.end - mm_page_size);
