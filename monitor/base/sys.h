@@ -98,6 +98,7 @@ void mm_thread_hand_over(void);
 /*
  * Gives the calling thread a descriptor table of its own, with only `kept` in it, or with -1 none.
  * It must not be the process's last thread, in which glibc runs the program's exit handlers.
+ * A tool that wraps pthread_create() sees the thread close its copies of the descriptors.
  */
 int mm_fd_isolate(int kept);
 

@@ -5,6 +5,7 @@
  *
  * Code that is generated, written to a file after it was mapped, or brought into view by mremap()
  * is not scanned. Counting it as bypassing would leave no process with a JIT or ctypes plain.
+ * Nor are the pages of a large hugetlb memfd that this process has not touched.
  */
 #include <dirent.h>
 #include <errno.h>
