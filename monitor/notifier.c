@@ -26,6 +26,36 @@ static _Atomic bool delivering;
 /* A futex that counts the thread's passes over the queues, and those who wait for the next. */
 static _Atomic uint32_t passes, flushers;
 
+static bool pop(struct memmon *client, bool at_once, struct mm_notice *notice)
+{
+	bool any;
+
+	mm_table_lock();
+	any = mm_queue_pop(client, at_once, notice);
+	mm_table_unlock();
+	return any;
+}
+
+static unsigned int next_round(bool *busy)
+{
+	unsigned int round;
+
+	mm_table_lock();
+	round = mm_queue_next_round(busy);
+	mm_table_unlock();
+	return round;
+}
+
+static bool holds(struct memmon *client, struct mm_range pages, unsigned int before)
+{
+	bool found;
+
+	mm_table_lock();
+	found = mm_queue_holds(client, pages, before);
+	mm_table_unlock();
+	return found;
+}
+
 static bool is_calling(struct memmon *client)
 {
 	return mm_read_once(&client->calling.owner) == mm_thread_id();
@@ -47,8 +77,7 @@ static bool call_back(struct memmon *client, bool at_once)
 	while (!mm_mutex_timedlock(&client->calling, MM_CALLBACK_LOCK))
 		;
 	for (size_t left = client->due;
-	     left && (at_once || !mm_fork_page->forks) && mm_queue_pop(client, at_once, &notice);
-	     left--) {
+	     left && (at_once || !mm_fork_page->forks) && pop(client, at_once, &notice); left--) {
 		any = true;
 		if (notice.stale)
 			notice.stale(notice.context, notice.addr, notice.len);
@@ -117,7 +146,7 @@ static void *run(void *unused)
 		outlived = outlived && mm_users_outlived(mm_notifier_stop);
 		if (should_stop())
 			break;
-		mm_queue_next_round(&busy);
+		next_round(&busy);
 		if (!busy && !mm_fork_page->forks) {
 			outlived = !mm_wait(&mm_wakeup, MM_IDLE,
 					    mm_users_are_gone() ? LONELY_POLL : MM_FOREVER) &&
@@ -178,7 +207,7 @@ void mm_notifier_progress(struct memmon *client)
 
 void mm_notifier_hurry(void)
 {
-	mm_queue_next_round(NULL);
+	next_round(NULL);
 	mm_wake_notifier(true);
 }
 
@@ -187,7 +216,7 @@ static void await(struct memmon *client, struct mm_range pages, unsigned int rou
 	flushers++;
 	mm_wake_notifier(true);
 	/* A thread in memmon_progress() may take the callback, and wakes nobody. */
-	for (uint32_t seen = passes; mm_queue_holds(client, pages, round); seen = passes) {
+	for (uint32_t seen = passes; holds(client, pages, round); seen = passes) {
 		/* The notifier rests during a fork, which may be waiting for a lock of the
 		 * caller's. */
 		if (mm_fork_page->forks)
@@ -200,13 +229,13 @@ static void await(struct memmon *client, struct mm_range pages, unsigned int rou
 
 int mm_notifier_flush(struct mm_range pages)
 {
-	unsigned int round = mm_queue_next_round(NULL);
+	unsigned int round = next_round(NULL);
 
 	for (struct memmon *client = mm_clients; client; client = client->older)
 		if (is_calling(client))
 			return -EDEADLK;
 	for (struct memmon *client = mm_clients; client; client = client->older)
-		if (client->due && mm_queue_holds(client, pages, round))
+		if (client->due && holds(client, pages, round))
 			await(client, pages, round);
 	return 0;
 }

@@ -252,17 +252,17 @@ static inline bool mm_table_live(struct memmon_watch *watch)
 /* Empties the table for a new generation. */
 void mm_table_reset(const struct mm_source *const *sources);
 
-/* queue.c */
+/* queue.c; under the table lock, but for mm_queue_done() and mm_queue_reset(). */
 
 /* Every client that there has been, newest first. */
 extern struct memmon *_Atomic mm_clients;
 
-/* Under the table lock, for a stale watch. */
+/* For a stale watch. */
 void mm_queue_add(struct memmon_watch *watch);
 void mm_queue_remove(struct memmon_watch *watch);
 
 /*
- * Under `client->calling`: pops a watch, which must be of an earlier round unless `at_once`. It
+ * Under `client->calling` too: pops a watch, which must be of an earlier round unless `at_once`. It
  * counts as due until mm_queue_done().
  */
 bool mm_queue_pop(struct memmon *client, bool at_once, struct mm_notice *notice);

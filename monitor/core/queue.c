@@ -41,10 +41,8 @@ void mm_queue_remove(struct memmon_watch *watch)
 
 bool mm_queue_pop(struct memmon *client, bool at_once, struct mm_notice *notice)
 {
-	struct memmon_watch *watch;
+	struct memmon_watch *watch = TAILQ_FIRST(&client->queue);
 
-	mm_table_lock();
-	watch = TAILQ_FIRST(&client->queue);
 	if (watch && !at_once && watch->round == this_round)
 		watch = NULL;
 	if (watch) {
@@ -55,7 +53,6 @@ bool mm_queue_pop(struct memmon *client, bool at_once, struct mm_notice *notice)
 		client->popped = *notice;
 		mm_write_once(&client->in_callback, true);
 	}
-	mm_table_unlock();
 	return watch;
 }
 
@@ -68,18 +65,13 @@ void mm_queue_done(struct memmon *client)
 
 unsigned int mm_queue_next_round(bool *busy)
 {
-	unsigned int next;
-
-	mm_table_lock();
 	if (busy) {
 		*busy = busy_round;
 		for (struct memmon *client = mm_clients; client; client = client->older)
 			*busy |= !TAILQ_EMPTY(&client->queue);
 		busy_round = false;
 	}
-	next = ++this_round;
-	mm_table_unlock();
-	return next;
+	return ++this_round;
 }
 
 static bool concerns(const void *addr, size_t len, struct mm_range pages)
@@ -93,13 +85,11 @@ bool mm_queue_holds(struct memmon *client, struct mm_range pages, unsigned int b
 	struct memmon_watch *watch;
 	bool found;
 
-	mm_table_lock();
 	found = client->in_callback && is_before(popped->round, before) &&
 		concerns(popped->addr, popped->len, pages);
 	for (watch = TAILQ_FIRST(&client->queue);
 	     !found && watch && is_before(watch->round, before); watch = TAILQ_NEXT(watch, link))
 		found = concerns(watch->addr, watch->len, pages);
-	mm_table_unlock();
 	return found;
 }
 

@@ -34,6 +34,7 @@ ParameterizedTest(struct variant *variant, company, patchers)
 
 		if (*step == '-') {
 			need_hooks();
+			need_no_sanitizer();
 			forbid_userfaultfd();
 		} else if (*step == 'd') {
 			domain_open(&loopback);

@@ -17,7 +17,7 @@ foreach name : ['allocator', 'bounds', 'company', 'entries', 'import', 'keys', '
   test('cache-' + name, program, depends: plugin, kwargs: native_test)
 endforeach
 
-# The plugin takes the libmemmon that the program has loaded.
+# The plugin takes the libmemmon that the program has loaded; DT_RPATH beats LD_LIBRARY_PATH.
 if sanitized and with_hooks
   plain = shared_library('memmon', 'plain_standin.c', version: '1.0.0',
     objects: libmemmon.extract_all_objects(recursive: false),
@@ -25,6 +25,7 @@ if sanitized and with_hooks
     link_args: libmemmon_link_args + '-Wl,--wrap=mm_process_kind')
   test('cache-parity-plain',
     executable('parity-plain-standin', 'parity.c', c_args: '-DALWAYS_PLAIN', link_with: plain,
+      link_args: '-Wl,--disable-new-dtags',
       dependencies: standin_cases, export_dynamic: true),
     depends: plugin, kwargs: native_test)
 endif

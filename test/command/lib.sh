@@ -39,8 +39,11 @@ ends() {
 
 # capped COMMAND...: with 5 s of CPU time and, unless a sanitizer needs more, 100 MB of memory.
 capped() (
-	ulimit -t 5
-	[[ $sanitizers != none ]] || ulimit -v 100000
+	if [[ $sanitizers == none ]]; then
+		ulimit -t 5 -v 100000
+	else
+		ulimit -t 60
+	fi
 	"$@"
 )
 

@@ -54,7 +54,9 @@ static void check_releases(void)
 		char word[64];
 
 		snprintf(word, sizeof(word), " %s ", release->name);
-		if (!strstr(tried, word) || release->make(&buffer))
+		/* A sanitizer's runtime is bypassing, which leaves segments uncached. */
+		if (!strstr(tried, word) || (SANITIZED && !strcmp(release->name, "shmdt")) ||
+		    release->make(&buffer))
 			continue;
 		watch = client_watch(buffer.addr, buffer.len);
 		if (!release->replace(&buffer) && memmon_valid(watch))

@@ -7,7 +7,8 @@ built=$MEMMON_BUILD/test/tools
 
 if command -v valgrind >/dev/null; then
 	# Valgrind bypasses libc and has no userfaultfd, so by default nothing is cached.
-	memcheck=(env FI_MEMMON_SOURCES=memhooks,import valgrind -q --error-exitcode=9 --freelist-vol=0 --freelist-big-blocks=0)
+	memcheck=(env 'FI_MEMMON_SOURCES=memhooks,import' valgrind -q --error-exitcode=9 --freelist-vol=0
+		--freelist-big-blocks=0)
 	suite memcheck "${memcheck[@]}" "$built/program"
 	suite memcheck "${memcheck[@]}" "$MEMMON_BUILD/test/hooks/releases" '*/munmap*' \
 		'*/'{mmap-fixed,mremap-away,madvise-dontneed,shmdt,syscall-munmap} '!*-huge'
