@@ -31,8 +31,7 @@ static void stays_flat(bool frees)
 		/* The first rounds fill the tables, as a stalled notifier could at any time. */
 		if (frees && round >= 10000)
 			cr_assert(zero(int, madvise(p, PAGE, MADV_DONTNEED)));
-		/* Admission may fault in a page, which pinning would. This one was evicted long
-		 * ago. */
+		/* Without PROCMAP_QUERY, admission faults in a page that pinning would. */
 		if (!frees && p >= area + 30000 * PAGE)
 			cr_assert(zero(int, madvise(p - 30000 * PAGE, PAGE, MADV_DONTNEED)));
 		if (round == 30000)

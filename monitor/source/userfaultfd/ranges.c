@@ -136,45 +136,6 @@ void mm_uffd_ranges_release(struct mm_range pages, enum mm_timing timing)
 		cut(pages, timing);
 }
 
-/* Registering one page joins it to its neighbour; unregistering it leaves it the anon_vma. */
-static void share_anon_vma(uintptr_t address, uintptr_t neighbour)
-{
-	struct mm_range page = mm_pages(address, 1);
-
-	if (!mm_tree_may_overlap(&mm_uffd_ranges, mm_pages(neighbour, 1)) || !mm_table_timedlock())
-		return;
-	if (!mm_tree_first(&mm_uffd_ranges, page) && !mm_tree_first(&mm_table.live, page) &&
-	    !mm_uffd_register(page))
-		mm_uffd_unregister(page);
-	mm_table_unlock();
-}
-
-/* The newest private mapping. A torn pair matches no buffer. */
-static _Atomic uintptr_t newest_start, newest_end;
-
-/*
- * New memory beside a registered range is a mapping of its own. Once its first page fault has
- * given it an anon_vma of its own, the two never merge, and a growing heap would leak mappings.
- * That cannot be prevented for an inline mmap(), or after MAP_POPULATE has made the first fault.
- */
-void mm_uffd_ranges_mapped(const struct mm_new_mapping *mapping)
-{
-	struct mm_range range = mapping->range;
-
-	if ((mapping->flags & (MAP_TYPE | MAP_ANONYMOUS)) != (MAP_PRIVATE | MAP_ANONYMOUS) ||
-	    !(mapping->protection & PROT_WRITE) || mm_range_empty(range))
-		return;
-	mm_write_once(&newest_start, range.start);
-	mm_write_once(&newest_end, range.end);
-	share_anon_vma(range.start, range.start - 1);
-	share_anon_vma(range.end - mm_page_size, range.end);
-}
-
-bool mm_uffd_is_newest_mapping(struct mm_range pages)
-{
-	return pages.start == mm_read_once(&newest_start) && pages.end == mm_read_once(&newest_end);
-}
-
 size_t mm_uffd_ranges_count(void)
 {
 	return count;

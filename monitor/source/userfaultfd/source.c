@@ -152,6 +152,6 @@ const struct mm_source mm_userfaultfd_source = {
 	.ranges = &mm_uffd_ranges,
 	.valid = mm_uffd_valid,
 	.drain = drain,
-	.mapped = mm_uffd_ranges_mapped,
+	.mapped = mm_uffd_mapped,
 	.let_go = mm_uffd_let_go,
 };

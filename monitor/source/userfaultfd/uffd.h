@@ -91,11 +91,7 @@ int mm_uffd_ranges_add(struct mm_range pages, struct mm_range *wanted, bool whol
 /* Unregisters the ranges in `area` that no live watch overlaps, unless larger than `max_size`. */
 void mm_uffd_ranges_prune(struct mm_range area, size_t max_size);
 
-/* The ops release() and, without the lock, mapped(). */
-void mm_uffd_ranges_mapped(const struct mm_new_mapping *mapping);
-
-/* Whether the pages are all that the latest mmap() of private memory has made. */
-bool mm_uffd_is_newest_mapping(struct mm_range pages);
+/* The op release(). */
 void mm_uffd_ranges_release(struct mm_range pages, enum mm_timing timing);
 
 size_t mm_uffd_ranges_count(void);
@@ -145,3 +141,14 @@ enum mm_reason mm_uffd_subscribe(struct mm_request *request);
 void mm_uffd_expire(struct memmon_watch *watch, struct mm_range pages);
 void mm_uffd_unsubscribe(struct memmon_watch *watch, struct mm_range pages);
 bool mm_uffd_valid(struct memmon_watch *watch, struct mm_range bytes);
+
+/* merging.c */
+
+/* A write fault that changes nothing. Returns whether the page may be written. */
+bool mm_uffd_fault_in(uintptr_t page);
+
+/* Under the control lock: sees to it that the mapping merges again after these pages split it. */
+void mm_uffd_prime(const struct mm_region *region, struct mm_range pages);
+
+/* The op mapped(). */
+void mm_uffd_mapped(const struct mm_new_mapping *mapping);

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The ops that userfaultfd has for each watch: registering its pages, and checking a hit. */
 #include <errno.h>
-#include <linux/futex.h>
 
 #include "uffd.h"
 
@@ -12,19 +11,6 @@
 
 /* Of the request between admit() and subscribe(). Under the control lock. */
 static struct mm_uffd_plan plan;
-
-/*
- * The pieces of a mapping that had no page when it was split never merge again. A write fault
- * that changes nothing prevents that: FUTEX_WAKE_OP adds zero to a word, or fails if it may not.
- * A buffer that is a whole new mapping, as malloc()'s large ones are, is no piece and needs none.
- */
-static void fault_in(uintptr_t page)
-{
-	uint32_t nobody = 0;
-
-	mm_syscall(SYS_futex, &nobody, FUTEX_WAKE_OP_PRIVATE, 0, 0, page,
-		   FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_LT, 0));
-}
 
 /* Static data begins with pages of a file, which are left to the hooks. */
 static struct mm_range pages_to_register(const struct mm_region *region)
@@ -47,13 +33,13 @@ enum mm_reason mm_uffd_admit(struct mm_request *request)
 		return MM_MAP_COUNT;
 	plan = mm_uffd_plan(request, allowance);
 	plan.range.start = mm_max(plan.range.start, region->data_end);
-	if ((region->kind & MM_PRIVATE) &&
-	    (!mm_uffd_counts_events() ||
-	     (request->watch.pinning < MM_PINNED && plan.how == MM_PART &&
-	      !mm_uffd_is_newest_mapping(pages)))) {
-		fault_in(pages.start);
-		if (region->several || region->guessed || !mm_uffd_counts_events())
-			fault_in(pages.end - mm_page_size);
+	/* Without a count of events a hit calls UFFDIO_ZEROPAGE, which stops at a present page. */
+	if ((region->kind & MM_PRIVATE) && !mm_uffd_counts_events()) {
+		mm_uffd_fault_in(pages.start);
+		mm_uffd_fault_in(pages.end - mm_page_size);
+	} else if ((region->kind & MM_PRIVATE) && request->watch.pinning < MM_PINNED &&
+		   plan.how == MM_PART) {
+		mm_uffd_prime(region, pages);
 	}
 	/* An event that is still in flight would be about what was mapped here before. */
 	if (plan.how == MM_UNTRACKED || mm_tree_may_overlap(&mm_uffd_ranges, plan.range))
