@@ -24,7 +24,8 @@ endif
 policy_source = files('policy.c')
 monitor_sources = policy_source + files('admit.c', 'api.c', 'fork.c', 'notifier.c', 'sources.c',
   'users.c', 'core/hits.c', 'core/queue.c', 'core/table.c', 'core/wakeup.c',
-  'vma/cache.c', 'vma/describe.c', 'vma/objects.c', 'vma/parse.c', 'vma/procfs.c')
+  'vma/cache.c', 'vma/describe.c', 'vma/lookup.c', 'vma/objects.c',
+  'vma/parse.c', 'vma/procfs.c')
 subdir('base')
 subdir('patch')
 subdir('source')

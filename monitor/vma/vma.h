@@ -48,9 +48,13 @@ bool mm_vma_parse(const char *line, struct mm_mapping *mapping);
 int mm_vma_scan(bool (*visit)(const struct mm_mapping *mapping, void *arg), void *arg);
 size_t mm_vma_count(void);
 
-/* describe.c; under the control lock. Both return -EFAULT if a page is unmapped. */
+/* describe.c and lookup.c; under the control lock. These return -EFAULT for an unmapped page. */
 int mm_vma_describe(struct mm_range pages, enum mm_trust trust, struct mm_region *region);
 int mm_vma_find(uintptr_t addr, struct mm_mapping *mapping);
+
+/* The mapping at the start of `rest`. Sets `guessed` if the VMA cache only has no entry there. */
+int mm_vma_look_up(struct mm_range rest, enum mm_trust trust, struct mm_mapping *mapping,
+		   bool *guessed);
 
 /* The reason to decline a range for which one of them has failed. */
 static inline enum mm_reason mm_vma_reason(int error)
