@@ -265,7 +265,7 @@ Test(contract, progress_runs_what_is_due)
 		char *p = fresh(PAGE);
 
 		client_watch(p, PAGE);
-		cr_assert(zero(int, munmap(p, PAGE)));
+		cr_assert(zero(int, memmon_report(p, PAGE)));
 		cr_assert(zero(int, memmon_progress(client)));
 		cr_assert(eq(int, calls.count, round));
 		own += !!pthread_equal(calling_thread, pthread_self());

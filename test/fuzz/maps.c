@@ -15,6 +15,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (mm_vma_parse(line, &mapping)) {
 		unsigned int kind = mapping.kind & ~(unsigned int)MM_EXECUTABLE;
 
+		/* Managed memory is one sort of NVIDIA's. */
+		if (kind == (MM_NVIDIA | MM_MANAGED))
+			kind = MM_NVIDIA;
 		if (mm_range_empty(mapping.range) || __builtin_popcount(kind) != 1 ||
 		    (mapping.device_major && kind != MM_FILE))
 			abort();
