@@ -21,8 +21,7 @@ static size_t reclaim(size_t bytes)
 	size_t trimmed = 0;
 
 	pthread_mutex_lock(&lock);
-	LIST_FOREACH(domain, &domains, link)
-	{
+	LIST_FOREACH(domain, &domains, link) {
 		if (!domain->has_cache)
 			continue;
 		memmon_progress(domain->cache.client);
@@ -133,7 +132,7 @@ void mm_domains_lock(void)
 
 	pthread_mutex_lock(&lock);
 	LIST_FOREACH(domain, &domains, link)
-	pthread_mutex_lock(&domain->passing);
+		pthread_mutex_lock(&domain->passing);
 }
 
 void mm_domains_unlock(void)
@@ -141,7 +140,7 @@ void mm_domains_unlock(void)
 	struct mm_domain *domain;
 
 	LIST_FOREACH(domain, &domains, link)
-	pthread_mutex_unlock(&domain->passing);
+		pthread_mutex_unlock(&domain->passing);
 	pthread_mutex_unlock(&lock);
 }
 
@@ -152,7 +151,7 @@ static void after_fork_in_child(void)
 
 	lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	LIST_FOREACH(domain, &domains, link)
-	TAILQ_INIT(&domain->cache.dying);
+		TAILQ_INIT(&domain->cache.dying);
 	LIST_INIT(&domains);
 	mm_domains_reclaiming = 0;
 	forks++;
@@ -198,7 +197,7 @@ void mm_domains_finish(void)
 	if (!mm_lock_briefly(&lock))
 		return;
 	LIST_FOREACH(domain, &domains, link)
-	if (domain->has_cache)
-		stop(&domain->cache);
+		if (domain->has_cache)
+			stop(&domain->cache);
 	pthread_mutex_unlock(&lock);
 }
